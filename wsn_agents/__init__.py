@@ -1,0 +1,1 @@
+"""Simulate wireless sensor networks that cooperate."""

@@ -1,0 +1,59 @@
+"""Random draws by hashing, so that no result depends on where or in what order it is computed.
+
+A draw is a pure function of a key and a counter. Keys come from the seed and a stream's name, and
+are split further with `mix`. `mix` and `to_unit` also compile under Numba.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Keys
+
+
+def stream_key(seed: int, *names: str | int) -> np.uint64:
+    """The key of one independent stream, such as `stream_key(seed, "sampling", block_start)`."""
+    return np.uint64(_hash_text("\0".join(map(str, (seed, *names)))))
+
+
+def node_keys(ids: Iterable[str]) -> Keys:
+    """A counter for each node that depends on its id alone, not on its row in a file."""
+    return np.fromiter(map(_hash_text, ids), np.uint64)
+
+
+def _hash_text(text: str) -> int:
+    return int.from_bytes(hashlib.blake2b(text.encode(), digest_size=8).digest(), "little")
+
+
+def mix(key: Any, counter: Any) -> Any:
+    """Output number `counter` of the SplitMix64 generator seeded with `key`. Both are uint64."""
+    bits = key + (counter + np.uint64(1)) * np.uint64(0x9E3779B97F4A7C15)
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits ^ (bits >> np.uint64(31))
+
+
+def to_unit(bits: Any) -> Any:
+    """Map 64 random bits into the open interval (0, 1)."""
+    return ((bits >> np.uint64(12)) + 0.5) * 2.0**-52
+
+
+def random_bits(key: Any, *counters: Any) -> Keys:
+    """64 bits for each combination of the counters, which broadcast against each other."""
+    bits = np.asarray(key, np.uint64)
+    with np.errstate(over="ignore"):
+        for counter in counters:
+            bits = mix(bits, np.asarray(counter).astype(np.uint64))
+    return bits
+
+
+def uniform(key: Any, *counters: Any) -> Floats:
+    return to_unit(random_bits(key, *counters))
+
+
+def normal(key: Any, *counters: Any) -> Floats:
+    """Standard normal draws, by the Box-Muller transform."""
+    bits = random_bits(key, *counters)
+    return np.sqrt(-2 * np.log(uniform(bits, 0))) * np.cos(2 * np.pi * uniform(bits, 1))

@@ -1,0 +1,1 @@
+"""The power model, forwarding to the sink, and the ledger."""

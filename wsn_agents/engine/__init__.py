@@ -1,0 +1,1 @@
+"""Shards, compiled rounds and runtimes. The only package that imports Ray."""

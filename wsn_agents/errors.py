@@ -1,0 +1,9 @@
+"""The errors that users see. Each message names the cause and the remedy."""
+
+
+class InputError(ValueError):
+    """The scenario, a file or an option is wrong. The command exits with status 2."""
+
+
+class RunError(RuntimeError):
+    """The input was sound but the job could not finish. The command exits with status 1."""

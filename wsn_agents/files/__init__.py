@@ -1,0 +1,1 @@
+"""Readings, positions, links and results on disk."""

@@ -1,0 +1,1 @@
+"""Averaging protocols, one to a file, and the interface they share."""

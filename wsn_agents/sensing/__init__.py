@@ -1,0 +1,1 @@
+"""What sensors measure and do alone: signals, sampling and filters."""

@@ -1,0 +1,1 @@
+"""Reconstruction methods, one to a file."""

@@ -1,0 +1,25 @@
+"""What every reconstruction method takes and returns."""
+
+from dataclasses import dataclass, field
+
+from wsn_agents.arrays import Floats
+
+
+@dataclass(frozen=True)
+class Block:
+    """All that the sink knows about one block."""
+
+    samples: Floats  # (time, node, type) in the user's units, NaN where nothing arrived
+    positions: Floats | None = None  # (node, 2 or 3) in metres
+    period: float | None = None  # seconds between slots
+    earlier: Floats | None = None  # the samples of the block before, if there was one
+    noise: Floats | None = None  # by type: fit the samples only to within this sigma
+    seed: int = 0
+
+
+@dataclass(frozen=True)
+class Reconstruction:
+    values: Floats  # shaped like the samples; NaN only in a series that cannot be estimated
+    converged: bool = True
+    sd: Floats | None = None  # by cell, from the methods that give one
+    details: dict[str, float] = field(default_factory=dict)  # such as iterations or rank

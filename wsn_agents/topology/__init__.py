@@ -1,0 +1,1 @@
+"""Networks: layouts, links, clusters, weights, spectra and scripted change."""

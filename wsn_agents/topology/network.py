@@ -1,0 +1,45 @@
+"""A network as plain arrays.
+
+The links are a symmetric CSR graph with sorted rows and no loops. Link `l` in row `i` is the
+direction in which sensor `i` hears sensor `indices[l]`. Only usable links are present.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from wsn_agents.arrays import Floats, Ints
+
+
+@dataclass(frozen=True)
+class Sink:
+    """The collecting station. It is not a sensor, and has mains power."""
+
+    position: Floats
+    neighbours: Ints  # the sensors that reach it directly
+    uplink: Floats  # by neighbour: the chance that the sink hears it
+    downlink: Floats  # by neighbour: the chance that it hears the sink
+
+
+@dataclass(frozen=True)
+class Network:
+    ids: NDArray[Any]  # text, in the user's order
+    positions: Floats  # (sensors, 2 or 3) in metres; only a drawing where `located` is false
+    located: bool
+    indptr: Ints  # int64
+    indices: Ints  # int32
+    delivery: Floats  # by link, with every kind of loss; a broadcast view when all are equal
+    clusters: Ints  # by sensor, from 0; each cluster is connected
+    sink: Sink
+    radio_range: float | None = None  # None when links do not come from distance
+    notes: tuple[str, ...] = ()  # what the user should know, such as dropped links
+
+    @property
+    def size(self) -> int:
+        return len(self.ids)
+
+    @property
+    def degrees(self) -> Ints:
+        return np.diff(self.indptr)
