@@ -1,0 +1,100 @@
+"""When each sensor wakes. A node's slots depend on its own key and its own samples alone.
+
+Only +, -, *, / and square roots are used, node by node, so a mask has the same bits in any company.
+"""
+
+from typing import overload
+
+import numpy as np
+
+from wsn_agents import draws
+from wsn_agents.arrays import Bools, Floats, Ints, Keys
+from wsn_agents.errors import InputError
+
+POLICIES = ("random", "staggered", "adaptive")
+
+
+def sample_budget(rho: float, slots: int) -> int:
+    """How many times a sensor wakes in a block."""
+    if not 0 < rho <= 1:
+        raise InputError(f"rho is {rho}, but it is the share of slots sampled: give a value in (0, 1].")
+    return min(slots, max(1, round(rho * slots)))
+
+
+def choose_slots(policy: str, readings: Floats, keys: Keys, *, rho: float, seed: int, start: int) -> Bools:
+    """The (time, node) mask of the slots in which each sensor wakes: `sample_budget` for each.
+
+    `readings` is (time, node, type): what each sensor would measure if awake, NaN in a real gap.
+    Only `adaptive` looks at it, and only at slots in which the sensor has already woken.
+    """
+    _check(policy)
+    slots, nodes = readings.shape[:2]
+    budget = sample_budget(rho, slots)
+    if budget == slots:
+        return np.ones((slots, nodes), bool)
+    streams = draws.random_bits(draws.stream_key(seed, "sampling", start), keys)
+    if policy == "random":
+        chosen = _random(streams, slots, budget)
+    elif policy == "staggered":
+        chosen = _staggered(draws.uniform(streams, 0), slots, budget)
+    else:
+        chosen = _adaptive(draws.uniform(streams, 0), readings, budget)
+    awake = np.zeros((slots, nodes), bool)
+    awake[chosen, np.arange(nodes)] = True
+    return awake
+
+
+@overload
+def schedule_bytes(policy: str, slots: int, samples: int) -> int: ...
+@overload
+def schedule_bytes(policy: str, slots: int, samples: Ints) -> Ints: ...
+def schedule_bytes(policy: str, slots: int, samples: int | Ints) -> int | Ints:
+    """The extra bytes that tell the sink in which slots a sensor took its `samples` samples.
+
+    The sink cannot replay the adaptive rule, because it gets filtered values and may lose packets.
+    So each sample carries its slot number, and any packet that arrives can be placed on its own.
+    """
+    _check(policy)
+    bits = (slots - 1).bit_length() if policy == "adaptive" else 0
+    return (samples * bits * (samples < slots) + 7) // 8
+
+
+def _check(policy: str) -> None:
+    if policy not in POLICIES:
+        raise InputError(f"There is no sampling policy {policy!r}: choose one of {', '.join(POLICIES)}.")
+
+
+def _random(streams: Keys, slots: int, budget: int) -> Ints:
+    """The slots with the smallest draws. One stream never repeats a draw, so there are no ties."""
+    lots = draws.random_bits(streams[:, None], np.arange(slots))
+    return np.argpartition(lots, budget - 1, axis=1)[:, :budget].T
+
+
+def _staggered(phase: Floats, slots: int, budget: int) -> Ints:
+    """Evenly spaced slots: floor((k + phase) * slots / budget), in integers."""
+    return (np.arange(budget)[:, None] * slots + (phase * slots).astype(np.int64)) // budget
+
+
+def _adaptive(phase: Floats, readings: Floats, budget: int) -> Ints:
+    slots, nodes, types = readings.shape
+    chosen = np.empty((budget, nodes), np.int64)
+    clock = phase * (slots / budget)
+    chosen[0] = clock
+    node = np.arange(nodes)
+    last = readings[chosen[0], node]
+    recent, total = np.zeros((2, nodes, types))
+    stretch = np.ones(nodes)
+    for k in range(1, budget):
+        left = budget - k
+        clock = clock + stretch * (slots - clock) / (left + 0.5)
+        clock = np.clip(clock, chosen[k - 1] + 1, slots - left)
+        chosen[k] = clock
+        now = readings[chosen[k], node]
+        change = np.nan_to_num(np.abs(now - last)) / np.sqrt(chosen[k] - chosen[k - 1])[:, None]
+        last = now
+        recent += 0.5 * (change - recent)
+        total += change
+        ratio = np.divide(recent * k, total, out=np.ones_like(total), where=total > 0)
+        activity = sum(ratio.T) / types
+        stretch = np.clip(1 / np.sqrt(activity + 0.1), 0.4, 2.5)
+    return chosen
