@@ -1,0 +1,120 @@
+"""Cuts a large network into overlapping tiles, and a long record into overlapping windows.
+
+Each tile is solved alone and answers for its core. Tiles depend on the positions only, so the
+result is the same wherever and in whatever order they are solved.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Ints
+from wsn_agents.errors import InputError
+from wsn_agents.sink.block import Block, Reconstruction
+from wsn_agents.sink.linear import interpolate
+from wsn_agents.sink.methods import checked, solve
+
+TILE_NODES = 64
+CORE_SHARE = 0.75
+NEIGHBOURS = 12  # of each core node: the candidates for a tile's margin
+WINDOW_SLOTS = 1024
+WINDOW_MARGIN = 64
+WINDOWED = ("cp", "lv-map")  # their loadings are constant in time, which only holds for a while
+SEPARABLE = ("cs", "linear")  # they treat each series alone, so a margin adds nothing
+
+
+@dataclass(frozen=True)
+class Tile:
+    members: Ints  # the nodes whose samples the tile sees, ascending
+    core: Ints  # the members that it answers for, ascending
+
+
+def split(positions: Floats, size: int = TILE_NODES) -> list[Tile]:
+    """Tiles of at most `size` nodes, whose cores are compact and partition the nodes."""
+    if size < 1:
+        raise InputError(f"A tile of {size} nodes is empty. Give a size of 1 or more.")
+    if not np.isfinite(positions).all():
+        raise InputError("A position is missing or infinite. Give every node finite coordinates.")
+    nodes = np.arange(len(positions))
+    if len(nodes) <= size:
+        return [Tile(nodes, nodes)]
+    from scipy.spatial import KDTree
+
+    # A tiny extra coordinate separates identical positions, on which a k-d tree is quadratic.
+    extent = np.ptp(positions, axis=0).max() or 1.0
+    points = np.column_stack([positions, nodes * (1e-9 * extent / len(nodes))])
+    tree = KDTree(points)
+    tiles = []
+    for core in _bisect(points, nodes, ceil(len(nodes) / ceil(CORE_SHARE * size))):
+        distance, near = map(np.ravel, tree.query(points[core], min(NEIGHBOURS, len(nodes))))
+        ranked = np.concatenate([core, near[np.argsort(distance, kind="stable")]])
+        first_seen = np.sort(np.unique(ranked, return_index=True)[1])
+        tiles.append(Tile(np.sort(ranked[first_seen[:size]]), core))
+    return tiles
+
+
+def _bisect(points: Floats, nodes: Ints, parts: int) -> Iterator[Ints]:
+    """Cut across the longest side, again and again, into `parts` groups of equal size."""
+    if parts == 1:
+        yield np.sort(nodes)
+        return
+    along = points[nodes, np.ptp(points[nodes], axis=0).argmax()]
+    half = parts // 2
+    cut = len(nodes) * half // parts
+    ordered = nodes[np.argsort(along, kind="stable")]
+    yield from _bisect(points, ordered[:cut], half)
+    yield from _bisect(points, ordered[cut:], parts - half)
+
+
+def restrict(block: Block, tile: Tile) -> Block:
+    """The part of a block that one tile sees."""
+    return replace(
+        block,
+        samples=block.samples[:, tile.members],
+        positions=None if block.positions is None else block.positions[tile.members],
+        earlier=None if block.earlier is None else block.earlier[:, tile.members],
+    )
+
+
+def stitch(tiles: Sequence[Tile], parts: Iterable[Reconstruction], shape: tuple[int, ...]) -> Reconstruction:
+    """Join one reconstruction for each tile, taking them one at a time. Details keep their largest value."""
+    values = np.full(shape, np.nan)
+    sd = None
+    converged = True
+    details = defaultdict(list)
+    for tile, part in zip(tiles, parts, strict=True):
+        inside = np.searchsorted(tile.members, tile.core)
+        values[:, tile.core] = part.values[:, inside]
+        if part.sd is not None:
+            sd = np.full(shape, np.nan) if sd is None else sd
+            sd[:, tile.core] = part.sd[:, inside]
+        converged &= part.converged
+        for name, value in part.details.items():
+            details[name].append(value)
+    return Reconstruction(values, converged, sd, {name: max(seen) for name, seen in details.items()})
+
+
+def solve_tiled(method: str, block: Block) -> Reconstruction:
+    """Rebuild a block of any size in this process. Without positions, nodes are tiled in their order."""
+    block = checked(method, block)
+    shape = block.samples.shape
+    tiles = split(np.zeros((shape[1], 1)) if block.positions is None else block.positions)
+    if method in SEPARABLE:
+        tiles = [Tile(tile.core, tile.core) for tile in tiles]
+    solver = _solve_windows if method in WINDOWED and shape[0] > WINDOW_SLOTS else solve
+    return stitch(tiles, (solver(method, restrict(block, tile)) for tile in tiles), shape)
+
+
+def _solve_windows(method: str, block: Block) -> Reconstruction:
+    """Windows are tiles along time, so they are stitched with the first two axes swapped."""
+    slots = np.arange(len(block.samples))
+    cores = np.array_split(slots, ceil(len(slots) / (WINDOW_SLOTS - 2 * WINDOW_MARGIN)))
+    windows = [Tile(slots[max(c[0] - WINDOW_MARGIN, 0) : c[-1] + 1 + WINDOW_MARGIN], c) for c in cores]
+    parts = (solve(method, replace(block, samples=block.samples[window.members])) for window in windows)
+    swapped = (replace(part, values=part.values.swapaxes(0, 1)) for part in parts)
+    whole = stitch(windows, swapped, block.samples.swapaxes(0, 1).shape)
+    # A series that is silent for a whole window is bridged from the windows on either side.
+    return replace(whole, values=interpolate(whole.values.swapaxes(0, 1)))
