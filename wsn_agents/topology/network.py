@@ -4,13 +4,16 @@ The links are a symmetric CSR graph with sorted rows and no loops. Link `l` in r
 direction in which sensor `i` hears sensor `indices[l]`. Only usable links are present.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from wsn_agents.arrays import Floats, Ints
+from wsn_agents.errors import InputError
 
 
 @dataclass(frozen=True)
@@ -35,6 +38,7 @@ class Network:
     sink: Sink
     radio_range: float | None = None  # None when links do not come from distance
     notes: tuple[str, ...] = ()  # what the user should know, such as dropped links
+    columns: dict[str, Floats] = field(default_factory=dict)  # a node file's other columns, by sensor
 
     @property
     def size(self) -> int:
@@ -43,3 +47,17 @@ class Network:
     @property
     def degrees(self) -> Ints:
         return np.diff(self.indptr)
+
+    def index_of(self, ids: Sequence[str], key: str) -> Ints:
+        """The index of each id. `key` names the setting that the ids came from, for the error."""
+        wanted = np.array(ids, str)
+        found = np.searchsorted(self.ids, wanted, sorter=self._by_id)
+        sensors = self._by_id[np.minimum(found, self.size - 1)]
+        if len(unknown := wanted[self.ids[sensors] != wanted]):
+            known = ", ".join(self.ids[:5]) + (f", ..., {self.ids[-1]}" if self.size > 5 else "")
+            raise InputError(f"{key} names sensor '{unknown[0]}', which does not exist; the ids are {known}")
+        return sensors
+
+    @cached_property
+    def _by_id(self) -> Ints:
+        return np.argsort(self.ids)

@@ -1,0 +1,88 @@
+"""From settings to a network: lay it out, then add loss, the sink and clusters."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.draws import stream_key
+from wsn_agents.errors import InputError
+from wsn_agents.topology.clusters import form_clusters, split_groups
+from wsn_agents.topology.graph import components, in_largest, renumber
+from wsn_agents.topology.layout import Layout
+from wsn_agents.topology.links import delivery_at, link_lengths
+from wsn_agents.topology.network import Network, Sink
+from wsn_agents.topology.placed import PLACED
+from wsn_agents.topology.settings import LinkSettings, TopologySettings
+from wsn_agents.topology.shapes import SHAPES
+from wsn_agents.topology.station import place_sink
+
+_UNPLACED = Sink(np.zeros(2), np.zeros(0, int), np.zeros(0), np.zeros(0))
+
+
+def build_network(
+    topology: TopologySettings, links: LinkSettings, seed: int, clusters: bool = True
+) -> Network:
+    """The network at the start of a run. With `clusters` false, each component is one cluster."""
+    layout = _lay_out(topology, links, seed)
+    size = len(layout.positions)
+    pieces = components(layout.indptr, layout.indices)
+    network = Network(
+        ids=np.arange(size).astype(f"U{len(str(size))}") if layout.ids is None else layout.ids,
+        positions=layout.positions,
+        located=layout.located,
+        indptr=layout.indptr,
+        indices=layout.indices,
+        delivery=_delivery(layout, links),
+        clusters=pieces,
+        sink=_UNPLACED,
+        radio_range=layout.radio_range,
+        columns=layout.columns,
+    )
+    main, notes = in_largest(pieces), list(layout.notes)
+    if not main.all():
+        notes.append(
+            f"the network is in {pieces.max() + 1:,} pieces, the largest with {main.sum():,} of "
+            f"{size:,} sensors; each agrees by itself"
+        )
+    sink = layout.sink or place_sink(network, topology.sink, links, main)
+    if not len(sink.neighbours):
+        notes.append("no sensor is within range of the sink; topology.sink moves it")
+
+    labels = pieces
+    if clusters and layout.groups is None:
+        labels = form_clusters(network, pieces, topology.cluster_size)
+    elif clusters:
+        groups = renumber(layout.groups)
+        labels = split_groups(network, groups)
+        if labels.max() > groups.max():
+            notes.append(
+                f"not every cluster is connected, so {groups.max() + 1:,} became {labels.max() + 1:,}"
+            )
+    return replace(network, clusters=labels, sink=sink, notes=tuple(notes))
+
+
+def _lay_out(topology: TopologySettings, links: LinkSettings, seed: int) -> Layout:
+    size = topology.nodes or (23 if topology.kind == "building" else 100)
+    key = stream_key(seed, "layout")
+    if topology.kind in PLACED:
+        return PLACED[topology.kind](size, topology, links, key)
+    if topology.kind in SHAPES:
+        return SHAPES[topology.kind](size, topology, key)
+    from wsn_agents.topology.imported import import_layout  # loads pandas
+
+    return import_layout(topology, links)
+
+
+def _delivery(layout: Layout, links: LinkSettings) -> Floats:
+    if links.shadowing:
+        if layout.radio_range is None:
+            raise InputError(
+                "links.shadowing needs links that come from distance, and this network's do not; "
+                "use links.loss, or a layout with a radio range"
+            )
+        lengths = link_lengths(layout.positions, layout.indptr, layout.indices)
+        return delivery_at(lengths, layout.radio_range, links)
+    if layout.delivery is not None:
+        return layout.delivery
+    return np.broadcast_to(1 - links.loss, len(layout.indices))

@@ -1,0 +1,158 @@
+"""Array helpers on symmetric CSR graphs. Sensor actors import this, so SciPy is loaded on use."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.topology.network import Network
+
+_CURVE_BITS = 16
+
+
+def rows(indptr: Ints) -> Ints:
+    """The row of each link: the sensor that hears."""
+    return np.repeat(np.arange(len(indptr) - 1, dtype=np.int32), np.diff(indptr))
+
+
+def pieces(count: int, size: int = 1 << 18) -> Iterator[slice]:
+    """Slices that cover `range(count)`, to keep temporaries small."""
+    return (slice(start, start + size) for start in range(0, count, size))
+
+
+def as_matrix(indptr: Ints, indices: Ints, values: Any = None) -> Any:
+    """A SciPy matrix that shares the arrays. Without values it holds ones, which take no memory."""
+    from scipy.sparse import csr_array
+
+    size = len(indptr) - 1
+    values = np.broadcast_to(1.0, len(indices)) if values is None else values
+    return csr_array((values, np.asarray(indices, np.int32), indptr.astype(np.int32)), shape=(size, size))
+
+
+def from_pairs(size: int, first: Ints, second: Ints) -> tuple[Ints, Ints]:
+    """The graph that joins each `first` with its `second`. Loops and repeats are dropped."""
+    from scipy.sparse import coo_array
+
+    ends = (np.asarray(first, np.int32), np.asarray(second, np.int32))
+    one_way = coo_array((ends[0] != ends[1], ends), shape=(size, size)).tocsr()
+    both_ways = one_way + one_way.T  # a sum keeps no zeros, and so no loops
+    both_ways.sort_indices()
+    return both_ways.indptr.astype(np.int64), both_ways.indices.astype(np.int32, copy=False)
+
+
+def reverse_links(indptr: Ints, indices: Ints) -> Ints:
+    """For each link, the number of the link in the other direction."""
+    return as_matrix(indptr, indices, np.arange(len(indices), dtype=np.int32)).tocsc().data
+
+
+def find_links(indptr: Ints, indices: Ints, hearers: Ints, senders: Ints) -> Ints:
+    """The number of the link on which each hearer hears its sender, or -1 where there is none."""
+    if not len(hearers):
+        return np.zeros(0, np.int32)
+    numbers = as_matrix(indptr, indices, np.arange(1, len(indices) + 1, dtype=np.int32))
+    return numbers[hearers, senders] - 1
+
+
+def subgraph(indptr: Ints, indices: Ints, mask: Bools) -> tuple[Ints, Ints]:
+    """The same sensors with only the links in `mask`."""
+    kept_before = np.zeros(len(mask) + 1, np.int32)
+    np.cumsum(mask, dtype=np.int32, out=kept_before[1:])
+    return kept_before[indptr].astype(np.int64), indices[mask]
+
+
+def keep_links(network: Network, mask: Bools) -> Network:
+    """The network with only the links in `mask`, which must be symmetric. Clusters stay as they are."""
+    if mask.all():
+        return network
+    indptr, indices = subgraph(network.indptr, network.indices, mask)
+    if network.delivery.strides == (0,):
+        delivery = network.delivery[: len(indices)]
+    else:
+        delivery = network.delivery[mask]
+    return replace(network, indptr=indptr, indices=indices, delivery=delivery)
+
+
+def at_both_ends(indptr: Ints, indices: Ints, values: Any) -> tuple[Any, Any]:
+    """By link, a per-sensor value at the hearer and at the sender."""
+    return np.repeat(values, np.diff(indptr)), values[indices]
+
+
+def components(indptr: Ints, indices: Ints, open: Bools | None = None, alive: Bools | None = None) -> Ints:
+    """Label connected components from 0, in the order of their first sensors. The dead get -1."""
+    from scipy.sparse.csgraph import connected_components
+
+    if alive is not None and not alive.all():
+        both_alive = np.logical_and(*at_both_ends(indptr, indices, alive))
+        open = both_alive if open is None else both_alive & open
+    if open is not None and not open.all():
+        indptr, indices = subgraph(indptr, indices, open)
+    # On a symmetric graph the strong components are the same, and need no transposed copy.
+    _, labels = connected_components(as_matrix(indptr, indices), connection="strong")
+    living = slice(None) if alive is None else alive
+    result = np.full(len(labels), -1, np.int32)
+    result[living] = renumber(labels[living])
+    return result
+
+
+def renumber(labels: Any) -> Ints:
+    """Replace labels by 0, 1, ... in order of first appearance."""
+    _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first)).astype(np.int32)[inverse]
+
+
+def in_largest(labels: Ints) -> Bools:
+    """Which sensors carry the commonest label."""
+    return labels == np.bincount(labels).argmax()
+
+
+def hop_distances(indptr: Ints, indices: Ints, sources: Any) -> Ints:
+    """Hops from the nearest source to each sensor, or -1 where there is no path."""
+    from scipy.sparse.csgraph import dijkstra
+
+    sources = np.atleast_1d(np.asarray(sources, np.int32))
+    hops = dijkstra(as_matrix(indptr, indices), indices=sources, min_only=True, unweighted=True)
+    return np.where(np.isfinite(hops), hops, -1).astype(np.int32)
+
+
+def spatial_order(network: Network) -> Ints:
+    """Sensor indices in an order in which any contiguous range is compact."""
+    if network.located:
+        return curve_order(network.positions)
+    return banded_order(network.indptr, network.indices)
+
+
+def banded_order(indptr: Ints, indices: Ints) -> Ints:
+    """The reverse Cuthill-McKee order, which keeps linked sensors close."""
+    from scipy.sparse.csgraph import reverse_cuthill_mckee
+
+    degrees = np.diff(indptr)
+    # SciPy sorts a sensor's neighbours by insertion, which takes quadratic time at a hub.
+    # Numbering the sensors by degree first hands it lists that are already sorted.
+    by_degree = np.argsort(degrees, kind="stable")
+    matrix = as_matrix(indptr, indices, np.ones(len(indices), bool))[by_degree][:, by_degree]
+    matrix.sort_indices()
+    return by_degree[reverse_cuthill_mckee(matrix, symmetric_mode=True)]
+
+
+def curve_order(positions: Floats) -> Ints:
+    """The order of points along a Hilbert curve, by Skilling's transform."""
+    offsets = positions - positions.min(axis=0)
+    cells = offsets.T * ((2**_CURVE_BITS - 1) / (offsets.max() or 1.0))
+    axes = np.ascontiguousarray(cells, np.uint16)
+    for bit in range(_CURVE_BITS - 1, 0, -1):
+        lower = np.uint16((1 << bit) - 1)
+        for axis in axes:
+            invert = ((axis >> bit) & 1) * lower
+            exchange = (axes[0] ^ axis) & (lower ^ invert)
+            axes[0] ^= invert | exchange
+            axis ^= exchange
+    along = np.zeros(len(positions), np.uint64)
+    for bit in range(_CURVE_BITS - 1, -1, -1):
+        for axis in axes:
+            along <<= 1
+            along |= (axis >> bit) & 1
+    for shift in (1, 2, 4, 8, 16, 32):  # from Gray code to binary
+        along ^= along >> shift
+    return np.argsort(along, kind="stable")

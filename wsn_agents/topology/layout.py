@@ -1,0 +1,24 @@
+"""What a generator or a file yields, before loss, clusters and the sink are added."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from numpy.typing import NDArray
+
+from wsn_agents.arrays import Floats, Ints
+from wsn_agents.topology.network import Sink
+
+
+@dataclass(frozen=True)
+class Layout:
+    positions: Floats
+    indptr: Ints
+    indices: Ints
+    located: bool = True
+    radio_range: float | None = None
+    ids: NDArray[Any] | None = None  # None numbers the sensors from 0
+    delivery: Floats | None = None  # by link, when measured; `links.loss` is included
+    groups: NDArray[Any] | None = None  # by sensor, when the layout has clusters of its own
+    sink: Sink | None = None  # when its links were measured
+    columns: dict[str, Floats] = field(default_factory=dict)
+    notes: tuple[str, ...] = ()

@@ -1,0 +1,115 @@
+"""Which sensors hear each other, and how well."""
+
+from statistics import NormalDist
+
+import numpy as np
+from scipy.spatial import cKDTree
+from scipy.special import ndtr
+
+from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.errors import InputError
+from wsn_agents.topology.graph import components, from_pairs, in_largest, pieces, rows
+from wsn_agents.topology.settings import DELIVERY_ROUNDING, LinkSettings
+
+LINK_LIMIT = 75_000_000  # pairs of neighbours
+GOLDEN = (5**0.5 - 1) / 2
+
+
+def check_link_count(count: float, remedy: str) -> None:
+    if count > LINK_LIMIT:
+        raise InputError(f"the network would have about {count:,.0f} links, over {LINK_LIMIT:,}; {remedy}")
+
+
+def search_tree(positions: Floats) -> cKDTree:
+    return cKDTree(positions, balanced_tree=False, compact_nodes=False)
+
+
+def padded(radius: float, positions: Floats) -> float:
+    """The radius plus what rounding can add to a distance, so that the range is inclusive."""
+    return radius * (1 + 1e-9) + 4 * float(np.spacing(np.abs(positions).max()))
+
+
+def _sample(positions: Floats, count: int) -> Floats:
+    if len(positions) <= count:
+        return positions
+    # Golden-ratio steps spread evenly and never fall in step with the rows of a grid.
+    return positions[(np.arange(count) * GOLDEN % 1 * len(positions)).astype(int)]
+
+
+def within_range(positions: Floats, radius: float) -> tuple[Ints, Ints]:
+    """The CSR graph that joins sensors no more than `radius` apart."""
+    size, tree, radius = len(positions), search_tree(positions), padded(radius, positions)
+    if size * size / 2 > LINK_LIMIT:
+        sample = _sample(positions, 500)
+        degree = cKDTree(sample).count_neighbors(tree, radius) / len(sample)
+        check_link_count(size * degree / 2, "lower topology.range or topology.degree")
+    first, second = tree.query_pairs(radius, output_type="ndarray").T.astype(np.int32, order="C")
+    return from_pairs(size, first, second)
+
+
+def range_for_degree(positions: Floats, degree: float) -> float:
+    """The shortest range that gives this mean degree; judged on a sample in large networks."""
+    size = len(positions)
+    degree = min(degree, size - 1)
+    check_link_count(size * degree / 2, "lower topology.degree")
+    if size == 1:
+        return 0.0
+    tree, nearest = search_tree(positions), int(2 * degree) + 8
+    while True:
+        nearest = min(nearest, size - 1)
+        sample = _sample(positions, max(100, 1_000_000 // nearest))
+        distances = tree.query(sample, nearest + 1)[0][:, 1:]
+        rank = max(round(degree * len(sample)), 1) - 1
+        radius = np.partition(distances, rank, axis=None)[rank]
+        if nearest == size - 1 or distances[:, -1].min() >= radius:
+            return float(radius)
+        nearest *= 2
+
+
+def gaps_to(positions: Floats, members: Bools) -> tuple[Floats, Ints]:
+    """For each sensor that is not a member, the distance to the nearest member, and that member."""
+    gaps, nearest = search_tree(positions[members]).query(positions[~members])
+    return gaps, np.flatnonzero(members)[nearest]
+
+
+def connecting_range(positions: Floats, at_least: float) -> float:
+    """A range that connects everyone: `at_least`, or within 5% of the shortest that does."""
+    radius = at_least
+    while not (main := in_largest(components(*within_range(positions, radius)))).all():
+        radius = max(1.05 * radius, float(gaps_to(positions, main)[0].min()))
+    return radius
+
+
+def link_lengths(positions: Floats, indptr: Ints, indices: Ints) -> Floats:
+    hearers, squares = rows(indptr), np.zeros(len(indices))
+    for axis in np.ascontiguousarray(positions.T):
+        for piece in pieces(len(indices)):
+            squares[piece] += (axis[hearers[piece]] - axis[indices[piece]]) ** 2
+    return np.sqrt(squares, out=squares)
+
+
+def usable(delivery: Floats, links: LinkSettings) -> Bools:
+    return delivery >= links.min_delivery * (1 - DELIVERY_ROUNDING)
+
+
+def delivery_at(distances: Floats, radio_range: float, links: LinkSettings) -> Floats:
+    """The chance that a message crosses each distance d, for d within `reach`.
+
+    With shadowing σ in dB and path-loss exponent η it is (1 - loss) Φ(10 η log10(range / d) / σ).
+    """
+    if not links.shadowing:
+        return np.broadcast_to(1 - links.loss, len(distances))
+    delivery = np.empty(len(distances))
+    for piece in pieces(len(distances)):
+        margin = np.log10(max(radio_range, 1e-100) / np.maximum(distances[piece], 1e-200))
+        delivery[piece] = (1 - links.loss) * ndtr(10 * links.path_loss_exponent * margin / links.shadowing)
+    return delivery
+
+
+def reach(radio_range: float, links: LinkSettings) -> float:
+    """The length of the longest usable link: where `delivery_at` falls to `min_delivery`."""
+    if not links.shadowing:
+        return radio_range
+    needed = min(links.min_delivery / (1 - links.loss), 1 - DELIVERY_ROUNDING)
+    margin = NormalDist().inv_cdf(needed) * links.shadowing
+    return radio_range * 10 ** (-margin / (10 * links.path_loss_exponent))

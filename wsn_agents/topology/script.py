@@ -1,0 +1,141 @@
+"""Turns events, churn and mobility into timed steps on sensor indices."""
+
+import operator
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Ints, Keys
+from wsn_agents.draws import node_keys, random_bits, stream_key, uniform
+from wsn_agents.errors import InputError
+from wsn_agents.topology.network import Network
+from wsn_agents.topology.settings import ChurnSettings, Event, MobilitySettings
+from wsn_agents.topology.station import as_point
+
+CRASH_LIMIT = 1_000_000  # expected crashes from churn
+POSITION_LIMIT = 10_000_000  # sensors times updates of their positions
+UPDATE_LIMIT = 20_000
+_COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
+
+
+@dataclass(frozen=True)
+class Step:
+    time: int
+    action: str
+    nodes: Ints  # for link-down and link-up, the two ends of each link in turn
+    source: str  # "churn", "mobility" or the event's place in the scenario
+    value: float | None = None
+    to: Floats | None = None
+
+
+def event_step(network: Network, event: Event, number: int, seed: int) -> Step:
+    source = f"event {number + 1} ({event.action})"
+    if event.links:
+        nodes = network.index_of([end for link in event.links for end in link], source)
+    elif event.action == "heal":
+        nodes = np.zeros(0, int)
+    else:
+        nodes = _select(network, event, source, stream_key(seed, "event", number))
+    to = None
+    if event.to is not None:
+        _check_movable(network, source)
+        to = as_point(event.to, network, source)
+    if event.action == "partition" and len(nodes) == network.size:
+        raise InputError(f"{source} selects every sensor, so it cuts nothing; select one side only")
+    return Step(event.round or event.slot or 0, event.action, nodes, source, event.value, to)
+
+
+def _named(network: Network, ids: tuple[str, ...] | None, source: str) -> Ints:
+    return np.arange(network.size) if ids is None else np.unique(network.index_of(ids, source))
+
+
+def _select(network: Network, event: Event, source: str, key: np.uint64) -> Ints:
+    nodes = _named(network, event.nodes, source)
+    if event.where:
+        name, comparison, bound = re.split(r" *([<>]=?) *", event.where)
+        axis = "xyz".index(name)
+        if not network.located or axis >= network.positions.shape[1]:
+            raise InputError(f"{source} selects by {name}, which these sensors do not have; list nodes")
+        along = network.positions[nodes, axis]
+        nodes = nodes[_COMPARISONS[comparison](along, float(bound))]
+        if not len(nodes):
+            raise InputError(
+                f'{source}: no sensor has "{event.where}"; {name} runs from {along.min():g} to {along.max():g}'
+            )
+    if event.share:
+        lots = random_bits(key, node_keys(network.ids[nodes]))
+        nodes = np.sort(nodes[np.argsort(lots)[: max(round(event.share * len(nodes)), 1)]])
+    return nodes
+
+
+def _check_movable(network: Network, source: str) -> None:
+    if network.radio_range is None:
+        raise InputError(
+            f"{source} moves sensors, but this network's links do not come from distance; "
+            "use a layout with a radio range, or link-down and link-up"
+        )
+
+
+def check_updates(updates: int, size: int) -> None:
+    if updates > UPDATE_LIMIT or (updates > 10 and updates * size > POSITION_LIMIT):
+        allowed = min(max(POSITION_LIMIT // size, 10), UPDATE_LIMIT)
+        raise InputError(
+            f"the script moves sensors {updates:,} times, and the limit for {size:,} sensors is "
+            f"{allowed:,}; raise mobility.every, lower mobility.end or use fewer moves"
+        )
+
+
+def _waiting_times(keys: Keys, turn: int, chance: float) -> Floats:
+    """Rounds until something with this chance per round happens: geometric, from 1."""
+    with np.errstate(divide="ignore"):
+        return 1 + np.floor(np.log(uniform(keys, turn)) / np.log1p(-chance))
+
+
+def churn_steps(network: Network, churn: ChurnSettings, seed: int) -> Iterator[Step]:
+    """Each sensor works and is down in turn, for geometrically distributed times."""
+    nodes = _named(network, churn.nodes, "churn.nodes")
+    each = (churn.end - churn.start) / (1 / churn.rate + churn.downtime)
+    if (expected := each * len(nodes)) > CRASH_LIMIT or each > UPDATE_LIMIT:
+        raise InputError(
+            f"churn would crash sensors about {expected:,.0f} times, and the limit is {CRASH_LIMIT:,}, or "
+            f"{UPDATE_LIMIT:,} for one sensor; lower churn.rate or churn.end"
+        )
+    keys = random_bits(stream_key(seed, "churn"), node_keys(network.ids[nodes]))
+    clock, turn = np.full(len(nodes), float(churn.start)), 0
+    outages = []
+    while len(nodes):
+        crash = clock + _waiting_times(keys, turn, churn.rate)
+        nodes, keys, crash = (values[crash < churn.end] for values in (nodes, keys, crash))
+        clock = np.minimum(crash + _waiting_times(keys, turn + 1, 1 / churn.downtime), churn.end)
+        outages.append(np.array([nodes, crash, clock], np.int64))
+        turn += 2
+    nodes, crashes, recoveries = np.hstack(outages)
+    for action, times in (("recover", recoveries), ("crash", crashes)):
+        order = np.lexsort((nodes, times))
+        moments, starts = np.unique(times[order], return_index=True)
+        for moment, group in zip(moments, np.split(nodes[order], starts)[1:], strict=True):
+            yield Step(int(moment), action, group, "churn")
+
+
+def mobility_steps(network: Network, mobility: MobilitySettings, seed: int) -> Iterator[Step]:
+    """Random waypoint, inside the box that holds the sensors at the start."""
+    _check_movable(network, "mobility")
+    updates = range(mobility.start + mobility.every, mobility.end, mobility.every)
+    check_updates(len(updates) + 1, network.size)
+    nodes = _named(network, mobility.nodes, "mobility.nodes")
+    keys = random_bits(stream_key(seed, "mobility"), node_keys(network.ids[nodes]))
+    corner, extent = network.positions.min(axis=0), np.ptp(network.positions, axis=0)
+    origin, target = network.positions[nodes], network.positions[nodes]
+    legs, duration = np.zeros(len(nodes), int), np.ones(len(nodes))
+    departure = np.full(len(nodes), mobility.start - mobility.pause - 1.0)  # a leg that has just ended
+    for time in (*updates, mobility.end):
+        while (due := departure + duration + mobility.pause <= time).any():
+            departure[due] += duration[due] + mobility.pause
+            legs[due] += 1
+            origin[due] = target[due]
+            target[due] = corner + extent * uniform(keys[due, None], legs[due, None], np.arange(len(extent)))
+            duration[due] = np.maximum(np.linalg.norm(target[due] - origin[due], axis=1) / mobility.speed, 1)
+        progress = np.minimum((time - departure) / duration, 1)[:, None]
+        yield Step(time, "move", nodes, "mobility", to=origin + progress * (target - origin))

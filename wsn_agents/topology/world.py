@@ -1,0 +1,221 @@
+"""The scripted state of things: who is alive, which links are open, and where everyone is.
+
+This is the simulator's knowledge, not the sensors'. Arrays are replaced and never changed in
+place, so a copy shares them, and an array taken earlier still shows the earlier state.
+"""
+
+import copy
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from operator import attrgetter
+from typing import Any, Self
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Ints
+from wsn_agents.errors import InputError
+from wsn_agents.topology.graph import as_matrix, at_both_ends, find_links, from_pairs, rows
+from wsn_agents.topology.links import check_link_count, link_lengths, padded, reach, within_range
+from wsn_agents.topology.network import Network, Sink
+from wsn_agents.topology.script import Step, check_updates, churn_steps, event_step, mobility_steps
+from wsn_agents.topology.settings import ChurnSettings, Event, LinkSettings, MobilitySettings
+from wsn_agents.topology.station import sink_in_range
+
+# Reasons to be down are kept apart, so that the end of one does not undo another.
+_CRASHED, _CHURNED, _ABSENT, _EXHAUSTED = np.uint8([1, 2, 4, 8])
+_TIME = attrgetter("time")
+
+
+@dataclass(frozen=True)
+class Happening:
+    time: int
+    action: str
+    nodes: Ints  # for crash, recover and join, only those whose state changed
+    value: float | None
+    label: str
+
+
+def _with(array: Any, where: Any, values: Any) -> Any:
+    changed = array.copy()
+    changed[where] = values
+    return changed
+
+
+class World:
+    def __init__(
+        self,
+        network: Network,
+        events: Sequence[Event],
+        churn: ChurnSettings | None,
+        mobility: MobilitySettings | None,
+        links: LinkSettings,
+        seed: int,
+    ) -> None:
+        by_round: list[Step] = []
+        by_slot: list[Step] = []
+        for number, event in enumerate(events):
+            (by_round if event.slot is None else by_slot).append(event_step(network, event, number, seed))
+        scripted = by_round + by_slot
+        if churn and churn.rate:
+            by_round += churn_steps(network, churn, seed)
+        if mobility and mobility.speed:
+            by_round += mobility_steps(network, mobility, seed)
+            _check_not_roaming(network, scripted, by_round[-1].nodes)
+        self._steps = {"round": sorted(by_round, key=_TIME), "slot": sorted(by_slot, key=_TIME)}
+        self._applied = {"round": 0, "slot": 0}
+        self._links = links
+        self.rounds = tuple(sorted({step.time for step in by_round}))
+        self.slots = tuple(sorted({step.time for step in by_slot}))
+        self.scripted = bool(self.rounds or self.slots)
+
+        self.network = _with_every_link(network, self._steps["round"], by_slot, links)
+        self.positions = network.positions
+        self._down = np.zeros(network.size, np.uint8)
+        for step in scripted:
+            if step.action == "join":
+                self._down[step.nodes] = _ABSENT
+            elif step.action.startswith("link-"):
+                self._links_of(step)
+        self.alive: Bools = self._down == 0
+        self._up = self._uncut = np.ones(len(self.network.indices), bool)
+        self._near = self._up if self.network is network else self._links_in_range()
+        self.open: Bools = self._near
+
+    @property
+    def sink(self) -> Sink:
+        """The sink with the sensors that are in its range now."""
+        network = self.network
+        if self.positions is network.positions or network.radio_range is None:
+            return network.sink
+        return sink_in_range(network.sink.position, self.positions, network.radio_range, self._links)
+
+    def copy(self) -> Self:
+        return copy.copy(self)
+
+    def advance_to_round(self, round: int) -> list[Happening]:
+        """Apply everything that is due by this round and has not been applied."""
+        return self._advance("round", round)
+
+    def advance_to_slot(self, slot: int) -> list[Happening]:
+        return self._advance("slot", slot)
+
+    def exhaust(self, nodes: Any) -> None:
+        """Mark sensors whose batteries are empty. They never recover."""
+        if len(nodes):
+            self._mark(np.asarray(nodes), _EXHAUSTED, True)
+
+    def _advance(self, clock: str, time: int) -> list[Happening]:
+        steps, done = self._steps[clock], self._applied[clock]
+        due = bisect_right(steps, time, lo=done, key=_TIME)
+        self._applied = {**self._applied, clock: due}
+        return [self._apply(step) for step in steps[done:due]]
+
+    def _apply(self, step: Step) -> Happening:
+        nodes = step.nodes
+        if step.action in ("crash", "recover"):
+            nodes = self._mark(
+                nodes, _CHURNED if step.source == "churn" else _CRASHED, step.action == "crash"
+            )
+        elif step.action == "join":
+            nodes = self._mark(nodes, _ABSENT, False)
+        elif step.action != "set-reading":
+            self._change_links(step)
+        return Happening(step.time, step.action, nodes, step.value, _label(step, self.network))
+
+    def _mark(self, nodes: Ints, reason: np.uint8, down: bool) -> Ints:
+        """Set or clear one reason to be down, and return the sensors that died or came alive."""
+        before, reasons = self.alive[nodes], self._down[nodes]
+        self._down = _with(self._down, nodes, reasons | reason if down else reasons & ~reason)
+        self.alive = self._down == 0
+        return nodes[self.alive[nodes] != before]
+
+    def _change_links(self, step: Step) -> None:
+        if step.action == "move":
+            self.positions = _with(self.positions, step.nodes, step.to)
+            self._near = self._links_in_range()
+        elif step.action == "partition":
+            side = _with(np.zeros(self.network.size, bool), step.nodes, True)
+            self._uncut = self._uncut & np.equal(
+                *at_both_ends(self.network.indptr, self.network.indices, side)
+            )
+        elif step.action == "heal":
+            self._uncut = np.ones_like(self._uncut)
+        else:
+            self._up = _with(self._up, self._links_of(step), step.action == "link-up")
+        self.open = self._near & self._up & self._uncut
+
+    def _links_in_range(self) -> Bools:
+        lengths = link_lengths(self.positions, self.network.indptr, self.network.indices)
+        return lengths <= padded(reach(self.network.radio_range or 0.0, self._links), self.positions)
+
+    def _links_of(self, step: Step) -> Ints:
+        """Both directions of each link that a step names."""
+        network, partners = self.network, step.nodes.reshape(-1, 2)[:, ::-1].ravel()
+        links = find_links(network.indptr, network.indices, step.nodes, partners)
+        if len(missing := np.flatnonzero(links < 0)):
+            one, other = step.nodes[missing[0]], partners[missing[0]]
+            heard = network.ids[network.indices[network.indptr[one] : network.indptr[one + 1]][:12]]
+            raise InputError(
+                f"{step.source}: there is no link between '{network.ids[one]}' and '{network.ids[other]}'; "
+                f"the neighbours of '{network.ids[one]}' include {', '.join(heard) or 'nobody'}"
+            )
+        return links
+
+
+def _label(step: Step, network: Network) -> str:
+    names = list(network.ids[step.nodes[:6]])
+    if step.action.startswith("link-"):
+        names = [f"{one}-{other}" for one, other in zip(names[::2], names[1::2], strict=True)]
+    who = ", ".join(names) if len(step.nodes) <= 6 else f"{len(np.unique(step.nodes)):,} sensors"
+    return f"{step.action} {who}".rstrip()
+
+
+def _check_not_roaming(network: Network, events: list[Step], roaming: Ints) -> None:
+    for step in events:
+        if step.action == "move" and len(both := np.intersect1d(step.nodes, roaming)):
+            raise InputError(
+                f"{step.source} moves sensor '{network.ids[both[0]]}', which mobility moves too; "
+                "leave it out of mobility.nodes"
+            )
+
+
+def _with_every_link(
+    network: Network, by_round: list[Step], by_slot: list[Step], links: LinkSettings
+) -> Network:
+    """The network plus each link that moves can make.
+
+    How slots fall among rounds is known only during the run. So a place that a sensor reaches at
+    some slot counts as taken at every round.
+    """
+    round_moves, slot_moves = (
+        [step for step in steps if step.to is not None] for steps in (by_round, by_slot)
+    )
+    if network.radio_range is None or not (round_moves or slot_moves):
+        return network
+    if links.shadowing:
+        raise InputError(
+            "links.shadowing needs sensors that stay in place; use links.loss with moves or mobility"
+        )
+    check_updates(len(round_moves) + len(slot_moves), network.size)
+    owners = np.concatenate([np.arange(network.size), *(step.nodes for step in slot_moves)])
+    places = np.vstack(
+        [network.positions, *(np.full((len(s.nodes), np.size(s.to)), s.to) for s in slot_moves)]
+    )
+    union = as_matrix(network.indptr, network.indices, np.ones(len(network.indices), bool))
+    for step in (None, *round_moves):
+        if step is not None:
+            places[step.nodes] = step.to
+        indptr, indices = within_range(places, network.radio_range)
+        if slot_moves:
+            indptr, indices = from_pairs(network.size, owners[rows(indptr)], owners[indices])
+        union = union + as_matrix(indptr, indices, np.ones(len(indices), bool))
+        if union.nnz > max(4 * len(network.indices), 4_000_000):
+            raise InputError(
+                f"moving sensors would make over {union.nnz // 2:,} different links, too many to keep; "
+                "lower mobility.speed or mobility.end, or move fewer sensors"
+            )
+        check_link_count(union.nnz / 2, "move fewer sensors")
+    union.sort_indices()
+    delivery = np.broadcast_to(1 - links.loss, union.nnz)
+    return replace(network, indptr=union.indptr.astype(np.int64), indices=union.indices, delivery=delivery)
