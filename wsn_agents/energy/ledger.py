@@ -1,0 +1,62 @@
+"""Joules by sensor and cause, and the terms of equation 9 that need no radio."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Ints
+from wsn_agents.energy.settings import EnergySettings
+
+CAUSES = ("wake-up", "sampling", "storage", "gossip", "sending", "relaying", "receiving", "sleep")
+
+
+def ledger(joules: Mapping[str, Floats]) -> Floats:
+    """A (sensor, cause) array from the causes that were charged, each by sensor."""
+    table = np.zeros((len(next(iter(joules.values()))), len(CAUSES)))
+    for cause, column in joules.items():
+        table[:, CAUSES.index(cause)] = column
+    return table
+
+
+def sensing_joules(
+    device: EnergySettings, samples: Ints, types: Sequence[str], slots_alive: Ints, period: float
+) -> Floats:
+    """The (sensor, cause) ledger of sensors that woke `samples` times in `slots_alive` slots.
+
+    wake-up  = samples * T_setup * V * (A_mcu + A_soff + A_toff)
+    sampling = samples * sum of T_sampl * V * (A_sample + A_sactive + A_toff) over the parts read
+    storage  = samples * (T_store + T_nv) * V * (A_store + A_soff + A_toff)
+    sleep    = (slots * period - those times) * V * (A_sleep + A_soff + A_toff)
+    """
+    samples = np.asarray(samples)
+    off_a = device.sensors_off_a + device.radio_off_a
+    parts = _parts_read(device, types)
+    sampling_coulombs = sum(s * (device.adc_a + active_a + device.radio_off_a) for s, active_a in parts)
+    storage_s = (device.store_s + device.read_s) * len(types) * device.bits_per_sample / 16
+    awake_s = samples * (device.setup_s + sum(s for s, _ in parts) + storage_s)
+    asleep_s = np.maximum(np.asarray(slots_alive) * period - awake_s, 0)
+    return device.voltage * ledger(
+        {
+            "wake-up": samples * device.setup_s * (device.mcu_a + off_a),
+            "sampling": samples * sampling_coulombs,
+            "storage": samples * storage_s * (device.store_a + off_a),
+            "sleep": asleep_s * (device.sleep_a + off_a),
+        }
+    )
+
+
+def _parts_read(device: EnergySettings, types: Sequence[str]) -> list[tuple[float, float]]:
+    """Seconds and amperes of each acquisition in one sample.
+
+    One acquisition gives both temperature and humidity. A type that the table lacks costs as much.
+    """
+    names = dict.fromkeys("temperature" if name == "humidity" else name for name in map(str.lower, types))
+    light = (device.light_sample_s, device.light_active_a)
+    climate = (device.climate_sample_s, device.climate_active_a)
+    return [light if name == "light" else climate for name in names]
+
+
+def battery_life_days(device: EnergySettings, joules: Floats, seconds: float) -> Floats:
+    """By sensor, how long a full battery lasts at `joules` per `seconds`. Infinite if none are spent."""
+    with np.errstate(divide="ignore"):
+        return device.battery_j / np.asarray(joules, float) * (seconds / 86_400)

@@ -1,0 +1,46 @@
+"""One reading for each sensor: the inputs of `wsn consensus` and of the filtering experiments."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Keys
+from wsn_agents.draws import normal, random_bits, stream_key, uniform
+from wsn_agents.errors import InputError
+
+FIELDS = ("gradient", "noise", "spike", "hot-spots")
+
+
+def field(name: str, positions: Floats, keys: Keys, seed: int) -> Floats:
+    """The named field at each sensor.
+
+    - `gradient`: a slope along the layout's longest axis plus noise, each of standard deviation 1.
+    - `noise`: standard normal and independent.
+    - `spike`: 1 at one sensor and 0 elsewhere.
+    - `hot-spots`: 1, with bumps 10 to 25 high on up to four sensors, each 4% of the layout wide.
+    """
+    if name not in FIELDS:
+        raise InputError(f"there is no field {name!r}; choose one of {', '.join(FIELDS)}")
+    stream = stream_key(seed, "field", name)
+    if name == "noise":
+        return normal(stream, keys)
+    extent = np.ptp(positions, axis=0)
+    if name == "gradient":
+        along = positions[:, np.argmax(extent)]
+        return (along - along.mean()) / (along.std() or 1.0) + normal(stream, keys)
+    lots = random_bits(stream, keys)
+    if name == "spike":
+        return (lots == lots.min()).astype(float)
+    width = 0.04 * (extent.max() or 1.0)
+    chosen = np.argsort(lots)[:4]
+    heights = 10 + 15 * uniform(lots[chosen], 0)
+    return 1 + hot_spots(positions, [(*positions[i], h, width) for i, h in zip(chosen, heights, strict=True)])
+
+
+def hot_spots(positions: Floats, spots: Iterable[tuple[float, ...]]) -> Floats:
+    """A sum of Gaussian bumps at each position. A spot is (x, y[, z], height, width)."""
+    total = np.zeros(len(positions))
+    for *centre, height, width in spots:
+        squared_distance = np.square(positions[:, : len(centre)] - centre).sum(axis=1)
+        total += height * np.exp(-squared_distance / (2 * width**2))
+    return total

@@ -1,0 +1,96 @@
+"""Estimates the sensors' noise from their samples.
+
+Differences between nearby samples hold noise and signal. The signal's share grows with the distance
+between them and the noise's does not, so the variance is measured at two distances and extrapolated to
+none. Where the two cannot be told apart the estimate errs low, and the filters then change little.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Ints
+
+_KEPT = 0.8  # the share of the smallest differences that is used, which leaves out events and faults
+_CUT = NormalDist().inv_cdf((1 + _KEPT) / 2)
+_KEPT_VARIANCE = 1 - 2 * _CUT * NormalDist().pdf(_CUT) / _KEPT  # of a standard normal cut there
+_FEWEST = 20  # differences that make a variance
+_ENOUGH = 200  # differences in time that make the neighbours unnecessary
+_MOST = 400_000  # more differences than this add only cost
+_PAIRS = 20_000
+
+
+def estimate_sigma(
+    samples: Floats, indptr: Ints | None = None, indices: Ints | None = None, positions: Floats | None = None
+) -> Floats:
+    """The noise's standard deviation by type, from (time, node, type) samples with NaN in the gaps.
+
+    It is found along time. With too few samples for that it is found between the neighbours in the CSR
+    graph, whose `positions` help if they are known. It is 0 where no noise can be shown.
+    """
+    sigma = np.zeros(samples.shape[2])
+    for column in range(len(sigma)):
+        differences, distances = _along_time(samples[:, :, column])
+        if len(differences) < _ENOUGH and indptr is not None and indices is not None:
+            across = _across_links(samples[:, :, column], indptr, indices, positions)
+            if len(across[0]) > len(differences):
+                differences, distances = across
+        sigma[column] = np.sqrt(_variance_at_no_distance(differences, distances))
+    return sigma
+
+
+def _along_time(values: Floats) -> tuple[Floats, Floats]:
+    """Each sample's miss from the line through two others, and a random walk's variance for that miss.
+
+    Both are scaled so that pure noise gives misses of variance sigma^2.
+    """
+    values = values[:, :: 1 + np.count_nonzero(~np.isnan(values)) // _MOST]
+    node, slot = np.nonzero(~np.isnan(values.T))
+    series = values[slot, node]
+    differences, distances = [], []
+    for reach in (1, 2):
+        middle = reach + np.flatnonzero(node[2 * reach :] == node[: -2 * reach])
+        before, after = middle - reach, middle + reach
+        span = slot[after] - slot[before]
+        late = (slot[middle] - slot[before]) / span
+        miss = (1 - late) * (series[middle] - series[before]) + late * (series[middle] - series[after])
+        gain = 1 + late**2 + (1 - late) ** 2
+        differences.append(miss / np.sqrt(gain))
+        distances.append(span * late * (1 - late) / gain)
+    return np.concatenate(differences), np.concatenate(distances)
+
+
+def _across_links(
+    values: Floats, indptr: Ints, indices: Ints, positions: Floats | None
+) -> tuple[Floats, Floats]:
+    """Differences between linked sensors, and how far apart those are."""
+    rows = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
+    links = np.flatnonzero(rows < indices)
+    links = np.random.default_rng(0).permutation(links)[:_PAIRS]
+    one, other = rows[links], indices[links]
+    distances = (
+        np.linalg.norm(positions[one] - positions[other], axis=1)
+        if positions is not None
+        else np.ones(len(one))
+    )
+    differences = (values[:, one] - values[:, other]) / np.sqrt(2)
+    known = ~np.isnan(differences)
+    return differences[known], np.broadcast_to(distances, known.shape)[known]
+
+
+def _variance_at_no_distance(differences: Floats, distances: Floats) -> float:
+    if len(differences) < 2 * _FEWEST:
+        return 0.0
+    reach = np.quantile(distances, max(0.1, _FEWEST / len(distances))) * 1.001
+    near = distances <= reach
+    far = ~near & (distances <= 2.5 * reach)
+    if np.count_nonzero(far) < _FEWEST:
+        return 0.0
+    close, distant = _robust_variance(differences[near]), _robust_variance(differences[far])
+    slope = max(0.0, distant - close) / (distances[far].mean() - distances[near].mean())
+    return max(0.0, close - slope * distances[near].mean())
+
+
+def _robust_variance(differences: Floats) -> float:
+    kept = round(_KEPT * len(differences))
+    return float(np.partition(np.square(differences), kept - 1)[:kept].mean() / _KEPT_VARIANCE)
