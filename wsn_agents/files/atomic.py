@@ -1,0 +1,55 @@
+"""Writing a file so that it is either complete or as it was before."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from wsn_agents.errors import InputError, RunError
+
+
+@contextmanager
+def replacing(path: str | Path) -> Iterator[Path]:
+    """Yield a scratch path with the same suffix, which takes the place of `path` if the block succeeds."""
+    target = Path(os.path.realpath(path))  # write through a link, not over it
+    scratch = target.with_name(f".partial-{os.urandom(6).hex()}{Path(path).suffix}")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        yield scratch
+        flush(scratch)
+        if target.exists():
+            scratch.chmod(target.stat().st_mode)
+        os.replace(scratch, target)
+    except OSError as error:
+        raise RunError(
+            f"Could not write {path}: {error.strerror or error}. Anything that was there is unchanged. "
+            "Free some space or choose another place."
+        ) from error
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def flush(path: Path) -> None:
+    """Wait until a file is on the disk. Some file systems report that they are full only now."""
+    with path.open("rb+") as file:
+        os.fsync(file.fileno())
+
+
+def check_folder(folder: Path) -> None:
+    """Refuse a folder that cannot be written to or made."""
+    folder = folder.absolute()
+    nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
+    if not nearest.is_dir():
+        raise InputError(f"Cannot write in {folder}: {nearest} is not a folder. Choose another --out.")
+    if not os.access(nearest, os.W_OK | os.X_OK):
+        raise InputError(f"Cannot write in {nearest}: permission denied. Choose another --out.")
+
+
+def check_file(path: Path, force: bool) -> None:
+    """Refuse a file that cannot be written, or that exists and may not be replaced."""
+    check_folder(path.parent)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is in the way, and is not a plain file. Choose another --out.")
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Choose another --out, or replace it with --force.")

@@ -1,0 +1,116 @@
+"""Opening a table, whatever holds it."""
+
+import gzip
+import zipfile
+import zlib
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from wsn_agents.errors import InputError
+from wsn_agents.files import limits
+from wsn_agents.files.delimited import parse_text
+from wsn_agents.files.settings import ReadingsFormat, option
+from wsn_agents.files.table import Table, flags, from_frame, trimmed
+
+Source = str | Path | pd.DataFrame
+NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".7z", ".json", ".jsonl", ".mat")
+
+
+def existing_file(source: object) -> Path:
+    if not isinstance(source, str | Path):
+        raise InputError(f"Cannot read a {type(source).__name__}. Give a file's path or a pandas DataFrame.")
+    path = Path(source).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Name a file in it.")
+    if not path.exists():
+        raise InputError(f"The file {path} does not exist. Check its name and folder.")
+    return path
+
+
+def open_table(source: Source, known: Collection[str], format: ReadingsFormat | None = None) -> Table:
+    """The rows below the header, less the empty ones. `known` has the column names that mark a header."""
+    if isinstance(source, pd.DataFrame):
+        table = from_frame(source, "The DataFrame")
+    else:
+        path = existing_file(source)
+        with damage_reported(path):
+            table = _read(path, known, format)
+    table.has_options = format is not None
+    table.drop(table.blank(range(len(table.names))))
+    if not len(table.lines):
+        raise InputError(f"{table.source} has no rows of data. Check that it was saved in full.")
+    _drop_repeated_headers(table)
+    return table
+
+
+@contextmanager
+def damage_reported(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, EOFError, ValueError, KeyError, SyntaxError, zlib.error, zipfile.BadZipFile) as error:
+        raise InputError(
+            f"Cannot read {path}: {getattr(error, 'strerror', None) or error}. "
+            "Check that it is complete, readable, and what its suffix says."
+        ) from error
+
+
+def _read(path: Path, known: Collection[str], format: ReadingsFormat | None) -> Table:
+    suffix = path.suffix.lower()
+    if suffix in NOT_READ:
+        raise InputError(f"{path}: {suffix} files are not read. Save or unpack it as CSV, xlsx or Parquet.")
+    if suffix in (".xlsx", ".xlsm"):
+        from wsn_agents.files.workbook import read_workbook
+
+        return read_workbook(path, known, format.sheet if format else None, format is not None)
+    if suffix in (".parquet", ".pq"):
+        import pyarrow.parquet
+
+        with pyarrow.parquet.ParquetFile(path) as file:
+            limits.check_cells(path, file.metadata.num_rows * file.metadata.num_columns)
+            return from_frame(file.read().to_pandas(), str(path))
+    return parse_text(_text(path, format), str(path), known)
+
+
+def _text(path: Path, format: ReadingsFormat | None) -> str:
+    limits.check_bytes(path, path.stat().st_size, limits.MAX_TEXT_BYTES)
+    content = bytearray()
+    with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
+        while part := file.read(1 << 22):
+            content += part
+            limits.check_bytes(path, len(content), limits.MAX_TEXT_BYTES)
+    encoding = (format.encoding if format else None) or "UTF-8"
+    try:
+        return content.decode(encoding).removeprefix("\ufeff")
+    except LookupError:
+        raise InputError(f"{option('encoding')} cannot be {encoding!r}. Try cp1252 or utf-16.") from None
+    except UnicodeDecodeError as error:
+        line = content.count(b"\n", 0, error.start) + 1
+        other = f", or name its encoding, such as cp1252 or utf-16, with {option('encoding')}"
+        raise InputError(
+            f"{path}, line {line}: this is not {encoding} text. Save it as UTF-8{other if format else ''}."
+        ) from None
+
+
+def _drop_repeated_headers(table: Table) -> None:
+    """Files that were joined end to end keep their headers."""
+    pairs = [pair for pair in zip(table.names, table.columns, strict=True) if pair[0]][:2]
+    if len(pairs) < 2 or any(column.type != pa.string() for _, column in pairs):
+        return
+    repeated = flags(pc.ends_with(pairs[0][1], pairs[0][0]))
+    if repeated.any():
+        repeated = repeated & flags(pc.equal(trimmed(pairs[1][1]), pairs[1][0]))
+        for row in repeated.nonzero()[0]:
+            for name, column in zip(table.names, table.columns, strict=True):
+                if (column[row].as_py() or "").strip("\ufeff ").lstrip("'") != name.lstrip("'"):
+                    raise InputError(
+                        f"{table.source}, {table.place(row)}: a second header, with other columns than the "
+                        "first. Give every part of the file the same columns in the same order."
+                    )
+        table.drop(repeated, "repeating the header")

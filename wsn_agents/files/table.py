@@ -1,0 +1,175 @@
+"""A table of cells that remembers where each came from, so that a message can point at one."""
+
+import re
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from wsn_agents.arrays import Bools, Ints
+from wsn_agents.errors import InputError
+from wsn_agents.files.settings import option
+
+# A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
+FORMULA_START = r"'*[=+\-@\t\r]"
+TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean", "min", "max", "count")
+UNIT_ROW_LABELS = ("", "unit", "units", "ts", "utc", "s", "yyyymmdd", "yyyymmddhhmm", "yyyymmddhhmmss")
+
+
+def key(name: str) -> str:
+    """A column's name without its case, spacing, punctuation or bracketed unit."""
+    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.casefold())
+
+
+def listing(names: Iterable[Any], most: int = 8) -> str:
+    names = list(names)
+    shown = ", ".join(str(name)[:60] for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def flags(condition: pa.ChunkedArray) -> Bools:
+    return condition.fill_null(False).to_numpy(zero_copy_only=False)
+
+
+def matches(cells: pa.ChunkedArray, pattern: str) -> Bools:
+    return flags(pc.match_substring_regex(cells, pattern, ignore_case=True))
+
+
+def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Cells as text without outer spaces, and null where nothing is left."""
+    text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
+    return pc.if_else(pc.equal(text, ""), None, text)
+
+
+def unescaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1")
+
+
+@dataclass
+class Table:
+    source: str
+    names: list[str]  # empty strings where there is no header
+    columns: list[pa.ChunkedArray]  # text unless the source has types; null where empty
+    lines: Ints  # by row: its number in the source
+    unit: str = "line"
+    separator: str = ""
+    has_options: bool = False  # whether the user can pass reader options for this file
+    notes: list[str] = field(default_factory=list)
+
+    def find(self, aliases: Sequence[str]) -> int | None:
+        """The column with the earliest of these names."""
+        keys = [key(name) for name in self.names]
+        found = next((alias for alias in aliases if alias in keys), None)
+        if found is None:
+            return None
+        if keys.count(found) > 1:
+            return self.named(found, "Rename one of them.")
+        return keys.index(found)
+
+    def named(self, name: str, remedy: str) -> int:
+        """The one column that the user means by `name`."""
+        for spelling in (str.strip, str.casefold, key):
+            found = [i for i, own in enumerate(self.names) if spelling(own) == spelling(name)]
+            if len(found) == 1:
+                return found[0]
+            if found:
+                raise InputError(f"{self.source} has {len(found)} columns called {name!r}. Rename one.")
+        raise self.lacks(f"column {name!r}", remedy)
+
+    def lacks(self, what: str, remedy: str) -> InputError:
+        names = f"Its columns are: {listing(self.names, 20)}" if any(self.names) else "It has no header"
+        return InputError(f"{self.source} has no {what}. {names}. {remedy}")
+
+    def place(self, row: int) -> str:
+        return f"{self.unit} {self.lines[row]}"
+
+    def bad_cell(self, where: Bools, column: int, problem: str) -> InputError:
+        """The error for the first of the rows marked in `where`."""
+        row, count = int(where.argmax()), int(where.sum())
+        cell = self.columns[column][row].as_py()
+        shown = "an empty cell" if cell is None else repr(str(cell)[:60])
+        name = repr(self.names[column]) if self.names[column] else column + 1
+        others = f" The column has {count - 1:,} more like it." if count > 1 else ""
+        return InputError(f"{self.source}, {self.place(row)}, column {name}: {shown} {problem}{others}")
+
+    def remedy(self, name: str, with_option: str, without: str) -> str:
+        return with_option.format(option(name)) if self.has_options else without
+
+    def drop(self, where: Bools, what: str | None = None) -> None:
+        if not where.any():
+            return
+        if what:
+            first = self.place(int(where.argmax()))
+            self.notes.append(f"Left out {counted(int(where.sum()), 'row')} {what} (first at {first}).")
+        kept = pa.array(~where)
+        self.columns = [column.filter(kept) for column in self.columns]
+        self.lines = self.lines[~where]
+
+    def drop_margins(self, label: int, numeric: Sequence[int]) -> None:
+        """Leave out a row of units under the header, and totals at the foot of the column `label`."""
+        if self.columns[label].type != pa.string() or len(self.lines) < 2:
+            return
+        first = [str(self.columns[i][0].as_py() or "").strip() for i in (label, *numeric)]
+        unlabelled = not first[0] or first[0][0] in "([" or key(first[0]) in UNIT_ROW_LABELS
+        if unlabelled and not any(re.match(r"[-+.,]?\d", cell) for cell in first):
+            self.drop(np.arange(len(self.lines)) == 0, "of units")
+        foot = np.zeros(len(self.lines), bool)
+        for row in range(len(foot) - 1, 0, -1):
+            if key(self.columns[label][row].as_py() or "") not in TOTALS:
+                break
+            foot[row] = True
+        self.drop(foot, "of totals")
+
+    def plain_name(self, column: int, like: int) -> str:
+        """A column's name, in lower case if it is a word that is capitalised like the whole header."""
+        name, model = self.names[column], self.names[like]
+        styled = (model.isupper() and name.isupper()) or (model[:1].isupper() and name in (name.title(), name.capitalize()))
+        return name.lower() if styled and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", name) else name
+
+    def blank(self, columns: Collection[int]) -> Bools:
+        """The rows in which all these columns are empty."""
+        rows = np.arange(len(self.lines))
+        for column in columns:
+            cells = self.columns[column]
+            if len(rows) < len(cells):
+                cells = cells.take(rows)
+            rows = rows[flags(pc.is_null(trimmed(cells) if cells.type == pa.string() else cells, True))]
+            if not len(rows):
+                break
+        where = np.zeros(len(self.lines), bool)
+        where[rows] = True
+        return where
+
+    def labels(self, column: int) -> tuple[Ints, NDArray[Any]]:
+        """By row, a code (-1 where empty); and the distinct texts, in first-seen order."""
+        cells = self.columns[column].combine_chunks().dictionary_encode()
+        merged = unescaped(trimmed(cells.dictionary)).dictionary_encode()
+        codes = merged.indices.take(cells.indices).fill_null(-1).to_numpy()
+        return codes, merged.dictionary.to_numpy(zero_copy_only=False)
+
+
+def from_frame(frame: pd.DataFrame, source: str) -> Table:
+    if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
+        frame = frame.rename_axis("time")
+    if any(name is not None and name not in frame.columns for name in frame.index.names):
+        frame = frame.reset_index(allow_duplicates=True)
+    columns = [_arrow_column(frame.iloc[:, i]) for i in range(frame.shape[1])]
+    names = [str(name).strip() for name in frame.columns]
+    return Table(source, names, columns, np.arange(1, len(frame) + 1), unit="row")
+
+
+def _arrow_column(series: pd.Series) -> pa.ChunkedArray:
+    if isinstance(series.dtype, pd.CategoricalDtype):
+        series = series.astype(object).infer_objects()
+    if series.dtype.kind in "iufMm":
+        return pa.table({"cells": series})["cells"]
+    return pa.table({"cells": series.astype("string")})["cells"].cast(pa.string())
