@@ -42,12 +42,12 @@ def build_network(
     main, notes = in_largest(pieces), list(layout.notes)
     if not main.all():
         notes.append(
-            f"the network is in {pieces.max() + 1:,} pieces, the largest with {main.sum():,} of "
-            f"{size:,} sensors; each agrees by itself"
+            f"The network is in {pieces.max() + 1:,} pieces, the largest with {main.sum():,} of "
+            f"{size:,} sensors; each agrees by itself."
         )
     sink = layout.sink or place_sink(network, topology.sink, links, main)
     if not len(sink.neighbours):
-        notes.append("no sensor is within range of the sink; topology.sink moves it")
+        notes.append("No sensor is within range of the sink; topology.sink moves it.")
 
     labels = pieces
     if clusters and layout.groups is None:
@@ -57,7 +57,7 @@ def build_network(
         labels = split_groups(network, groups)
         if labels.max() > groups.max():
             notes.append(
-                f"not every cluster is connected, so {groups.max() + 1:,} became {labels.max() + 1:,}"
+                f"Not every cluster is connected, so {groups.max() + 1:,} became {labels.max() + 1:,}."
             )
     return replace(network, clusters=labels, sink=sink, notes=tuple(notes))
 

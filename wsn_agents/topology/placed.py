@@ -34,7 +34,7 @@ def link_until_connected(positions: Floats, topology: TopologySettings, links: L
     radius = connecting_range(positions, range_for_degree(positions, 6)) / min(reach(1.0, links), 1.0) or 1.0
     step = 10.0 ** (math.floor(math.log10(radius)) - 2)
     radius = float(f"{math.ceil(radius / step - 1e-9) * step:.3g}")  # three digits, so that it can be typed
-    note = f"radio range set to {radius:g} m, which connects all sensors; topology.range changes it"
+    note = f"Radio range set to {radius:g} m, which connects all sensors; topology.range changes it."
     return replace(link_by_range(positions, topology, links, radius), notes=(note,))
 
 
@@ -109,7 +109,7 @@ def _pull_in_strays(layout: Layout, labels: Ints, links: LinkSettings) -> Layout
     positions = layout.positions.copy()
     positions[strays[by_gap]] += shifts[by_gap[closest]][piece]
     indptr, indices = within_range(positions, radius)
-    note = f"moved {len(strays):,} stray sensors into range, to connect the network"
+    note = f"Moved {len(strays):,} stray sensors into range, to connect the network."
     return replace(layout, positions=positions, indptr=indptr, indices=indices, notes=(note,))
 
 

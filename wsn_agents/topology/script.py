@@ -1,7 +1,6 @@
 """Turns events, churn and mobility into timed steps on sensor indices."""
 
 import operator
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,7 +10,7 @@ from wsn_agents.arrays import Floats, Ints, Keys
 from wsn_agents.draws import node_keys, random_bits, stream_key, uniform
 from wsn_agents.errors import InputError
 from wsn_agents.topology.network import Network
-from wsn_agents.topology.settings import ChurnSettings, Event, MobilitySettings
+from wsn_agents.topology.settings import SIDE_OF_LINE, ChurnSettings, Event, MobilitySettings
 from wsn_agents.topology.station import as_point
 
 CRASH_LIMIT = 1_000_000  # expected crashes from churn
@@ -53,8 +52,8 @@ def _named(network: Network, ids: tuple[str, ...] | None, source: str) -> Ints:
 
 def _select(network: Network, event: Event, source: str, key: np.uint64) -> Ints:
     nodes = _named(network, event.nodes, source)
-    if event.where:
-        name, comparison, bound = re.split(r" *([<>]=?) *", event.where)
+    if side := SIDE_OF_LINE.fullmatch(event.where or ""):
+        name, comparison, bound = side.groups()
         axis = "xyz".index(name)
         if not network.located or axis >= network.positions.shape[1]:
             raise InputError(f"{source} selects by {name}, which these sensors do not have; list nodes")

@@ -1,5 +1,6 @@
 """The tables that describe a network and its script."""
 
+import re
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field, model_validator
@@ -18,6 +19,7 @@ Point = Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]
 
 # A delivery probability may miss `min_delivery` by this much, so that 1 - 0.9 counts as 0.1.
 DELIVERY_ROUNDING = 1e-12
+SIDE_OF_LINE = re.compile(r" *([xyz]) *([<>]=?) *([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?) *")
 
 _PLACED = ("nodes", "degree", "range", "spacing")
 _KEYS_OF_KIND: dict[str, tuple[str, ...]] = {
@@ -129,11 +131,7 @@ class Event(Settings):
     slot: int | None = Field(None, ge=0, description="sampling slot, instead of round")
     action: Action = Field(description="what happens")
     nodes: tuple[NodeId, ...] | None = Field(None, min_length=1, description="the sensors, by id")
-    where: str | None = Field(
-        None,
-        pattern=r"^[xyz] *[<>]=? *[-+]?\d+(\.\d*)?([eE][-+]?\d+)?$",
-        description='the sensors that start on one side of a line, such as "x > 20"',
-    )
+    where: str | None = Field(None, description='the sensors that start on one side of a line, as "x > 20"')
     share: float | None = Field(None, gt=0, le=1, description="a random share of the (selected) sensors")
     links: tuple[tuple[NodeId, NodeId], ...] | None = Field(
         None, min_length=1, description="link-down and link-up: pairs of ids"
@@ -145,6 +143,8 @@ class Event(Settings):
     def _check_keys(self) -> Self:
         if (self.round is None) == (self.slot is None):
             raise ValueError("an event needs either round or slot")
+        if self.where is not None and not SIDE_OF_LINE.fullmatch(self.where):
+            raise ValueError(f'where = "{self.where}" is not a side of a line; write it like "x > 20"')
         given, owner = _given(self) - {"round", "slot", "action"}, f'action = "{self.action}"'
         allowed = _KEYS_OF_ACTION.get(self.action, _SELECTORS)
         _refuse_others(given, allowed, owner)

@@ -45,6 +45,15 @@ def predicted_rounds(factor: float, tolerance: float) -> int | None:
     return 1 if factor <= tolerance else math.ceil(math.log(tolerance) / math.log(factor))
 
 
+def accelerated_rounds(smallest: float, second: float, tolerance: float) -> int | None:
+    """The least k with Tₖ((2 - λ₂ - λₙ) / (λ₂ - λₙ)) ≥ 1 / tolerance, for Chebyshev's polynomials Tₖ."""
+    if second >= 1 - 1e-14:
+        return None
+    if second <= smallest or tolerance >= 1:
+        return 1
+    return math.ceil(math.acosh(1 / tolerance) / math.acosh((2 - second - smallest) / (second - smallest)))
+
+
 def check_spectrum_size(size: int) -> None:
     if size > SPECTRUM_LIMIT:
         raise InputError(
