@@ -98,7 +98,10 @@ def _parse(body: str, source: str, separator: str, names: list[str], skipped: in
             pa.BufferReader(body.encode() or b"\n"),
             pa.csv.ReadOptions(column_names=fields, use_threads=False, block_size=1 << 24),
             pa.csv.ParseOptions(
-                separator, newlines_in_values=quoted, ignore_empty_lines=False, invalid_row_handler=set_aside
+                delimiter=separator,
+                newlines_in_values=quoted,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
             pa.csv.ConvertOptions(
                 column_types=dict.fromkeys(fields, pa.string()),

@@ -45,7 +45,9 @@ def read_links(path: Source) -> Links:
     if sender is None and receiver is None and len(table.names) == 2 + (delivery == 2):
         sender, receiver = 0, 1
     if sender is None or receiver is None:
-        raise table.lacks("sender and receiver", "Call the columns sender, receiver and, if any, probability.")
+        raise table.lacks(
+            "sender and receiver", "Call the columns sender, receiver and, if any, probability."
+        )
     unused = [name for i, name in enumerate(table.names) if name and i not in (sender, receiver, delivery)]
     if unused:
         table.notes.append(f"Left out column {listing(unused)}. Delivery is read from 'probability'.")

@@ -9,6 +9,8 @@ import xarray as xr
 
 from wsn_agents.errors import InputError
 
+NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf")
+
 
 def in_utc(data: xr.Dataset) -> xr.Dataset:
     """NetCDF and NumPy have no time zones: keep UTC, with the zone in a `timezone` attribute."""

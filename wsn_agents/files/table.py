@@ -132,7 +132,9 @@ class Table:
     def plain_name(self, column: int, like: int) -> str:
         """A column's name, in lower case if it is a word that is capitalised like the whole header."""
         name, model = self.names[column], self.names[like]
-        styled = (model.isupper() and name.isupper()) or (model[:1].isupper() and name in (name.title(), name.capitalize()))
+        styled = (model.isupper() and name.isupper()) or (
+            model[:1].isupper() and name in (name.title(), name.capitalize())
+        )
         return name.lower() if styled and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", name) else name
 
     def blank(self, columns: Collection[int]) -> Bools:
