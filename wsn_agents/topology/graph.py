@@ -67,10 +67,8 @@ def keep_links(network: Network, mask: Bools) -> Network:
     if mask.all():
         return network
     indptr, indices = subgraph(network.indptr, network.indices, mask)
-    if network.delivery.strides == (0,):
-        delivery = network.delivery[: len(indices)]
-    else:
-        delivery = network.delivery[mask]
+    all_equal = network.delivery.strides == (0,)  # a broadcast view stays one
+    delivery = network.delivery[: len(indices)] if all_equal else network.delivery[mask]
     return replace(network, indptr=indptr, indices=indices, delivery=delivery)
 
 

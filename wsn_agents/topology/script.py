@@ -61,7 +61,7 @@ def _select(network: Network, event: Event, source: str, key: np.uint64) -> Ints
         nodes = nodes[_COMPARISONS[comparison](along, float(bound))]
         if not len(nodes):
             raise InputError(
-                f'{source}: no sensor has "{event.where}"; {name} runs from {along.min():g} to {along.max():g}'
+                f"{source}: no sensor has {event.where}; {name} runs from {along.min():g} to {along.max():g}"
             )
     if event.share:
         lots = random_bits(key, node_keys(network.ids[nodes]))

@@ -46,8 +46,8 @@ def link_weights(name: str, indptr: Ints, indices: Ints) -> Floats:
 def _check_sdp_size(name: str, members: Ints) -> None:
     if members.max() > SDP_LIMIT or members[members > 1].sum() > SDP_TOTAL_LIMIT:
         raise InputError(
-            f"{name} weights need a semidefinite program, which is limited to {SDP_LIMIT} sensors that gossip "
-            f"together and {SDP_TOTAL_LIMIT:,} in all; this network has {members.max():,} and "
+            f"{name} weights need a semidefinite program, which is limited to {SDP_LIMIT} sensors that "
+            f"gossip together and {SDP_TOTAL_LIMIT:,} in all; this network has {members.max():,} and "
             f"{members.sum():,}. Use best-constant or metropolis weights, or the chebyshev protocol"
         )
 

@@ -23,7 +23,7 @@ from wsn_agents.topology.settings import ChurnSettings, Event, LinkSettings, Mob
 from wsn_agents.topology.station import sink_in_range
 
 # Reasons to be down are kept apart, so that the end of one does not undo another.
-_CRASHED, _CHURNED, _ABSENT, _EXHAUSTED = np.uint8([1, 2, 4, 8])
+_CRASHED, _CHURNED, _ABSENT, _EXHAUSTED = (np.uint8(1 << bit) for bit in range(4))
 _TIME = attrgetter("time")
 
 
@@ -198,10 +198,9 @@ def _with_every_link(
             "links.shadowing needs sensors that stay in place; use links.loss with moves or mobility"
         )
     check_updates(len(round_moves) + len(slot_moves), network.size)
+    dimensions = network.positions.shape[1]
     owners = np.concatenate([np.arange(network.size), *(step.nodes for step in slot_moves)])
-    places = np.vstack(
-        [network.positions, *(np.full((len(s.nodes), np.size(s.to)), s.to) for s in slot_moves)]
-    )
+    places = np.vstack([network.positions, *(np.full((len(s.nodes), dimensions), s.to) for s in slot_moves)])
     union = as_matrix(network.indptr, network.indices, np.ones(len(network.indices), bool))
     for step in (None, *round_moves):
         if step is not None:
