@@ -115,7 +115,7 @@ def _parse(body: str, source: str, separator: str, names: list[str], skipped: in
     lines = np.delete(np.arange(1, len(cells) + len(ragged) + 1), np.fromiter(ragged, int) - 1) + skipped
     table = Table(source, list(names), cells.columns, lines, separator=separator)
     if ragged:
-        unfinished = not in_place or not body.endswith(("\n", "\r"))
+        unfinished = not body.endswith(("\n", "\r"))
         _restore(table, {line + skipped: text for line, text in ragged.items()}, in_place, unfinished)
     if quoted:
         _count_line_breaks(table)
@@ -135,9 +135,9 @@ def _restore(table: Table, ragged: dict[int, str], in_place: bool, unfinished: b
             continue
         if text.count('"') % 2 and "\n" in text.strip():
             raise InputError(f"{table.source}, line {line}: a quote is not closed. Close or remove it.")
-        if len(row) < width and line == last and unfinished and len(ragged) == 1:
-            table.notes.append(f"Left out line {line}, the last, which is cut short.")
-        elif filled(row[width:]) or (len(row) < width and not in_place):
+        if len(row) < width and (not in_place or (line == last and unfinished and len(ragged) == 1)):
+            table.cut[line] = text
+        elif filled(row[width:]):
             raise InputError(
                 f"{table.source}, line {line}: {text[:80]!r} has {len(row)} cells, and the table has {width} "
                 "columns. Correct the line; a cell that holds the separator needs quotes."

@@ -45,7 +45,7 @@ class Nodes:
 
 def read_nodes(source: Source) -> Nodes:
     """Read `node` with `x,y[,z]` or `lat,lon`, or the same without a header as in mote_locs.txt."""
-    table = open_table(source, {*NODE_NAMES, "id", *X, *Y, *LATITUDE, *LONGITUDE})
+    table = open_table(source, {*NODE_NAMES, "id", *X, *Y, *LATITUDE, *LONGITUDE}, every_row=True)
     if not any(table.names) and len(table.names) in (3, 4):
         table.names = ["node", "x", "y", "z"][: len(table.names)]
         table.notes.append(f"{table.source} has no header: read it as {', '.join(table.names)} in metres.")

@@ -15,7 +15,7 @@ from wsn_agents.errors import InputError
 from wsn_agents.files import limits
 from wsn_agents.files.delimited import parse_text
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.table import Table, flags, from_frame, trimmed
+from wsn_agents.files.table import Table, counted, flags, from_frame, trimmed
 
 Source = str | Path | pd.DataFrame
 NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".7z", ".json", ".jsonl", ".mat")
@@ -32,7 +32,9 @@ def existing_file(source: object) -> Path:
     return path
 
 
-def open_table(source: Source, known: Collection[str], format: ReadingsFormat | None = None) -> Table:
+def open_table(
+    source: Source, known: Collection[str], format: ReadingsFormat | None = None, every_row: bool = False
+) -> Table:
     """The rows below the header, less the empty ones. `known` has the column names that mark a header."""
     if isinstance(source, pd.DataFrame):
         table = from_frame(source, "The DataFrame")
@@ -41,6 +43,7 @@ def open_table(source: Source, known: Collection[str], format: ReadingsFormat | 
         with damage_reported(path):
             table = _read(path, known, format)
     table.has_options = format is not None
+    _report_cut_rows(table, allowed=0 if every_row else max(1, len(table.lines) // 100))
     table.drop(table.blank(range(len(table.names))))
     if not len(table.lines):
         raise InputError(f"{table.source} has no rows of data. Check that it was saved in full.")
@@ -96,6 +99,19 @@ def _text(path: Path, format: ReadingsFormat | None) -> str:
         raise InputError(
             f"{path}, line {line}: this is not {encoding} text. Save it as UTF-8{other if format else ''}."
         ) from None
+
+
+def _report_cut_rows(table: Table, allowed: int) -> None:
+    """A logger that loses power leaves a broken row. More than a few mean that the table was misread."""
+    if not table.cut:
+        return
+    line, text = next(iter(table.cut.items()))
+    if len(table.cut) > allowed:
+        raise InputError(
+            f"{table.source}, line {line}: {text[:80]!r} has too few cells for {len(table.names)} columns. "
+            "Complete the line, or remove it."
+        )
+    table.notes.append(f"Left out {counted(len(table.cut), 'row')} cut short (first at line {line}).")
 
 
 def _drop_repeated_headers(table: Table) -> None:

@@ -64,6 +64,7 @@ class Table:
     separator: str = ""
     has_options: bool = False  # whether the user can pass reader options for this file
     notes: list[str] = field(default_factory=list)
+    cut: dict[int, str] = field(default_factory=dict)  # by line: short rows whose cells cannot be placed
 
     def find(self, aliases: Sequence[str]) -> int | None:
         """The column with the earliest of these names."""
@@ -144,7 +145,8 @@ class Table:
             cells = self.columns[column]
             if len(rows) < len(cells):
                 cells = cells.take(rows)
-            rows = rows[flags(pc.is_null(trimmed(cells) if cells.type == pa.string() else cells, True))]
+            cells = trimmed(cells) if cells.type == pa.string() else cells
+            rows = rows[flags(pc.is_null(cells, nan_is_null=True))]
             if not len(rows):
                 break
         where = np.zeros(len(self.lines), bool)
