@@ -89,7 +89,7 @@ def test_any_networkx_graph_keeps_its_links(build, graph):
 
 
 @pytest.mark.parametrize("with_nodes", [False, True])
-def test_the_intel_link_table_is_one_network(build, shared, with_nodes):
+def test_the_intel_link_table_keeps_its_two_way_links_and_base_station(build, shared, with_nodes):
     folder = shared / "data" / "intel_lab"
     network = build(links=folder / "links.csv", path=folder / "nodes.csv" if with_nodes else None, sink=0)
     table = pd.read_csv(folder / "links.csv", dtype={"sender": str, "receiver": str})
