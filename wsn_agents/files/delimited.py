@@ -26,7 +26,9 @@ LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 def parse_text(text: str, source: str, known: Collection[str]) -> Table:
     lines = _head(text)
     if any(INTEL_ROW.fullmatch(line) for line in lines) and not _split(lines, " ", known)[1]:
-        table = _parse(text, source, " ", INTEL_NAMES, skipped=0, in_place=True)
+        if any(line.count(" ") >= len(INTEL_NAMES) for line in lines):
+            text = re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+(?=\r|$)", r"\1", text)
+        table = _parse(text, source, " ", INTEL_NAMES, skipped=0)
         del table.names[2], table.columns[2]  # the mote's own count of epochs, which wraps and restarts
         return table
     separator = _separator(lines, known)
@@ -46,7 +48,7 @@ def parse_text(text: str, source: str, known: Collection[str]) -> Table:
     if widths and min(widths) > width and not any(filled(row[width:]) for row in rows[skipped:]):
         width = min(widths)  # a separator after each row's last cell
     body = text[sum(map(len, lines[:skipped])) :]
-    return _parse(body, source, separator, column_names(header, width), skipped, in_place=separator != " ")
+    return _parse(body, source, separator, column_names(header, width), skipped)
 
 
 def _head(text: str) -> list[str]:
@@ -55,7 +57,9 @@ def _head(text: str) -> list[str]:
 
 def _cells(line: str, separator: str) -> list[str]:
     try:
-        return next(csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=True), [])
+        return next(
+            csv.reader([line.rstrip("\r\n")], delimiter=separator, skipinitialspace=separator != " "), []
+        )
     except csv.Error:
         return [line]
 
@@ -81,8 +85,7 @@ def _separator(lines: list[str], known: Collection[str]) -> str:
     return min(splitting, key=lambda found: found[0], default=(True, " "))[1]
 
 
-def _parse(body: str, source: str, separator: str, names: list[str], skipped: int, in_place: bool) -> Table:
-    """`in_place` says that an empty cell keeps its place, so that a short row lacks only its last cells."""
+def _parse(body: str, source: str, separator: str, names: list[str], skipped: int) -> Table:
     fields = [str(i) for i in range(len(names))]
     ragged: dict[int, str] = {}
 
@@ -91,8 +94,8 @@ def _parse(body: str, source: str, separator: str, names: list[str], skipped: in
         return "skip"
 
     quoted = '"' in body
-    if quoted and separator != " ":
-        body = re.sub(f'(?m)(^|{re.escape(separator)}) +"', r'\1"', body) if ' "' in body else body
+    if quoted and separator != " " and f'{separator} "' in body:
+        body = re.sub(f'("[^"]*")|(?<={re.escape(separator)}) +(?=")', r"\1", body)  # spaces before a quote
     try:
         cells = pa.csv.read_csv(
             pa.BufferReader(body.encode() or b"\n"),
@@ -116,7 +119,7 @@ def _parse(body: str, source: str, separator: str, names: list[str], skipped: in
     table = Table(source, list(names), cells.columns, lines, separator=separator)
     if ragged:
         unfinished = not body.endswith(("\n", "\r"))
-        _restore(table, {line + skipped: text for line, text in ragged.items()}, in_place, unfinished)
+        _restore(table, {line + skipped: text for line, text in ragged.items()}, unfinished)
     if quoted:
         _count_line_breaks(table)
     first = table.columns[0]
@@ -124,7 +127,7 @@ def _parse(body: str, source: str, separator: str, names: list[str], skipped: in
     return table
 
 
-def _restore(table: Table, ragged: dict[int, str], in_place: bool, unfinished: bool) -> None:
+def _restore(table: Table, ragged: dict[int, str], unfinished: bool) -> None:
     """Put back the rows that have too few cells, or too many empty ones."""
     width, rows = len(table.names), {}
     whole = table.lines[~table.blank(range(width))]
@@ -135,7 +138,9 @@ def _restore(table: Table, ragged: dict[int, str], in_place: bool, unfinished: b
             continue
         if text.count('"') % 2 and "\n" in text.strip():
             raise InputError(f"{table.source}, line {line}: a quote is not closed. Close or remove it.")
-        if len(row) < width and (not in_place or (line == last and unfinished and len(ragged) == 1)):
+        # Between spaces there is no telling which cell is absent. Elsewhere it is the last ones.
+        unplaceable = table.separator == " " or (line == last and unfinished and len(ragged) == 1)
+        if len(row) < width and unplaceable:
             table.cut[line] = text
         elif filled(row[width:]):
             raise InputError(

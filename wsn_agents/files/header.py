@@ -6,7 +6,7 @@ from statistics import median_low
 
 import pyarrow as pa
 
-from wsn_agents.files.table import key, unescaped
+from wsn_agents.files.table import as_labels, key
 
 SEARCHED_ROWS = 200
 Rows = Sequence[Sequence[str]]
@@ -32,9 +32,9 @@ def named_header(rows: Rows, known: Collection[str]) -> int | None:
         if score[1] < least or (is_remark(row) and score[0] < 2):
             continue
         # Export details such as "Date,2024-03-01" come above the header. A repeat of it comes below.
-        if score > best_score or (score == best_score and (best is None or _has_digits(rows[best]))):
-            if best is None or row != rows[best]:
-                best, best_score = number, score
+        ties = score == best_score and (best is None or (_has_digits(rows[best]) and row != rows[best]))
+        if score > best_score or ties:
+            best, best_score = number, score
     return best
 
 
@@ -72,4 +72,4 @@ def column_names(header: Sequence[str], width: int) -> list[str]:
     names = [cell.strip() for cell in header[:width]] + [""] * (width - len(header))
     if names and names[0].startswith("#") and len(names[0]) > 1:
         names[0] = names[0].lstrip("# ")
-    return unescaped(pa.array(names, pa.string())).to_pylist()
+    return as_labels(pa.array(names, pa.string())).fill_null("").to_pylist()

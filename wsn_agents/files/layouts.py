@@ -4,14 +4,17 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
+from wsn_agents.files.limits import MAX_TYPES
 from wsn_agents.files.nodes import NODE_NAMES
 from wsn_agents.files.numbers import read_numbers
 from wsn_agents.files.settings import ReadingsFormat, option
@@ -215,13 +218,19 @@ def _long(
     codes, spellings = table.labels(kind)
     if (codes < 0).any():
         raise table.bad_cell(codes < 0, kind, "is not a type. Name the type, or remove the row.")
-    first: dict[str, str] = {}
-    for spelling in spellings:
-        first.setdefault(spelling.casefold(), spelling)
-    present = list(first.values())
+    if len(spellings) > MAX_TYPES:
+        raise InputError(
+            f"{table.source} has {len(spellings):,} types in column {table.names[kind]!r}, and the limit is "
+            f"{MAX_TYPES:,}. Name the right column with {option('type_column')}."
+        )
+    # Spellings that differ only in case or a full stop are one type, which goes by the commonest.
+    words, _ = pd.factorize(
+        np.array([normalize("NFKC", s).casefold().rstrip(".") for s in spellings], object)
+    )
+    uses = np.bincount(codes)
+    present = [spellings[np.argmax(uses * (words == word))] for word in range(words.max() + 1)]
     chosen = choose_types(table.source, present, present if types is None else types)
-    numbering = {present[i].casefold(): k for k, i in enumerate(chosen.values())}
-    kinds = np.array([numbering.get(spelling.casefold(), -1) for spelling in spellings])[codes]
+    kinds = pd.Index(list(chosen.values())).get_indexer(words)[codes]
     table.drop(kinds < 0)
     series = (nodes * len(chosen) + kinds)[kinds >= 0]
     return Entries(ids, list(chosen), series, [(_numbers(table, [value], format, True)[value], series)])

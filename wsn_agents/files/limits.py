@@ -7,13 +7,14 @@ from wsn_agents.errors import InputError
 MAX_TEXT_BYTES = 2 * 10**9  # after unpacking
 MAX_WORKBOOK_BYTES = 10**9  # after unpacking; a full sheet of a dozen columns is about half of this
 MAX_GRAPHML_BYTES = 200 * 10**6  # its parser takes some twenty times that in memory
+MAX_TYPES = 1000  # in a column that names them
 MAX_CELLS = 250 * 10**6  # slots x nodes x types, or rows x columns: 2 GB of float64
 
 
 def check_bytes(path: Path, size: int, limit: int) -> None:
     if size > limit:
         raise InputError(
-            f"{path} holds more than the limit of {limit / 1e9:g} GB. Split it by time, or save it as Parquet."
+            f"{path} holds more than the limit of {limit / 1e9:g} GB. Split it, or save it as Parquet."
         )
 
 

@@ -102,6 +102,6 @@ def _fill(table: Table, entries: Entries, grid: Grid, stamps: Stamps, format: Re
         how = "All were exact repeats."
         if mixed.any():
             first = table.place(int((grid.slots == (mixed > 0).argmax()).argmax()))
-            how = f"In {counted(int(mixed.sum()), 'cell')} they differed and were averaged (first near {first})."
+            how = f"They differed in {counted(int(mixed.sum()), 'cell')}, now averages (first near {first})."
         table.notes.append(f"Merged {counted(merged, 'reading')} into a slot that already had one. {how}")
     return cells.reshape(len(grid.times), len(entries.nodes), len(entries.types))

@@ -73,9 +73,9 @@ def _read(path: Path, known: Collection[str], format: ReadingsFormat | None) -> 
 
         return read_workbook(path, known, format.sheet if format else None, format is not None)
     if suffix in (".parquet", ".pq"):
-        import pyarrow.parquet
+        from pyarrow import parquet
 
-        with pyarrow.parquet.ParquetFile(path) as file:
+        with parquet.ParquetFile(path) as file:
             limits.check_cells(path, file.metadata.num_rows * file.metadata.num_columns)
             return from_frame(file.read().to_pandas(), str(path))
     return parse_text(_text(path, format), str(path), known)

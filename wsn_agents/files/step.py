@@ -51,7 +51,7 @@ def find_step(ticks: Ints, gaps: Ints, dated: bool) -> int | None:
         common = int(np.gcd.reduce(gaps))
         if 4 * common >= step or (common == gaps.min() and 100 * common >= step):
             return common
-        return int(ROUND_STEPS[ROUND_STEPS <= step].max())
+        return int(ROUND_STEPS[step >= ROUND_STEPS].max())
     return _faster_rate(gaps, step) or step
 
 

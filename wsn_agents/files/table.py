@@ -1,6 +1,7 @@
 """A table of cells that remembers where each came from, so that a message can point at one."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -17,7 +18,8 @@ from wsn_agents.files.settings import option
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
 FORMULA_START = r"'*[=+\-@\t\r]"
-TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean", "min", "max", "count")
+INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\0\u200b\ufeff")
+TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
 UNIT_ROW_LABELS = ("", "unit", "units", "ts", "utc", "s", "yyyymmdd", "yyyymmddhhmm", "yyyymmddhhmmss")
 
 
@@ -50,7 +52,14 @@ def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.equal(text, ""), None, text)
 
 
-def unescaped(text: pa.ChunkedArray) -> pa.ChunkedArray:
+def as_labels(cells: pa.Array) -> pa.Array:
+    """Ids and names, without the differences that cannot be seen or the apostrophe that guards a formula."""
+    text = trimmed(cells)
+    unusual = matches(text, r"[^\x01-\x7f]")
+    if unusual.any():
+        spellings = text.filter(unusual).to_pylist()
+        plain = [unicodedata.normalize("NFC", label).translate(INVISIBLE) for label in spellings]
+        text = trimmed(pc.replace_with_mask(text, unusual, pa.array(plain, pa.string())))
     return pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1")
 
 
@@ -156,7 +165,7 @@ class Table:
     def labels(self, column: int) -> tuple[Ints, NDArray[Any]]:
         """By row, a code (-1 where empty); and the distinct texts, in first-seen order."""
         cells = self.columns[column].combine_chunks().dictionary_encode()
-        merged = unescaped(trimmed(cells.dictionary)).dictionary_encode()
+        merged = as_labels(cells.dictionary).dictionary_encode()
         codes = merged.indices.take(cells.indices).fill_null(-1).to_numpy()
         return codes, merged.dictionary.to_numpy(zero_copy_only=False)
 

@@ -93,9 +93,9 @@ def _write_text(values: xr.DataArray, path: Path, separator: str) -> None:
 
 
 def _write_parquet(values: xr.DataArray, path: Path) -> None:
-    import pyarrow.parquet
+    from pyarrow import parquet
 
-    pyarrow.parquet.write_table(pa.concat_tables(_batches(values, pa.array(_times(values)), str)), path)
+    parquet.write_table(pa.concat_tables(_batches(values, pa.array(_times(values)), str)), path)
 
 
 def _write_workbook(values: xr.DataArray, path: Path) -> None:

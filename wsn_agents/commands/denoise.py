@@ -1,0 +1,119 @@
+"""`wsn denoise`: filter each reading with those of the sensors in range."""
+
+import math
+from collections.abc import Mapping, Sequence
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from wsn_agents.arrays import Floats
+from wsn_agents.commands.recording import described, figure, open_recording
+from wsn_agents.errors import InputError
+from wsn_agents.files.layouts import choose_types
+from wsn_agents.files.readings import ReadingsSource, write_readings
+from wsn_agents.files.results import Result
+from wsn_agents.files.sources import Source
+from wsn_agents.files.table import counted, listing
+from wsn_agents.sensing.filters import FILTERS, filter_neighbourhoods
+from wsn_agents.sensing.noise import estimate_sigma
+from wsn_agents.topology.links import within_range
+
+
+def denoise(
+    readings: ReadingsSource,
+    nodes: Source,
+    *,
+    range: float,
+    sigma: float | Mapping[str, float] | None = None,
+    method: str = "local-gp",
+    out: str | Path | None = None,
+    force: bool = False,
+    types: Sequence[str] | None = None,
+    **format_options: Any,
+) -> Result:
+    """Filter the readings of each slot; gaps stay gaps. `range` is in metres, and inclusive.
+
+    `sigma` is the noise's standard deviation, for all types or by type. Any that is not given is estimated.
+    The result has `filtered`, `readings` and `gamma` by (time, node, type), and `neighbours` by node.
+    """
+    if method not in FILTERS:
+        raise InputError(f"There is no method {method!r}. Choose from {', '.join(FILTERS)}.")
+    if not _is_amount(range) or range == 0:
+        raise InputError(f"The range is {range!r}. Give the radio range in metres, above 0.")
+    if sigma is not None and not all(
+        map(_is_amount, sigma.values() if isinstance(sigma, Mapping) else [sigma])
+    ):
+        raise InputError(f"sigma is {sigma!r}. Give a standard deviation of 0 or more, or one for each type.")
+    recording = open_recording(readings, nodes, types, [out], force, format_options)
+    given, samples, positions = recording.values, recording.values.values, recording.positions
+    if positions is None:
+        raise InputError("Denoising needs positions. Give a node file with --nodes.")
+    sigmas = _stated(sigma, recording.types)
+    indptr, indices = within_range(positions, range)
+    estimated = np.isnan(sigmas)
+    if estimated.any():
+        sigmas[estimated] = estimate_sigma(samples[:, :, estimated], indptr, indices, positions)
+    filtered, gamma = filter_neighbourhoods(method, samples, indptr, indices, positions, sigmas)
+    neighbours = np.diff(indptr)
+    data = xr.Dataset(
+        {"filtered": given.copy(data=filtered), "readings": given, "gamma": given.copy(data=gamma)}
+    )
+    data["neighbours"] = "node", neighbours
+    change = np.sqrt(
+        np.nansum((filtered - samples) ** 2, axis=(0, 1)) / given.count(("time", "node")).values.clip(1)
+    )
+    summary = recording.summary("denoise", method, out) | {
+        "range": float(range),
+        "mean_neighbours": float(neighbours.mean()),
+        "alone": given["node"].values[neighbours == 0].tolist(),
+        "sigma": dict(zip(recording.types, sigmas.tolist(), strict=True)),
+        "sigma_estimated": given["type"].values[estimated].tolist(),
+        "rms_change": dict(zip(recording.types, change.tolist(), strict=True)),
+    }
+    summary["notes"] = [*recording.notes, *_cautions(summary)]
+    if out is not None:
+        write_readings(data["filtered"], out, force)
+    return Result(summary, data)
+
+
+def _is_amount(value: Any) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < math.inf
+
+
+def _stated(sigma: float | Mapping[str, float] | None, types: list[str]) -> Floats:
+    """By type, NaN where sigma is to be estimated."""
+    sigmas = np.full(len(types), np.nan)
+    if not isinstance(sigma, Mapping):
+        sigmas[:] = np.nan if sigma is None else sigma
+    elif sigma:
+        for name, column in choose_types("The recording", types, list(sigma)).items():
+            sigmas[column] = sigma[name]
+    return sigmas
+
+
+def _cautions(summary: dict[str, Any]) -> list[str]:
+    notes = []
+    if alone := summary["alone"]:
+        notes.append(
+            f"{counted(len(alone), 'node')} had no neighbour within {summary['range']:g} m, and so no "
+            f"filtering: {listing(alone)}. A longer --range would reach some."
+        )
+    unseen = [name for name in summary["sigma_estimated"] if summary["sigma"][name] == 0]
+    if unseen and summary["method"] in ("eb", "local-gp"):
+        notes.append(f"No noise could be shown in {listing(unseen)}, which is unchanged. Try --sigma.")
+    return notes
+
+
+def describe(summary: dict[str, Any]) -> str:
+    headline = (
+        f"Filtered {counted(summary['readings'], 'reading')} with {summary['method']}, from "
+        f"{summary['mean_neighbours']:.1f} neighbours on average within {summary['range']:g} m."
+    )
+    rows = [["type", "sigma", "RMS change"]]
+    for name in summary["types"]:
+        origin = " (estimated)" if name in summary["sigma_estimated"] else ""
+        rows.append([name, figure(summary["sigma"][name]) + origin, figure(summary["rms_change"][name])])
+    return described(summary, headline, rows)

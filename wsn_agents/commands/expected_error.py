@@ -1,0 +1,133 @@
+"""The error to expect in the filled gaps, found without any truth.
+
+Samples are hidden and rebuilt: some at random, and some in a copy of the record's own long gaps,
+shifted in time. A cell's error depends mostly on how deep in a gap it lies and on whether other nodes
+were heard meanwhile. So the hidden cells' errors are grouped by these two, and each group is weighted
+by its share of the real gaps.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.draws import stream_key, uniform
+
+SHARE = 0.1  # of the wake-ups; hiding more would thin the samples that the method learns from
+TRIALS = 3
+ENOUGH = 3000  # hidden cells of each type that make another trial needless, unless gaps are long
+LARGE = 10**6  # cells; one trial on such a record hides plenty of gaps
+DEPTHS = 48  # groups of depth, half an octave each
+FEWEST = 30  # hidden cells that make a mean
+
+
+@dataclass(frozen=True)
+class ExpectedError:
+    rmse: Floats  # (method, type); NaN where the type has no gaps, or too few samples to hide any
+    held_out: Ints  # by type
+    untested: Floats  # by type: the share of the gaps that lie over twice as deep as any hidden cell
+
+
+def expected_error(
+    samples: Floats, methods: Sequence[Callable[[Floats], Floats]], seed: int
+) -> ExpectedError:
+    known = ~np.isnan(samples)
+    types = samples.shape[2]
+    gaps = ~known & known.any(axis=0)
+    shape, size = (types, 2, DEPTHS), types * 2 * DEPTHS
+    wanted = np.bincount(_groups(known)[gaps], minlength=size).reshape(shape)
+    counts, squares = np.zeros(shape), np.zeros((len(methods), *shape))
+    long_gaps = _long_gaps(known)
+    settled_soon = long_gaps.sum() < 0.02 * gaps.sum()
+    for trial in range(TRIALS if gaps.any() else 0):
+        hidden = _hide(known, long_gaps, seed, trial)
+        if not hidden.any():
+            continue
+        groups = _groups(known & ~hidden)[hidden]
+        counts += np.bincount(groups, minlength=size).reshape(shape)
+        for total, method in zip(squares, methods, strict=True):
+            misses = method(np.where(hidden, np.nan, samples))[hidden] - samples[hidden]
+            total += np.bincount(groups, misses**2, minlength=size).reshape(shape)
+        if samples.size > LARGE or (settled_soon and counts.sum(axis=(1, 2)).min() >= ENOUGH):
+            break
+    rmse = np.sqrt(
+        [[_weighted(*each) for each in zip(total, counts, wanted, strict=True)] for total in squares]
+    )
+    deepest = (np.arange(DEPTHS) * counts.any(axis=1)).max(axis=1)
+    beyond = (wanted.sum(axis=1) * (np.arange(DEPTHS) > deepest[:, None] + 2)).sum(axis=1)
+    return ExpectedError(
+        rmse, counts.sum(axis=(1, 2)).astype(int), beyond / np.maximum(wanted.sum(axis=(1, 2)), 1)
+    )
+
+
+def _distances(known: Bools) -> tuple[Floats, Floats]:
+    """Slots back to the last sample and on to the next; infinite where there is none."""
+    slots = np.arange(len(known), dtype=np.float32)[:, None, None]
+    last = np.maximum.accumulate(np.where(known, slots, np.float32(-np.inf)))
+    following = np.minimum.accumulate(np.where(known, slots, np.float32(np.inf))[::-1])[::-1]
+    return slots - last, following - slots
+
+
+def _groups(known: Bools) -> Ints:
+    """Each cell's (type, alone, depth) as one number.
+
+    Depth is ab / (a + b), the variance of a random walk a slots after one sample and b before the next.
+    A cell is alone if it lies as far from every other node's samples too.
+    """
+
+    def depth(heard: Bools) -> Floats:
+        before, after = _distances(heard)
+        with np.errstate(divide="ignore"):
+            return 1 / (1 / before + 1 / after)
+
+    own = depth(known)
+    alone = 2 * depth(known.any(axis=1, keepdims=True)) > own
+    level = np.rint(2 * np.log2(2 * np.clip(own, 0.5, 2.0 ** (DEPTHS // 2 - 2)))).astype(np.int32)
+    return (np.arange(known.shape[2], dtype=np.int32) * 2 + alone) * DEPTHS + level
+
+
+def _long_gaps(known: Bools) -> Bools:
+    """The gaps that random sampling at the series' usual pace would hardly leave."""
+    before, after = _distances(known)
+    slots = np.arange(len(known), dtype=np.float32)[:, None, None]
+    length = np.minimum(before, slots + 1) + np.minimum(after, len(known) - slots)
+    spacing = length[1:][known[:-1]]  # from each sample to the next; 0 stands for 1
+    usual = max(1.0, float(np.median(spacing))) if len(spacing) else 1.0
+    return ~known & known.any(axis=0) & (length > 8 * usual - 6)
+
+
+def _hide(known: Bools, long_gaps: Bools, seed: int, trial: int) -> Bools:
+    slots, nodes, _ = known.shape
+    key = stream_key(seed, "expected error")
+    # Whole wake-ups are hidden, and different ones in each trial.
+    draws = uniform(key, np.arange(slots)[:, None], np.arange(nodes))[:, :, None]
+    hidden = known & (draws // SHARE == trial)
+    copy = np.roll(long_gaps, int(slots * (trial + 0.5 + uniform(key, trial)) / (TRIALS + 1)), axis=0)
+    # A node that is mostly silent has no samples to spare, so one that has takes on its gaps.
+    held = known.sum(axis=(0, 2))
+    poor = np.flatnonzero(2 * (copy & known).sum(axis=(0, 2)) > held)
+    donors = np.setdiff1d(np.flatnonzero(held >= np.median(held)), poor)
+    donors = donors[np.argsort(uniform(key, trial, donors))][: len(poor)]
+    copy[:, donors] = copy[:, poor[: len(donors)]]
+    if len(donors):
+        copy[:, poor] &= ~(known & ~copy).any(axis=1, keepdims=True)  # still silent when all others are
+    hidden |= known & copy
+    return hidden & (known & ~hidden).any(axis=0)
+
+
+def _weighted(squares: Floats, counts: Floats, wanted: Ints) -> float:
+    """The mean squared error over the real gaps, from arrays by (alone, depth)."""
+    if not wanted.any() or not counts.any():
+        return np.nan
+    total = 0.0
+    for alone, level in zip(*np.nonzero(wanted), strict=True):
+        # A thin group borrows from those nearest in depth, and at last from the other kind.
+        apart = np.abs(np.arange(DEPTHS) - level) + 3 * (np.arange(2) != alone)[:, None]
+        enough = min(FEWEST, counts.sum())
+        near = apart <= next(reach for reach in range(DEPTHS + 3) if counts[apart <= reach].sum() >= enough)
+        mean = squares[near].sum() / counts[near].sum()
+        # Regular sampling leaves gaps shallower than any that can be made. Scale as a random walk does.
+        excess = (counts * np.arange(DEPTHS))[near].sum() / counts[near].sum() - level
+        total += wanted[alone, level] * mean * 2 ** (-max(excess, 0) / 2)
+    return total / wanted.sum()

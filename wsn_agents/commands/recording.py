@@ -1,0 +1,85 @@
+"""What the commands that turn one readings file into another have in common."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import xarray as xr
+
+from wsn_agents.arrays import Floats
+from wsn_agents.errors import InputError
+from wsn_agents.files.nodes import read_nodes
+from wsn_agents.files.readings import ReadingsSource, read_readings
+from wsn_agents.files.settings import format_from
+from wsn_agents.files.sources import Source
+from wsn_agents.files.table import counted
+from wsn_agents.files.writing import check_output
+
+
+@dataclass(frozen=True)
+class Recording:
+    values: xr.DataArray
+    period: float | None
+    positions: Floats | None  # in the order of the readings' nodes
+    notes: tuple[str, ...]
+
+    @property
+    def types(self) -> list[str]:
+        return self.values["type"].values.tolist()
+
+    def summary(self, command: str, method: str, out: str | Path | None) -> dict[str, Any]:
+        return {
+            "command": command,
+            "method": method,
+            "slots": self.values.sizes["time"],
+            "sensors": self.values.sizes["node"],
+            "types": self.types,
+            "period": self.period,
+            "readings": int(self.values.count()),
+            "out": None if out is None else str(out),
+        }
+
+
+def open_recording(
+    readings: ReadingsSource,
+    nodes: Source | None,
+    types: Sequence[str] | None,
+    outputs: Sequence[str | Path | None],
+    force: bool,
+    format_options: dict[str, Any],
+) -> Recording:
+    """Read and check all that the user gave, the cheapest first."""
+    format = format_from(format_options)
+    paths = [check_output(path, force) for path in outputs if path is not None]
+    if len({path.resolve() for path in paths}) < len(paths):
+        raise InputError(f"Two outputs are both {paths[0]}. Give each its own file.")
+    placed = None if nodes is None else read_nodes(nodes)
+    read = read_readings(readings, format, types)
+    for path in paths:
+        check_output(path, force, read.values)
+    if placed is None:
+        return Recording(read.values, read.period, None, read.notes)
+    positions = placed.positions_of(read.values["node"].values)
+    return Recording(read.values, read.period, positions, read.notes + placed.notes)
+
+
+def figure(value: float | None) -> str:
+    return "-" if value is None else f"{value:.3g}"
+
+
+def described(summary: dict[str, Any], headline: str, rows: list[list[str]]) -> str:
+    """A headline, a table, the notes, and where the result went."""
+    size = " x ".join(
+        counted(count, noun)
+        for count, noun in (
+            (summary["slots"], "slot"),
+            (summary["sensors"], "node"),
+            (len(summary["types"]), "type"),
+        )
+    )
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    table = ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    notes = [f"Note: {note}" for note in summary["notes"]]
+    written = [f"Wrote {summary['out']}"] if summary["out"] else []
+    return "\n".join([f"Read {size}.", headline, *table, *notes, *written])
