@@ -1,1 +1,45 @@
-"""Simulate wireless sensor networks that cooperate."""
+"""Simulate wireless sensor networks that cooperate.
+
+Names are imported on first use, so that importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from wsn_agents.commands.check_protocol import check_protocol
+    from wsn_agents.commands.consensus import consensus
+    from wsn_agents.commands.denoise import denoise
+    from wsn_agents.commands.init import init
+    from wsn_agents.commands.plan import plan
+    from wsn_agents.commands.reconstruct import reconstruct
+    from wsn_agents.commands.run import run
+    from wsn_agents.commands.sweep import sweep
+    from wsn_agents.engine.ray_start import ray_session
+    from wsn_agents.errors import InputError, RunError
+    from wsn_agents.files.results import Result, load
+    from wsn_agents.gossip.protocol import Protocol, Values, norm
+
+_COMMANDS = ("check_protocol", "consensus", "denoise", "init", "plan", "reconstruct", "run", "sweep")
+_HOMES = {name: f"commands.{name}" for name in _COMMANDS} | {
+    **dict.fromkeys(("InputError", "RunError"), "errors"),
+    **dict.fromkeys(("Protocol", "Values", "norm"), "gossip.protocol"),
+    **dict.fromkeys(("Result", "load"), "files.results"),
+    "ray_session": "engine.ray_start",
+}
+__all__ = [
+    "InputError", "Protocol", "Result", "RunError", "Values", "check_protocol", "consensus", "denoise", "init",
+    "load", "norm", "plan", "ray_session", "reconstruct", "run", "sweep", "topology",
+]  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name == "topology":
+        return import_module(f"{__name__}.topology")
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,13 +1,22 @@
 """`wsn topology`: what a network is like, and how fast gossip will be on it."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from wsn_agents.arrays import Ints
 from wsn_agents.errors import InputError
+from wsn_agents.files.results import Result
+from wsn_agents.pipeline.destination import Destination
+from wsn_agents.progress import Progress
+from wsn_agents.scenario import Overrides, Scenario, Source, load_scenario
+from wsn_agents.text import labelled, plural, some
+from wsn_agents.topology.build import build_network
+from wsn_agents.topology.dataset import network_dataset
 from wsn_agents.topology.graph import components, hop_distances
 from wsn_agents.topology.network import Network
+from wsn_agents.topology.routing import routing_tree
 from wsn_agents.topology.spectrum import (
     SPECTRUM_LIMIT,
     accelerated_rounds,
@@ -16,9 +25,34 @@ from wsn_agents.topology.spectrum import (
 )
 from wsn_agents.topology.structure import cut_vertices, diameter_bounds
 from wsn_agents.topology.weights import link_weights
+from wsn_agents.topology.world import World
 
 CUT_VERTEX_LIMIT = 200_000  # sensors
 _SPECTRAL_KEYS = ("spectral_gap", "convergence_factor", "predicted_rounds", "predicted_rounds_chebyshev")
+
+
+def topology(
+    scenario: Source = None, set: Overrides = None, *,
+    out: str | Path | None = None, force: bool = False, progress: bool = True, **tables: Any,
+) -> Result:  # fmt: skip
+    """Describe a scenario's network as it is at the start. With `out`, also draw it in a report."""
+    return Destination.of(out, force).produce(
+        "topology", load_scenario(scenario, set, tables), _survey, progress
+    )
+
+
+def _survey(scenario: Scenario, destination: Destination, progress: Progress) -> Result:
+    progress.stage("Measuring the network")
+    network = build_network(scenario.topology, scenario.links, scenario.seed)
+    World(
+        network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed
+    )  # checks the script
+    summary = describe_network(
+        network, scenario.gossip.tolerance or 1e-6, scenario.gossip.weights or "metropolis"
+    )
+    tree = routing_tree(network, np.ones(network.size, bool), np.ones(len(network.indices), bool))
+    data = network_dataset(network).assign(parent=("node", tree.parent), hops=("node", tree.hops))
+    return Result({"command": "topology", **summary}, data, scenario.to_toml())
 
 
 def describe_network(
@@ -94,9 +128,9 @@ def describe(summary: dict[str, Any]) -> str:
         "Links": f"{summary['links']:,}",
         "Components": "1 (connected)",
         "Degree": f"{degrees['mean']:.1f} on average, from {degrees['min']:,} to {degrees['max']:,}",
-        "Diameter": _hops(summary["diameter"]),
+        "Diameter": plural(summary["diameter"], "hop"),
         "Clusters": f"{summary['clusters']:,}, of {sizes['min']:,} to {sizes['max']:,} sensors",
-        "Sink": f"hears {sink['neighbours']:,} directly; the farthest is {_hops(sink['hops'])} away",
+        "Sink": f"hears {sink['neighbours']:,} directly; the farthest is {plural(sink['hops'], 'hop')} away",
     }
     if summary["range"] is not None:
         lines["Links"] += f", at a range of {summary['range']:.4g} m"
@@ -105,11 +139,13 @@ def describe(summary: dict[str, Any]) -> str:
     if summary["components"] > 1:
         lines["Components"] = f"{summary['components']:,}; the largest has {summary['largest_component']:,}"
     if not summary["diameter_exact"]:
-        lines["Diameter"] = f"between {summary['diameter']:,} and {_hops(summary['diameter_at_most'])}"
+        lines["Diameter"] = (
+            f"between {summary['diameter']:,} and {plural(summary['diameter_at_most'], 'hop')}"
+        )
     if sink["unreachable"]:
-        lines["No route to sink"] = _some(sink["unreachable"])
+        lines["No route to sink"] = some(sink["unreachable"])
     if summary["cut_vertices"] is not None:
-        lines["Cut vertices"] = _some(summary["cut_vertices"])
+        lines["Cut vertices"] = some(summary["cut_vertices"])
     if summary["spectral_gap"] is not None:
         linear, accelerated = (
             "never" if summary[key] is None else f"{summary[key]:,}" for key in _SPECTRAL_KEYS[2:]
@@ -120,14 +156,4 @@ def describe(summary: dict[str, Any]) -> str:
         )
     for key, reason in summary["skipped"].items():
         lines[key.replace("_", " ").capitalize()] = f"skipped: {reason}"
-    table = [f"{name:<18}{text}" for name, text in lines.items()]
-    return "\n".join(table + [f"Note: {note}" for note in summary["notes"]])
-
-
-def _hops(count: int) -> str:
-    return "1 hop" if count == 1 else f"{count:,} hops"
-
-
-def _some(ids: list[str], shown: int = 10) -> str:
-    more = f" and {len(ids) - shown:,} more" if len(ids) > shown else ""
-    return (", ".join(ids[:shown]) or "none") + more
+    return labelled(lines, summary["notes"])

@@ -1,0 +1,240 @@
+"""The `wsn` command. It only parses: each command imports its own work when it runs."""
+
+import inspect
+import os
+import signal
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from wsn_agents.errors import InputError, RunError
+from wsn_agents.files.settings import ReadingsFormat
+
+FAILED, BAD_INPUT, NOT_CONVERGED = 1, 2, 3
+
+app = typer.Typer(
+    help="Simulate wireless sensor networks that cooperate.\n\n"
+    "Exit status: 0 done, 1 failed, 2 bad input, 3 done but consensus or a solver did not converge.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+
+ScenarioFile = Annotated[
+    Path | None, typer.Argument(metavar="[SCENARIO.toml]", help="Default: a building of 23 sensors.")
+]
+Readings = Annotated[Path, typer.Argument(metavar="READINGS", help="A file of readings.")]
+Set = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Change a scenario key, such as links.loss=0.2."),
+]
+Folder = Annotated[
+    Path | None, typer.Option("--out", metavar="DIR", help="Save the results and a report here.")
+]
+OutFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to write the readings.")]
+NodeFile = Annotated[Path | None, typer.Option("--nodes", metavar="FILE", help="The nodes' positions.")]
+Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON, and nothing else.")]
+Force = Annotated[bool, typer.Option("--force", help="Replace existing results.")]
+Resume = Annotated[bool, typer.Option("--resume", help="Continue an unfinished run in --out.")]
+
+
+def _reads_files(command: Callable[..., None]) -> Callable[..., None]:
+    """Turn a command's `**format` into one option for each setting of the reader."""
+    signature = inspect.signature(command)
+    options = [
+        inspect.Parameter(
+            name,
+            inspect.Parameter.KEYWORD_ONLY,
+            default=None,
+            annotation=Annotated[
+                float | None if name == "step" else str | None, typer.Option(help=f"{field.description}.")
+            ],
+        )
+        for name, field in ReadingsFormat.model_fields.items()
+    ]
+    command.__signature__ = signature.replace(
+        parameters=[*list(signature.parameters.values())[:-1], *options]
+    )  # type: ignore[attr-defined]
+    command.__annotations__ |= {option.name: option.annotation for option in options}
+    return command
+
+
+def _perform(name: str, as_json: bool, *arguments: Any, **options: Any) -> None:
+    """Call a command's Python function, print its summary, and exit with its status."""
+    from wsn_agents.files.results import summary_json
+
+    module = import_module(f"wsn_agents.commands.{name}")
+    given = {key: value for key, value in options.items() if value is not None}
+    summary = getattr(module, name)(*arguments, **given).summary
+    print(summary_json(summary) if as_json else module.describe(summary))
+    if given.get("out") and not as_json:
+        print(f"Saved in {given['out']}")
+    if summary.get("failed"):
+        raise typer.Exit(FAILED)
+    if not all([summary.get("converged", True), *summary.get("solvers_converged", {}).values()]):
+        raise typer.Exit(NOT_CONVERGED)
+
+
+@app.command()
+def run(
+    scenario: ScenarioFile = None,
+    set: Set = None,
+    out: Folder = None,
+    json: Json = False,
+    force: Force = False,
+    resume: Resume = False,
+) -> None:
+    """The main job: sample, gossip, filter, forward, reconstruct."""
+    _perform("run", json, scenario, set, out=out, force=force, resume=resume)
+
+
+@app.command()
+def consensus(
+    scenario: ScenarioFile = None,
+    set: Set = None,
+    out: Folder = None,
+    json: Json = False,
+    force: Force = False,
+    resume: Resume = False,
+) -> None:
+    """Gossip alone, on one reading for each sensor."""
+    _perform("consensus", json, scenario, set, out=out, force=force, resume=resume)
+
+
+@app.command()
+def topology(
+    scenario: ScenarioFile = None,
+    set: Set = None,
+    out: Folder = None,
+    json: Json = False,
+    force: Force = False,
+) -> None:
+    """Describe a network, and draw it in --out."""
+    _perform("topology", json, scenario, set, out=out, force=force)
+
+
+@app.command()
+def sweep(
+    study: Annotated[Path, typer.Argument(metavar="STUDY.toml", help="A scenario with a [study] table.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="Each run is saved here; a rerun does what is missing.")
+    ],
+    set: Set = None,
+    json: Json = False,
+    force: Force = False,
+    resume: Annotated[bool, typer.Option("--resume", help="A sweep always continues what it finds.")] = False,
+) -> None:
+    """Run a grid of settings times replications, in parallel."""
+    _perform("sweep", json, study, set, out=out, force=force)
+
+
+@app.command()
+@_reads_files
+def plan(
+    readings: Readings,
+    target: Annotated[
+        list[str], typer.Option(metavar="TYPE=RMSE", help="The error to stay within, in the readings' units.")
+    ],
+    nodes: NodeFile = None,
+    set: Set = None,
+    json: Json = False,
+    **format: Any,
+) -> None:
+    """Find the cheapest sampling that meets an error target."""
+    _perform("plan", json, readings, nodes, target=_by_type(target, "--target"), set=set, **format)
+
+
+@app.command()
+def init(
+    file: Annotated[Path, typer.Argument(metavar="[FILE]")] = Path("scenario.toml"), force: Force = False
+) -> None:
+    """Write a commented scenario to start from."""
+    from wsn_agents.commands.init import init
+
+    print(f"Wrote {init(file, force=force)}")
+
+
+@app.command()
+@_reads_files
+def reconstruct(
+    readings: Readings,
+    out: OutFile,
+    nodes: NodeFile = None,
+    method: Annotated[str, typer.Option(help="smoother, gs-cs, cs, lv-map, cp or linear.")] = "smoother",
+    json: Json = False,
+    force: Force = False,
+    **format: Any,
+) -> None:
+    """Fill the gaps in a file of readings."""
+    _perform("reconstruct", json, readings, nodes, method=method, out=out, force=force, **format)
+
+
+@app.command()
+@_reads_files
+def denoise(
+    readings: Readings,
+    nodes: Annotated[Path, typer.Option(metavar="FILE", help="The nodes' positions.")],
+    range: Annotated[float, typer.Option(metavar="R", help="Radio range in metres.")],
+    out: OutFile,
+    sigma: Annotated[
+        list[str] | None, typer.Option(metavar="S|TYPE=S", help="The noise's sigma (default: estimated).")
+    ] = None,
+    method: Annotated[str, typer.Option(help="local-gp, eb or moving-average.")] = "local-gp",
+    json: Json = False,
+    force: Force = False,
+    **format: Any,
+) -> None:
+    """Denoise each reading from its neighbours'."""
+    for_all = sigma and len(sigma) == 1 and "=" not in sigma[0]
+    noise = sigma and (_number(sigma[0], "--sigma") if for_all else _by_type(sigma, "--sigma"))
+    _perform(
+        "denoise",
+        json,
+        readings,
+        nodes,
+        range=range,
+        sigma=noise,
+        method=method,
+        out=out,
+        force=force,
+        **format,
+    )
+
+
+def _by_type(assignments: list[str], option: str) -> dict[str, float]:
+    if bare := [text for text in assignments if "=" not in text]:
+        raise InputError(f"{option} {bare[0]} names no type. Write it like {option} temperature=0.2.")
+    return {
+        name.strip(): _number(value, option)
+        for name, _, value in (text.rpartition("=") for text in assignments)
+    }
+
+
+def _number(text: str, option: str) -> float:
+    try:
+        return float(text)
+    except ValueError:
+        raise InputError(
+            f"{option} needs a number with a decimal point, such as 0.2, not '{text}'."
+        ) from None
+
+
+def main() -> None:
+    # Unwinding, as on Ctrl-C, ends the processes that a run started.
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
+    # The matrices here are small, and one thread each is the fastest.
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    try:
+        app()
+    except (InputError, RunError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
+    except MemoryError:
+        print("Error: out of memory. Use a smaller network or fewer blocks.", file=sys.stderr)
+        sys.exit(FAILED)

@@ -1,0 +1,70 @@
+"""`wsn init`: a scenario to start from, with every key explained."""
+
+from pathlib import Path
+from typing import Any
+
+import tomli_w
+from pydantic import BaseModel
+
+from wsn_agents.errors import InputError
+from wsn_agents.files.atomic import check_folder, replacing
+from wsn_agents.scenario import Scenario, table_model
+
+_OPENING = """\
+# A scenario for `wsn run`, `wsn consensus` and `wsn topology`.
+# As it stands it is the default. Remove the # before a key to change it.
+# Paths are relative to this file.
+"""
+# What to show for a key whose default is to be absent.
+_EXAMPLES: dict[str, Any] = {
+    "nodes": 100, "degree": 12, "range": 10.0, "spacing": 8.0, "connected": True, "dimensions": 2, "floors": 3,
+    "groups": 4, "rewire": 0.1, "topology.path": "nodes.csv", "topology.links": "links.csv", "sink": [0.0, 0.0],
+    "burst": 4, "path": "readings.csv", "types": ["temperature"], "noise": 0.5, "sigma": 0.5, "period": 600,
+    "time_column": "time", "node_column": "node", "type_column": "type", "value_column": "value", "layout": "rows",
+    "step": 600, "date_order": "dmy", "time_unit": "s", "timezone": "Europe/Paris", "decimal": ",", "missing": "-999",
+    "sheet": "Sheet1", "encoding": "utf-8", "weights": "metropolis", "scope": "cluster", "tolerance": 1e-3,
+    "address": "auto", "churn.nodes": ["1", "2"], "mobility.nodes": ["1", "2"], "events.nodes": ["3"], "round": 20,
+    "slot": 100, "action": "crash", "where": "x > 20", "share": 0.1, "links": [["1", "2"]], "to": [5.0, 5.0], "value": 30.0,
+}  # fmt: skip
+PYTHON_ONLY = ("graph", "readings")
+
+
+def init(file: str | Path = "scenario.toml", *, force: bool = False) -> Path:
+    """Write a commented scenario, and return its path."""
+    path = Path(file).expanduser()
+    check_folder(path.parent)
+    if path.exists() and not force:
+        raise InputError(f"{path} already exists. Give another name, or replace it with --force.")
+    with replacing(path) as scratch:
+        scratch.write_text(template(), encoding="utf-8")
+    return path
+
+
+def template() -> str:
+    lines = [_OPENING]
+    for name, field in Scenario.model_fields.items():
+        table = table_model(field.annotation)
+        if table is None:
+            lines.append(f"{name} = {field.default}  # {field.description}")
+        else:
+            lines += [
+                "",
+                "# [[events]]  # repeat for each event" if name == "events" else f"[{name}]",
+                *_keys(name, table),
+            ]
+    return "\n".join(lines) + "\n"
+
+
+def _keys(name: str, table: type[BaseModel]) -> list[str]:
+    lines = []
+    for key, field in table.model_fields.items():
+        value = None if field.is_required() else field.default
+        value = _EXAMPLES.get(f"{name}.{key}", _EXAMPLES.get(key)) if value is None else value
+        if key not in PYTHON_ONLY:
+            text = (
+                "{}"
+                if value == {}
+                else " ".join(tomli_w.dumps({key: value}).split()[2:]).replace(", ]", " ]")
+            )
+            lines.append(f"# {key} = {text}".ljust(34) + f"  # {field.description}")
+    return lines

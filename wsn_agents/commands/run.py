@@ -1,0 +1,156 @@
+"""`wsn run`: the main job, from sampling to reconstruction."""
+
+import time
+from pathlib import Path
+from typing import Any
+
+from wsn_agents.engine.plan import Plan
+from wsn_agents.errors import InputError
+from wsn_agents.files.results import Result
+from wsn_agents.pipeline.blocks import MainJob, is_in_step
+from wsn_agents.pipeline.destination import Destination
+from wsn_agents.pipeline.gossip_summary import gossip_lines, network_line
+from wsn_agents.pipeline.job import carry_out
+from wsn_agents.pipeline.recording import Recording, by_type, open_recording
+from wsn_agents.progress import Progress
+from wsn_agents.scenario import Overrides, Scenario, Source, load_scenario
+from wsn_agents.sensing.sampling import sample_budget
+from wsn_agents.text import aligned, labelled, plural, some
+from wsn_agents.topology.world import World
+
+# Copies of a (time, node, type) array that a run holds at its peak, besides those of each sink method.
+_COPIES, _COPIES_A_METHOD = 16, 2
+
+
+def run(
+    scenario: Source = None, set: Overrides = None, *,
+    out: str | Path | None = None, force: bool = False, resume: bool = False, progress: bool = True, **tables: Any,
+) -> Result:  # fmt: skip
+    """Sample, gossip, filter, forward and reconstruct.
+
+    `scenario` is a TOML file or a dict. `set` changes dotted keys, as in `set={"sampling.rho": 0.1}`,
+    and other keywords change tables, as in `sampling={"rho": 0.1}`. With `out`, the result is also saved.
+    """
+    settings = load_scenario(scenario, set, tables)
+    return Destination.of(out, force, resume).produce("run", settings, simulate, progress)
+
+
+def simulate(scenario: Scenario, destination: Destination, progress: Progress) -> Result:
+    began = time.perf_counter()
+    progress.stage("Reading the inputs")
+    recording = open_recording(scenario)
+    world = World(
+        recording.network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed
+    )
+    _check(scenario, recording, world)
+    plan = Plan(scenario, world, wide=True)
+    cells = len(recording.times) * recording.network.size * len(recording.types)
+    blocks, engine = carry_out(
+        lambda job: MainJob(job, recording, world).run(), plan, destination, progress,
+        inputs=0 if recording.values is None else recording.values,
+        columns=_widest_session(plan, recording),
+        other_bytes=8 * cells * (_COPIES + _COPIES_A_METHOD * len(scenario.sink.methods)),
+    )  # fmt: skip
+    from wsn_agents.pipeline.run_result import run_dataset, run_summary
+
+    progress.stage("Scoring")
+    data = run_dataset(plan, recording, blocks)
+    summary = run_summary(plan, recording, blocks, data) | engine | {"seconds": time.perf_counter() - began}
+    return Result(summary, data, scenario.to_toml())
+
+
+def _check(scenario: Scenario, recording: Recording, world: World) -> None:
+    if scenario.filter.sigma is not None:
+        by_type(scenario.filter.sigma, recording.types, "filter.sigma")
+    if world.rounds and world.rounds[-1] > 0 and scenario.filter.method == "none":
+        raise InputError(
+            'With filter.method = "none" there are no gossip rounds. Time the events by slot, and drop churn and mobility.'
+        )
+    if any(event.action == "set-reading" and event.slot is None for event in scenario.events):
+        raise InputError(
+            "In `wsn run` readings are taken before gossip starts. Give set-reading a slot instead of a round."
+        )
+    if world.slots and world.slots[-1] >= len(recording.times):
+        raise InputError(
+            f"An event is at slot {world.slots[-1]:,}, and the run has {plural(len(recording.times), 'slot')}. "
+            "Move the event, or raise data.blocks."
+        )
+    if scenario.filter.method == "local-gp" and not recording.network.located:
+        raise InputError(
+            'filter.method = "local-gp" needs positions, and this network has none. Give a node file, or use "eb".'
+        )
+
+
+def _widest_session(plan: Plan, recording: Recording) -> int:
+    scenario = plan.scenario
+    if scenario.filter.method == "none" or scenario.gossip.scope == "neighbourhood":
+        return 0
+    slots = min(scenario.sampling.block, len(recording.times))
+    gossiped = sample_budget(scenario.sampling.rho, slots) if is_in_step(scenario) else slots
+    return plan.chunks(gossiped * len(recording.types))[0].stop
+
+
+def describe(summary: dict[str, Any]) -> str:
+    forwarding, battery = summary["forwarding"], summary["battery_days"]
+    lines = {
+        "Network": network_line(summary),
+        "Sampling": f"{summary['policy']}, {summary['rho'] * 100:g}% of {plural(summary['slots'], 'slot')} in {plural(summary['blocks'], 'block')}",
+    }
+    if summary["filter"]["method"] != "none":
+        lines |= gossip_lines(summary) | {"Filter": _filter_text(summary)}
+    lines["Forwarding"] = (
+        f"{forwarding['samples_received']:,} of {forwarding['samples_taken']:,} samples arrived, in "
+        f"{forwarding['transmissions']:,} transmissions ({forwarding['retries']:,} repeats, {plural(forwarding['repairs'], 'route repair')})"
+    )
+    if summary["no_route"]:
+        lines["No route to sink"] = some(summary["no_route"])
+    if not forwarding["schedule_fits"]:
+        lines["Schedule"] = (
+            f"does NOT fit: collecting a block takes {forwarding['schedule_s']:,.0f} s, longer than a block lasts. "
+            "Lower sampling.rho or raise sampling.period"
+        )
+    if summary["snr_db"]:
+        lines["Reconstruction"] = _score_table(summary)
+    causes = ", ".join(
+        f"{cause} {joules:,.3g}" if joules < 100 else f"{cause} {joules:,.0f}"
+        for cause, joules in summary["energy_j"].items()
+    )
+    lines["Energy"] = f"{summary['total_j']:,.1f} J in all, {summary['awake_j']:,.2f} J of it awake\n{causes}"
+    lines["Battery life"] = (
+        f"{battery['shortest']:,.1f} days for sensor {summary['shortest_lived']}, the shortest; median {battery['median']:,.1f}"
+    )
+    if summary["first_battery_death_slot"] is not None:
+        lines["Battery life"] += f"; the first ran out in slot {summary['first_battery_death_slot']:,}"
+    return labelled(lines, summary["notes"])
+
+
+def _filter_text(summary: dict[str, Any]) -> str:
+    facts = summary["filter"]
+    sigma = ", ".join(f"{name} {value:.3g}" for name, value in facts["sigma"].items())
+    gains = ", ".join(f"{name} {gain:+.2f} dB" for name, gain in facts["gain_db"].items() if gain is not None)
+    share = summary["energy_j"]["gossip"] / (summary["total_j"] or 1)
+    text = (
+        f"{facts['method']} with {'estimated ' if facts['sigma_estimated'] else ''}sigma: {sigma}\n"
+        f"gain: {gains or 'not measurable, since no noise was added'}; its gossip took {share:.0%} of all energy"
+    )
+    if facts["unfiltered_blocks"]:
+        text += f"\n{plural(facts['unfiltered_blocks'], 'block')} went unfiltered, from sensors that were alone or had not converged"
+    return text
+
+
+def _score_table(summary: dict[str, Any]) -> str:
+    def cell(snr: float | None, rmse: float | None) -> str:
+        return "-" if snr is None or rmse is None else f"{snr:.1f} ({rmse:.3g})"
+
+    rows = [["SNR dB (RMSE)", "all", *summary["types"]]]
+    for method, snr in summary["snr_db"].items():
+        name = method if summary["solvers_converged"][method] else f"{method} (NOT converged)"
+        by_type = (
+            cell(summary["snr_db_by_type"][method][kind], summary["rmse"][method][kind])
+            for kind in summary["types"]
+        )
+        rows.append([name, "-" if snr is None else f"{snr:.1f}", *by_type])
+    unscored = max(summary["unscored_series"].values())
+    return aligned(rows) + (
+        f"\nup to {unscored:,} series had no samples or no truth, and are not scored" if unscored else ""
+    )

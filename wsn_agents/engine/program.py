@@ -1,0 +1,74 @@
+"""All that a shard needs to know about a scenario's gossip, decided once."""
+
+import sys
+import sysconfig
+from dataclasses import dataclass
+from typing import Any
+
+import cloudpickle
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.engine.compiler import Variant
+from wsn_agents.gossip.protocol import Protocol
+
+# A short float keeps a sign and eight bits of exponent, as float32 and bfloat16 do.
+_EXPONENT_BITS = 8
+
+
+@dataclass(frozen=True)
+class Program:
+    protocol: Protocol
+    variant: Variant
+    beacons: bool  # sensors watch links and survey the network
+    stop_at: float  # the sensors' own tolerance, or 0 if they do not stop themselves
+    seed: int
+    delay: int
+    burst: float | None
+    bits: int
+    links: int  # in the whole network
+
+    @property
+    def split(self) -> float:
+        """The factor with which Veltkamp's splitting rounds a double to `bits`, or 0 to leave it."""
+        dropped = 53 - (self.bits - _EXPONENT_BITS)
+        return 2.0**dropped + 1 if dropped > 0 else 0.0
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, (_by_value(vars(self)),)
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What each counter of a look costs: SENT and HEARD, then the columns of `Beacons.counts`."""
+
+    joules: Floats
+    bytes: Floats
+
+    def charge(self, counters: Any) -> Floats:
+        """Joules for each row of counters, summed in a fixed order."""
+        return sum((counters[..., k] * price for k, price in enumerate(self.joules)), np.zeros(()))
+
+
+def _unpack(fields: bytes) -> Program:
+    return Program(**cloudpickle.loads(fields))
+
+
+def _by_value(value: Any) -> bytes:
+    """Pickle with the user's own modules inside, since a cluster's nodes do not have their files."""
+    installed = (sys.prefix, sys.base_prefix, *map(sysconfig.get_path, ("purelib", "platlib")))
+    own = [
+        module
+        for name, module in list(sys.modules.items())
+        if not name.startswith("wsn_agents")
+        and getattr(module, "__name__", None) == name
+        and not (vars(module).get("__file__") or sys.prefix).startswith(installed)
+        and name not in cloudpickle.list_registry_pickle_by_value()
+    ]
+    for module in own:
+        cloudpickle.register_pickle_by_value(module)
+    try:
+        return bytes(cloudpickle.dumps(value))
+    finally:
+        for module in own:
+            cloudpickle.unregister_pickle_by_value(module)

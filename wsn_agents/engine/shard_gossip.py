@@ -1,0 +1,279 @@
+"""One shard's side of a gossip session. Arguments that go by row or link are in local numbers."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.draws import random_bits, stream_key
+from wsn_agents.engine import channel
+from wsn_agents.engine.allocation import ON_AIR, allocate, list_tables
+from wsn_agents.engine.beacons import exchange_beacons
+from wsn_agents.engine.compiler import kernel, option_table, protocol_round
+from wsn_agents.engine.halo import News, Shared
+from wsn_agents.engine.motes import Motes
+from wsn_agents.engine.observer import COUNTERS, LOOK_SIZE, look
+from wsn_agents.engine.partition import Piece
+from wsn_agents.engine.program import Prices, Program
+from wsn_agents.engine.state import (
+    DEAD,
+    GROUP_COLUMNS,
+    IDLE,
+    LIVE,
+    NARROW_LANES,
+    OUTGOING,
+    SAME_ORIGIN,
+    STARTING,
+    Table,
+    Wiring,
+    recentre,
+)
+
+
+class Situation(NamedTuple):
+    """The world as it now stands."""
+
+    alive: Bools  # by row
+    open: Bools  # by link
+    target: Floats  # by own row and column: the exact mean, for the observer alone
+
+
+class Answers(NamedTuple):
+    """What a shard's own sensors ended with."""
+
+    mean: Floats  # (sensor, column)
+    variance: Floats
+    reference: Floats
+    stopped: Bools
+    counters: Ints  # (sensor, counter)
+    drops: Ints  # (sensor, cause)
+
+
+class ShardGossip:
+    def __init__(self, piece: Piece, motes: Motes) -> None:
+        self.piece, self.motes = piece, motes
+        self.tables: dict[str, Shared] = {}
+
+    def configure(self, program: Program, weight: Floats | None, loss: Floats, link_ids: Ints) -> None:
+        """`loss` is by link, or one number for all. `link_ids` is empty when no fate is random."""
+        piece, self.program = self.piece, program
+        links = len(piece.reverse)
+        patience = channel.patience(loss, program.burst, program.delay, program.links)
+        self.wiring = Wiring(
+            piece.computed,
+            _own_copy(piece.rank),
+            _own_copy(piece.indptr),
+            neighbour := _own_copy(piece.neighbour),
+            source=neighbour if hasattr(program.protocol, "broadcast") else _own_copy(piece.reverse),
+            weight=np.zeros(0) if weight is None else np.array(weight, float),
+            patience=np.array(
+                np.broadcast_to(patience, links if program.beacons else 0) if len(loss) == 1 else patience
+            ),
+        )
+        self.link_ids = np.array(link_ids, np.uint32)
+        thresholds = channel.loss_thresholds(loss, program.burst)
+        self.thresholds = np.array(
+            np.broadcast_to(thresholds, (len(thresholds), len(link_ids) or len(loss))), order="C"
+        )
+        self.options = option_table(program.protocol)
+        self.run_protocol = protocol_round(program.protocol, program.variant)
+        self.run_beacons, self.draw_fates = kernel(exchange_beacons), kernel(channel.draw_fates)
+        self.look, self.recentre = kernel(look), kernel(recentre)
+
+    def begin(
+        self,
+        readings: Floats | slice,
+        reference: Floats | None,
+        situation: Situation,
+        clock: int,
+        prices: Prices,
+        battery: float | None,
+    ) -> Table:
+        """Start a session at round `clock`, on given readings or on some columns of the sensors' own.
+
+        Without beacons nobody floods a reference, and `reference` is the origin of the arithmetic.
+        `battery` is the joules that each sensor has, or None if none can run out. Returns the first look.
+        """
+        self.columns = readings if isinstance(readings, slice) else None
+        if isinstance(readings, slice):
+            readings = self.motes.columns(readings)
+        piece, program = self.piece, self.program
+        self.clock, self.step, self.prices, self.battery, self.kept = clock, 0, prices, battery, {}
+        self.sensors, self.beacons = allocate(
+            program, len(piece.rank), len(piece.neighbour), readings.shape[1]
+        )
+        self.tables = list_tables(program, self.sensors, self.beacons)
+        self.sensors.mail[..., 0] = np.nan
+        self.sensors.reading[: len(readings)] = readings
+        self.sensors.reference[:] = self.sensors.reading if reference is None else reference
+        self.change(
+            situation, np.zeros(0, int), np.flatnonzero(situation.alive), np.zeros(0, int), np.zeros(0)
+        )
+        self._run_step(np.uint64(0), np.uint64(stream_key(program.seed, "first draws", clock)))
+        return self.advance(0, np.zeros(1, int))
+
+    def change(self, situation: Situation, crashed: Ints, booted: Ints, reread: Ints, values: Floats) -> None:
+        """Apply events between two rounds. Only the sensors that they strike know of them."""
+        sensors, beacons, indptr = self.sensors, self.beacons, self.piece.indptr
+        self.cut, self.target = ~situation.open, np.array(situation.target, order="C")
+        sensors.reading[reread, 0] = values
+        self.recentre(sensors, np.array(reread, np.int64), False)
+        self._kill(crashed)
+        if len(booted):
+            links = self._links_of(booted)
+            if self.program.beacons:
+                # A rebooted sensor has forgotten the network, and finds its neighbours by listening.
+                known = situation.open & situation.alive[self.piece.neighbour] & (self.step == 0)
+                sensors.status[links] = known[links] * np.uint8(LIVE)
+                beacons.own[booted], beacons.mind[booted], beacons.heard_at[links] = 0, 0, self.step
+                sensors.reference[booted] = sensors.reading[booted]
+            elif self.program.variant.full:
+                sensors.status[links] = LIVE | SAME_ORIGIN
+            if self.program.variant.full:
+                live_before = np.concatenate(
+                    [[0], np.cumsum(sensors.status & LIVE, dtype=np.int32)], dtype=np.int32
+                )
+                sensors.degree[booted] = np.diff(live_before[indptr])[booted]
+            sensors.phase[booted] = IDLE if self.program.beacons else STARTING
+            self.recentre(sensors, np.array(booted, np.int64), True)
+        if self.program.beacons:
+            beacons.mind["noticed"][reread] = True
+            unstarted = reread[beacons.own["origin"][reread] == 0]
+            self.recentre(sensors, np.array(unstarted, np.int64), True)
+        self.written = 1
+
+    def advance(self, count: int, looks: Ints, keep: bool = False) -> Table:
+        """Run `count` rounds and return a look at each step in `looks`. `keep` allows a `redo`."""
+        if keep:
+            self.kept = {name: shared.table.copy() for name, shared in self.tables.items()}
+        self.kept_step, self.written = self.step, max(count, 1)
+        rounds = self.clock + self.step + 1 + np.arange(count)
+        fate_keys = random_bits(stream_key(self.program.seed, "channel"), rounds)
+        draw_keys = random_bits(stream_key(self.program.seed, "draws"), rounds)
+        rows = np.zeros((len(looks), LOOK_SIZE), np.int64)
+        wanted = dict(zip(looks.tolist(), rows, strict=True))
+        for index in range(-1, count):
+            if index >= 0:
+                self.step += 1
+                self._run_step(fate_keys[index], draw_keys[index])
+            if self.step in wanted:
+                self.look(self.sensors, self.beacons, self.target, wanted[self.step])
+        return rows
+
+    def redo(self, count: int) -> None:
+        """Go back to before the last `advance`, and run only `count` rounds of it."""
+        for name, table in self.kept.items():
+            self.tables[name].table[:] = table
+        self.step = self.kept_step
+        self.advance(count, np.zeros(0, int))
+
+    def dead(self) -> Bools:
+        return self.sensors.phase[: self.piece.owned] == DEAD
+
+    def finish(self) -> Answers:
+        """End the session and free its memory."""
+        sensors, owned = self.sensors, self.piece.owned
+        lanes = sensors.estimate[:, :owned]
+        if lanes.shape[2] == NARROW_LANES:
+            weight, first, second = 1.0, lanes[0, :, :1], lanes[0, :, 1:]
+        else:
+            weight, first, second = (
+                lanes.reshape(-1, owned, 3, GROUP_COLUMNS).transpose(2, 1, 0, 3).reshape(3, owned, -1)
+            )
+        reference = sensors.reference[:owned].copy()
+        columns = slice(reference.shape[1])
+        with np.errstate(all="ignore"):
+            absent = np.isnan(sensors.reading[:owned]) | self.dead()[:, None]
+            gap = np.where(absent, np.nan, (first / weight)[:, columns])
+            variance = np.maximum((second / weight)[:, columns] - gap * gap, 0.0)
+        stopped = (
+            self.beacons.own["stopped"][:owned].copy() if self.program.beacons else np.zeros(owned, bool)
+        )
+        drops = (
+            sensors.drops.max(axis=0)[:owned]
+            if self.program.variant.lossy
+            else np.zeros((owned, 3), np.int64)
+        )
+        answers = Answers(reference + gap, variance, reference, stopped, self._counters()[:owned], drops)
+        if self.columns is not None:
+            self.motes.learn(self.columns, answers.mean, answers.variance)
+        del self.sensors, self.beacons
+        self.tables, self.kept = {}, {}
+        return answers
+
+    def news(self) -> list[News]:
+        """What the last steps wrote."""
+        ring = self.program.delay + 2
+        slots = [(self.step - back) % ring for back in range(min(self.written, ring))]
+        # A beacon is rewritten only just after it changes. A deep halo overwrites its copies, so needs all.
+        changed = None
+        if self.program.beacons and self.piece.depth == 1 and self.written == 1:
+            changed = self.step + 1 - self.beacons.mind["version"] < ring
+        return [
+            News(name, slot, changed if name in ON_AIR[2:] else None)
+            for name, shared in self.tables.items()
+            if shared.on_air or self.piece.depth > 1
+            for slot in (slots if shared.on_air else range(len(shared.table)))
+        ]
+
+    def sizes(self) -> dict[str, tuple[bool, int]]:
+        """For each table, whether it goes by link, and the bytes in one of its rows."""
+        return {name: (shared.by_link, shared.table[:, :, 0].size) for name, shared in self.tables.items()}
+
+    def read(self, name: str, first: int, end: int) -> Table:
+        return self.tables[name].table[:, :, first:end]
+
+    def write(self, name: str, first: int, rows: Table) -> None:
+        self.tables[name].table[:, :, first : first + rows.shape[2]] = rows
+
+    def resume(self, step: int) -> None:
+        """Go on from tables that were written back from a checkpoint."""
+        self.step, self.written = step, self.program.delay + 2
+
+    def _run_step(self, fate_key: Any, draw_key: Any) -> None:
+        program, sensors, step = self.program, self.sensors, self.step
+        if step and len(self.link_ids):
+            ring = len(sensors.fate)
+            chain = self.thresholds[:1] if step == 1 else self.thresholds[-2:]
+            fate, before = sensors.fate[(step - 1) % ring], sensors.fate[(step - 2) % ring]
+            self.draw_fates(
+                fate, before, self.link_ids, chain[0], chain[-1], self.cut, fate_key, program.delay
+            )
+        if program.beacons:
+            self.run_beacons(self.wiring, sensors, self.beacons, step, program.stop_at)
+        self.run_protocol(
+            self.wiring, sensors, self.options, step, self.clock + step, draw_key, program.split
+        )
+        if self.battery is not None:
+            drained = (self.prices.charge(self._counters()) >= self.battery) & (sensors.phase != DEAD)
+            self._kill(np.flatnonzero(drained[: self.piece.computed]))
+
+    def _kill(self, rows: Ints) -> None:
+        """The messages that these sensors had ready are never sent."""
+        if not len(rows):
+            return
+        sensors, slot = self.sensors, self.step % len(self.sensors.mail)
+        sensors.phase[rows] = DEAD
+        sensors.tally[:, rows, OUTGOING] = 0
+        sensors.mail[slot][
+            :, rows if hasattr(self.program.protocol, "broadcast") else self._links_of(rows), 0
+        ] = np.nan
+        if self.program.beacons:
+            self.beacons.version[slot, rows] = 0
+
+    def _links_of(self, rows: Ints) -> Bools:
+        chosen = np.zeros(len(self.piece.rank), bool)
+        chosen[rows] = True
+        return np.repeat(chosen, np.diff(self.piece.indptr))
+
+    def _counters(self) -> Ints:
+        counters = np.zeros((len(self.piece.rank), COUNTERS), np.int64)
+        counters[:, :2] = self.sensors.tally.max(axis=0)[:, :2]
+        if self.program.beacons:
+            counters[:, 2:] = self.beacons.counts
+        return counters
+
+
+def _own_copy(array: Table) -> Table:
+    """Arrays from Ray are read-only, which Numba treats as another type and would compile again for."""
+    return np.require(array, requirements="CW")

@@ -1,0 +1,1 @@
+"""The jobs behind `run` and `consensus`: from a scenario to a result."""

@@ -1,0 +1,115 @@
+"""The tables of a scenario that describe the main job's readings and steps."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    PositiveInt,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
+
+from wsn_agents.files.settings import ReadingsFormat
+from wsn_agents.settings import ScenarioPath, Settings
+
+FROM_PYTHON = "given from Python"
+
+
+def _split(value: Any) -> Any:
+    """Let `--set sink.methods=cs,linear` stand for a list."""
+    return [name.strip() for name in value.strip("[]").split(",")] if isinstance(value, str) else value
+
+
+def _distinct(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
+    return names and tuple(dict.fromkeys(names))
+
+
+Sigma = NonNegativeFloat | dict[str, NonNegativeFloat]
+Method = Literal["cs", "gs-cs", "cp", "lv-map", "linear", "smoother"]
+
+
+class DataSettings(ReadingsFormat):
+    """What the sensors measure."""
+
+    path: ScenarioPath | None = Field(None, description="readings file (default: a synthetic building)")
+    readings: Any = Field(None, repr=False, description="a pandas or xarray object, from Python only")
+    types: Annotated[tuple[str, ...], BeforeValidator(_split)] | None = Field(
+        None, min_length=1, description="the sensor types to use (default: all)"
+    )
+    start: int = Field(0, ge=0, description="first slot of the readings to use")
+    blocks: PositiveInt | Literal["all"] = Field(1, description="number of blocks, or `all` of a file")
+    noise: Sigma | None = Field(
+        None, description="sigma of added noise, for all types or by type (default: none on a file)"
+    )
+    field: str = Field(
+        "gradient",
+        description="readings for consensus: gradient, noise, spike, hot-spots or a node-file column",
+    )
+
+    _types_once = field_validator("types")(_distinct)
+
+    @field_serializer("readings")
+    def _mark(self, readings: Any) -> str | None:
+        return None if readings is None else FROM_PYTHON
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if isinstance(self.readings, str):
+            raise ValueError("readings takes an object from Python; to read a file, replace it with path")
+        if self.readings is not None and self.path is not None:
+            raise ValueError("path and readings both give the readings; keep one")
+        if self.blocks == "all" and self.source is None:
+            raise ValueError('blocks = "all" needs a readings file; give path, or a number of blocks')
+        return self
+
+    @property
+    def source(self) -> Any:
+        return self.readings if self.path is None else self.path
+
+
+class FilterSettings(Settings):
+    """How each sensor denoises its samples."""
+
+    method: Literal["eb", "moving-average", "local-gp", "none"] = Field(
+        "eb", description="`none` also skips gossip"
+    )
+    sigma: Sigma | None = Field(
+        None, description="the noise's sigma, for all types or by type (default: data.noise, else estimated)"
+    )
+
+
+class SamplingSettings(Settings):
+    """When sensors wake."""
+
+    policy: Literal["random", "staggered", "adaptive"] = Field("random", description="how slots are chosen")
+    rho: float = Field(0.2, gt=0, le=1, description="share of the slots that are sampled")
+    block: int = Field(512, ge=1, description="slots in a block")
+    period: float | None = Field(
+        None, gt=0, description="seconds between slots (a file's own step, else 600)"
+    )
+    shared: bool = Field(False, description="give all the sensors of a cluster the same slots")
+
+    @model_validator(mode="after")
+    def _can_share(self) -> Self:
+        if self.shared and self.policy == "adaptive":
+            raise ValueError(
+                "adaptive sensors choose their own slots, so cannot share them; change one of the two"
+            )
+        return self
+
+
+class SinkSettings(Settings):
+    """How the sink rebuilds a block."""
+
+    methods: Annotated[tuple[Method, ...], BeforeValidator(_split)] = Field(
+        ("gs-cs", "lv-map", "smoother", "linear"),
+        description="any of cs, gs-cs, cp, lv-map, linear, smoother",
+    )
+    fit: Literal["exact", "within-noise"] = Field(
+        "exact", description="pass through the samples, or only within filter.sigma of them"
+    )
+
+    _methods_once = field_validator("methods")(_distinct)

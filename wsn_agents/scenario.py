@@ -1,0 +1,224 @@
+"""A scenario: every setting of a run, from a TOML file, `--set` values or Python."""
+
+import difflib
+import inspect
+import tomllib
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self, get_args
+
+import tomli_w
+from pydantic import BaseModel, Field, ValidationError
+
+from wsn_agents.energy.settings import EnergySettings
+from wsn_agents.engine.settings import EngineSettings
+from wsn_agents.errors import InputError
+from wsn_agents.gossip.settings import GossipSettings
+from wsn_agents.pipeline.settings import DataSettings, FilterSettings, SamplingSettings, SinkSettings
+from wsn_agents.settings import Settings
+from wsn_agents.topology.settings import (
+    ChurnSettings,
+    Event,
+    LinkSettings,
+    MobilitySettings,
+    TopologySettings,
+)
+
+if TYPE_CHECKING:
+    from wsn_agents.gossip.protocol import Protocol
+
+_PATH_KEYS = ("topology.path", "topology.links", "data.path")
+_DEFAULTS = {"run": ("cluster", 1e-3), "consensus": ("network", 1e-6)}
+
+Source = str | Path | Mapping[str, Any] | None
+Overrides = Mapping[str, Any] | Iterable[str] | None
+
+
+class Scenario(Settings):
+    seed: int = Field(0, description="every random draw follows from it")
+    topology: TopologySettings = Field(default_factory=TopologySettings)
+    links: LinkSettings = Field(default_factory=LinkSettings)
+    data: DataSettings = Field(default_factory=DataSettings)
+    gossip: GossipSettings = Field(default_factory=GossipSettings)
+    filter: FilterSettings = Field(default_factory=FilterSettings)
+    sampling: SamplingSettings = Field(default_factory=SamplingSettings)
+    energy: EnergySettings = Field(default_factory=EnergySettings)
+    sink: SinkSettings = Field(default_factory=SinkSettings)
+    engine: EngineSettings = Field(default_factory=EngineSettings)
+    churn: ChurnSettings | None = None
+    mobility: MobilitySettings | None = None
+    events: tuple[Event, ...] = ()
+
+    def resolved(self, command: str) -> Self:
+        """With the defaults that depend on the command filled in."""
+        if command not in _DEFAULTS:
+            return self
+        scope, tolerance = _DEFAULTS[command]
+        if command == "run" and self.filter.method == "local-gp":
+            scope = "neighbourhood"
+            if self.gossip.scope not in (None, scope):
+                raise InputError(
+                    f'filter.method = "local-gp" works from one exchange; set gossip.scope = "{scope}" or remove it.'
+                )
+        filled = {"scope": self.gossip.scope or scope, "tolerance": self.gossip.tolerance or tolerance}
+        return self.model_copy(update={"gossip": self.gossip.model_copy(update=filled)})
+
+    def protocol(self) -> "Protocol":
+        from wsn_agents.gossip.registry import find_protocol
+
+        weights = {"weights": self.gossip.weights} if self.gossip.weights else {}
+        return find_protocol(self.gossip.protocol, self.gossip.options | weights)
+
+    def to_toml(self) -> str:
+        tables = self.model_dump(mode="json", exclude_none=True)
+        if not isinstance(self.gossip.protocol, str):
+            tables["gossip"]["options"] = self.protocol().options()
+        return tomli_w.dumps(tables)
+
+
+def load_scenario(
+    source: Source = None, overrides: Overrides = None, tables: Mapping[str, Any] | None = None
+) -> Scenario:
+    """Read `source`, lay whole `tables` over it key by key, and then dotted `overrides`."""
+    if isinstance(source, str | Path):
+        document = read_toml(Path(source).expanduser())
+        if "study" in document:
+            raise InputError(f"{source} has a [study] table. Run it with `wsn sweep`, or remove the table.")
+        document = anchored(document, Path(source).expanduser().parent)
+    else:
+        document = anchored(source or {}, Path.cwd())
+    return validated(merged(document, changes(overrides, tables)))
+
+
+def without_engine(scenario_toml: str) -> str:
+    """The settings that decide a result, in a form to compare."""
+    return tomli_w.dumps(
+        {name: table for name, table in tomllib.loads(scenario_toml).items() if name != "engine"}
+    )
+
+
+def changes(overrides: Overrides, tables: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Changes made on the command line or from Python, where a path is relative to the current folder."""
+    if not isinstance(overrides, Mapping):
+        overrides = dict(
+            map(_parse_assignment, [overrides] if isinstance(overrides, str) else overrides or ())
+        )
+    return anchored(merged(tables or {}, overrides), Path.cwd())
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise InputError(
+            f"Cannot read {path}: {error.strerror}. Check the path, or make one with `wsn init`."
+        ) from None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Put text in straight quotes, and write paths with / or in 'single quotes'."
+        ) from None
+
+
+def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
+    """`over` laid on `base`, table by table. Its keys may be dotted, and None removes a key."""
+    result = dict(base)
+    for key, value in over.items():
+        name, dot, rest = key.partition(".")
+        value = {rest: value} if dot else value
+        if isinstance(value, dict):
+            below = result.get(name)
+            # Type names may hold dots, so a table of sigmas is not taken apart.
+            result[name] = (
+                value
+                if name in ("noise", "sigma") and not dot
+                else merged(below if isinstance(below, dict) else {}, value)
+            )
+        elif value is None:
+            result.pop(name, None)
+        else:
+            result[name] = value
+    return result
+
+
+def anchored(document: Mapping[str, Any], folder: Path) -> dict[str, Any]:
+    """With its paths, and a protocol's module, found from `folder`."""
+    from wsn_agents.gossip.locate import locate
+
+    document = {name: dict(table) if isinstance(table, dict) else table for name, table in document.items()}
+    for table, key in (dotted.split(".") for dotted in (*_PATH_KEYS, "gossip.protocol")):
+        value = document[table].get(key) if isinstance(document.get(table), dict) else None
+        if isinstance(value, str | Path):
+            found = (
+                locate(str(value), [folder, Path.cwd()])
+                if key == "protocol"
+                else (folder / Path(value).expanduser()).resolve()
+            )
+            document[table][key] = str(found)
+    return document
+
+
+def validated(document: Mapping[str, Any]) -> Scenario:
+    try:
+        return Scenario.model_validate(document)
+    except ValidationError as error:
+        raise InputError(explain(error, Scenario)) from None
+
+
+def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") -> str:
+    """The first problem, with the key as the user would write it."""
+    problems = error.errors()
+    first, key, owner = problems[0], prefix, model
+    for part in first["loc"]:
+        if isinstance(part, int):
+            key += f"[{part + 1}]"
+        elif owner is not BaseModel:
+            key += f".{part}" if key else part
+            if first["type"] == "extra_forbidden" and part not in owner.model_fields:
+                close = difflib.get_close_matches(part, [*owner.model_fields], 1) or [
+                    k for k in _all_keys(model) if k.endswith(f".{part}")
+                ]
+                remedy = (
+                    f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(owner.model_fields)}."
+                )
+                return f"Unknown key {key}. {remedy}"
+            owner = table_model(owner.model_fields[part].annotation) or BaseModel
+    if first["type"] == "value_error":
+        return f"{key}: {first['msg'].removeprefix('Value error, ')}."
+    if first["type"] == "missing":
+        return f"{key} is missing. Add it."
+    if first["type"] == "model_type":
+        return f"{key} is a table, so it cannot be {first['input']!r}. Set one of its keys: {', '.join(owner.model_fields)}."
+    same = [p["msg"] for p in problems if p["loc"][:-1] == first["loc"][:-1] and p["input"] is first["input"]]
+    wanted = " or ".join(dict.fromkeys(same if len(first["loc"]) > key.count(".") + 1 else same[:1]))
+    return f"{key} cannot be {first['input']!r}. {wanted.replace('Input should', 'It should', 1).replace('Input should ', '')}."
+
+
+def table_model(annotation: Any) -> type[BaseModel] | None:
+    """The settings class inside an annotation such as `ChurnSettings | None`."""
+    return next(
+        (
+            kind
+            for kind in (annotation, *get_args(annotation))
+            if inspect.isclass(kind) and issubclass(kind, BaseModel)
+        ),
+        None,
+    )
+
+
+def _all_keys(model: type[BaseModel]) -> list[str]:
+    tables = {name: table_model(field.annotation) for name, field in model.model_fields.items()}
+    return [f"{name}.{key}" for name, table in tables.items() if table for key in table.model_fields]
+
+
+def _parse_assignment(text: str) -> tuple[str, Any]:
+    key, equals, value = (part.strip() for part in text.partition("="))
+    if not key or not equals:
+        raise InputError(f"--set {text} is not KEY=VALUE. Write it like --set sampling.rho=0.1.")
+    try:
+        return key, value if key in _PATH_KEYS and value[:1] not in "'\"" else tomllib.loads(
+            f"value = {value}"
+        )["value"]
+    except tomllib.TOMLDecodeError:
+        return key, value

@@ -1,0 +1,31 @@
+"""Small pieces of the summaries that commands print."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def some(names: Sequence[str], shown: int = 10) -> str:
+    more = f" and {len(names) - shown:,} more" if len(names) > shown else ""
+    return (", ".join(names[:shown]) or "none") + more
+
+
+def labelled(lines: Mapping[str, str], notes: Iterable[str] = ()) -> str:
+    """Lines with their labels in a column, and then the notes."""
+    width = max(map(len, lines)) + 2
+    rows = [f"{label:<{width}}" + text.replace("\n", "\n" + " " * width) for label, text in lines.items()]
+    return "\n".join(rows + [f"Note: {note}" for note in notes])
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> str:
+    """A table whose first column is set left and the others right."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join(
+        "  ".join(
+            cell.rjust(width) if at else cell.ljust(width)
+            for at, (cell, width) in enumerate(zip(row, widths, strict=True))
+        )
+        for row in rows
+    )
