@@ -10,6 +10,8 @@ from statistics import NormalDist
 import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
+from wsn_agents.draws import random_bits
+from wsn_agents.sensing.filters import neighbourhood_moments
 
 _KEPT = 0.8  # the share of the smallest differences that is used, which leaves out events and faults
 _CUT = NormalDist().inv_cdf((1 + _KEPT) / 2)
@@ -30,12 +32,14 @@ def estimate_sigma(
     """
     sigma = np.zeros(samples.shape[2])
     for column in range(len(sigma)):
-        differences, distances = _along_time(samples[:, :, column])
-        if len(differences) < _ENOUGH and indptr is not None and indices is not None:
-            across = _across_links(samples[:, :, column], indptr, indices, positions)
-            if len(across[0]) > len(differences):
-                differences, distances = across
-        sigma[column] = np.sqrt(_variance_at_no_distance(differences, distances))
+        values = samples[:, :, column]
+        differences, distances = _along_time(values)
+        variance = _variance_at_no_distance(differences, distances)
+        if (np.isnan(variance) or len(differences) < _ENOUGH) and indptr is not None and indices is not None:
+            # Whatever signal is left in either estimate only raises it.
+            across = _variance_at_no_distance(*_across_links(values, indptr, indices, positions))
+            variance = np.fmin(variance, across)
+        sigma[column] = np.sqrt(np.nan_to_num(variance))
     return sigma
 
 
@@ -63,29 +67,43 @@ def _along_time(values: Floats) -> tuple[Floats, Floats]:
 def _across_links(
     values: Floats, indptr: Ints, indices: Ints, positions: Floats | None
 ) -> tuple[Floats, Floats]:
-    """Differences between linked sensors, and how far apart those are."""
-    rows = np.repeat(np.arange(len(indptr) - 1), np.diff(indptr))
-    links = np.flatnonzero(rows < indices)
-    links = np.random.default_rng(0).permutation(links)[:_PAIRS]
+    """Differences between linked sensors, and how far apart those are.
+
+    Each sensor's local mean is taken away first, which removes a slope. Without positions, two sensors
+    count as close when they share most of their neighbours.
+    """
+    from scipy.sparse import csr_array, eye_array
+
+    sensors = len(indptr) - 1
+    rows = np.repeat(np.arange(sensors), np.diff(indptr))
+    links = np.flatnonzero((rows < indices) & (indices < sensors))
+    links = links[np.argsort(random_bits(0, links))[:_PAIRS]]
     one, other = rows[links], indices[links]
-    distances = (
-        np.linalg.norm(positions[one] - positions[other], axis=1)
-        if positions is not None
-        else np.ones(len(one))
-    )
-    differences = (values[:, one] - values[:, other]) / np.sqrt(2)
+
+    shape = (sensors, values.shape[1])
+    members = csr_array((np.ones(len(indices)), indices, indptr), shape) + eye_array(*shape, format="csr")
+    a, b = 1 + np.diff(indptr)[[one, other]]
+    shared = members[one].multiply(members[other]).sum(axis=1)
+    if positions is None:
+        distances = 1 - 2 * shared / (a + b)
+    else:
+        distances = np.linalg.norm(positions[one] - positions[other], axis=1)
+
+    residuals = values[:, :sensors] - neighbourhood_moments(values[:, :, None], indptr, indices)[0][:, :, 0]
+    differences = (residuals[:, one] - residuals[:, other]) / np.sqrt(2 + (a + b - 2 * shared) / (a * b))
     known = ~np.isnan(differences)
     return differences[known], np.broadcast_to(distances, known.shape)[known]
 
 
 def _variance_at_no_distance(differences: Floats, distances: Floats) -> float:
+    """Extrapolate from the closest tenth and those up to 2.5 times as far. NaN if there are too few."""
     if len(differences) < 2 * _FEWEST:
-        return 0.0
-    reach = np.quantile(distances, max(0.1, _FEWEST / len(distances))) * 1.001
+        return np.nan
+    reach = 1.001 * np.quantile(distances, max(0.1, _FEWEST / len(distances)))
     near = distances <= reach
-    far = ~near & (distances <= 2.5 * reach)
-    if np.count_nonzero(far) < _FEWEST:
-        return 0.0
+    if np.count_nonzero(~near) < _FEWEST:
+        return np.nan
+    far = ~near & (distances <= max(2.5 * reach, np.partition(distances[~near], _FEWEST - 1)[_FEWEST - 1]))
     close, distant = _robust_variance(differences[near]), _robust_variance(differences[far])
     slope = max(0.0, distant - close) / (distances[far].mean() - distances[near].mean())
     return max(0.0, close - slope * distances[near].mean())
