@@ -8,7 +8,7 @@ import numpy as np
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 
-SNR_LIMIT_DB = 300.0  # about the precision of a double; an exact reconstruction scores this
+SNR_LIMIT_DB = 240.0  # a relative error of 10⁻¹², which is rounding: an exact reconstruction scores this
 INFORMATION_BINS = 10
 
 

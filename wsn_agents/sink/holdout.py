@@ -8,7 +8,7 @@ import numpy as np
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.draws import stream_key, uniform
 
-SHARE = 0.1
+SHARE = 0.15
 
 
 @dataclass(frozen=True)

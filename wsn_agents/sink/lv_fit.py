@@ -19,7 +19,7 @@ from wsn_agents.sink.linear import interpolate
 from wsn_agents.sink.lv_priors import Priors
 
 MAX_SWEEPS = 1000
-MOMENTUM = 0.8
+MOMENTUM = 0.9
 NEGLIGIBLE = 1e-6  # the penalty of a component that the priors have switched off
 GRADIENT_STEPS = 100
 GRADIENT_TOLERANCE = 1e-4  # on the squared, preconditioned residual
@@ -84,7 +84,7 @@ class Posterior:
         """Yield the fit after each sweep.
 
         It has converged when a sweep with no momentum, which solves for each factor in turn, lowers
-        the objective by less than `tolerance` of its value: the gradient is small in every factor's own metric.
+        the objective by less than `tolerance` of its value: no factor alone can do much better.
         """
         factors, objective = self._balance(start, variance)
         ahead = factors
@@ -99,7 +99,9 @@ class Posterior:
                 factors, objective = swept, lower
             ahead = factors
             if not stalled and factors.rank == before.rank:
-                ahead = Factors(*(new + MOMENTUM * (new - old) for new, old in zip(factors, before, strict=True)))
+                ahead = Factors(
+                    *(new + MOMENTUM * (new - old) for new, old in zip(factors, before, strict=True))
+                )
             yield Fit(factors, variance, sweeps, converged)
         yield Fit(factors, variance, sweeps, True)  # zero is a local maximum of every such posterior
 

@@ -18,12 +18,12 @@ from wsn_agents.sink.lv_priors import Priors
 from wsn_agents.sink.standardise import Scale
 
 MAX_NODES = 1000  # the node prior is a dense matrix
-MAX_RANK = 32
+MAX_RANK = 48
 FIRST_VARIANCE = 0.05
 VARIANCE_RANGE = (1e-4, 1e2)
 VARIANCE_STEP = 3.0
-SEARCH_TOLERANCE = 5e-3
-TOLERANCE = 1e-4
+SEARCH_TOLERANCE = 1e-2
+TOLERANCE = 3e-4
 ROUGHNESS_RANGE = 3.0
 
 
@@ -69,7 +69,9 @@ def _choose(holdout: Holdout, priors: Priors) -> Fit:
 
     def with_variance(fit: Fit, factor: float) -> Fit:
         variance = float(np.clip(fit.variance * factor, *VARIANCE_RANGE))
-        return fit if variance == fit.variance else posterior.maximise(fit.factors, variance, SEARCH_TOLERANCE)
+        return (
+            fit if variance == fit.variance else posterior.maximise(fit.factors, variance, SEARCH_TOLERANCE)
+        )
 
     def with_half_rank(fit: Fit) -> Fit:
         if fit.factors.rank <= 1:

@@ -1,9 +1,12 @@
 """The reconstruction methods by name, and the guarantees that hold for all of them."""
 
 from dataclasses import replace
+from functools import cache
 from importlib import import_module
+from types import ModuleType
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
@@ -15,17 +18,15 @@ METHODS = ("cs", "gs-cs", "cp", "lv-map", "linear", "smoother")
 def solve(method: str, block: Block) -> Reconstruction:
     """Rebuild a block as one problem. `tiles.solve_tiled` takes networks and records of any size.
 
-    Samples come back unchanged, except in types to which `block.noise` gives a positive sigma.
+    Samples come back unchanged or, with `block.noise`, each series' within an RMS distance of sigma.
     A series whose samples, two or more, are all equal comes back as that constant.
     """
-    from threadpoolctl import threadpool_limits
-
     block = checked(method, block)
     if np.isnan(block.samples).all():
         return Reconstruction(np.full(block.samples.shape, np.nan))
-    module = import_module(f"wsn_agents.sink.{method.replace('-', '_')}")
+    module, libraries = _load(method)
     # One BLAS thread gives the same sums in every process, and is the fastest on matrices this small.
-    with threadpool_limits(1, user_api="blas"):
+    with libraries.limit(limits=1, user_api="blas"):
         result = module.reconstruct(block)
     return replace(result, values=_honour_samples(block, result.values), converged=bool(result.converged))
 
@@ -53,11 +54,21 @@ def checked(method: str, block: Block) -> Block:
     return replace(block, samples=samples, noise=noise)
 
 
+@cache
+def _load(method: str) -> tuple[ModuleType, ThreadpoolController]:
+    """The method's module, and the BLAS libraries that are loaded once it is imported."""
+    return import_module(f"wsn_agents.sink.{method.replace('-', '_')}"), ThreadpoolController()
+
+
 def _honour_samples(block: Block, values: Floats) -> Floats:
     samples = block.samples
     known = ~np.isnan(samples)
-    exact = known if block.noise is None else known & (block.noise == 0)
-    values = np.where(exact, samples, values)
+    fitted = samples
+    if block.noise is not None:
+        miss = np.where(known, values - samples, 0)
+        allowed, missed = block.noise * np.sqrt(known.sum(axis=0)), np.linalg.norm(miss, axis=0)
+        fitted = samples + miss * np.divide(allowed, missed, out=np.ones_like(missed), where=missed > allowed)
+    values = np.where(known, fitted, values)
     lowest = np.fmin.reduce(samples, axis=0)
     constant = (lowest == np.fmax.reduce(samples, axis=0)) & (known.sum(axis=0) > 1)
     values[:, constant] = lowest[constant]
