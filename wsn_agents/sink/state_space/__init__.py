@@ -1,0 +1,1 @@
+"""The parts of the `smoother` method: its model, Kalman passes and learning."""

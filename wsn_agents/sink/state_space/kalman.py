@@ -1,0 +1,99 @@
+"""Exact inference in the smoother's model, in time and memory linear in the record's length.
+
+For n series, with parts p and sources of shocks c:
+
+    x[t, p] = decay[p] x[t-1, p] + Σc loadings[c, p] shock[t, c]
+    shock[t, c] ~ N(0, level[t, c] shared[c] + diag(own[t, c]))
+    y[t] = Σp x[t, p] + N(0, diag(own[t, -1]))
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.sink.state_space import recursions
+
+# The backward pass needs O(n²) numbers from each slot of the forward pass. Past this many numbers, the
+# filter keeps a checkpoint for each run of slots instead, and goes through the run a second time.
+RUN_SIZE = 2**23
+
+
+@dataclass(frozen=True)
+class Model:
+    decay: Floats  # (part,)
+    loadings: Floats  # (source, part)
+    shared: Floats  # (source, n, n)
+    level: Floats  # (time, source)
+    own: Floats  # (time, source + 1, n); the last is white noise
+    start: Floats  # (part, part, n, n): the covariance of the state before the first slot
+
+
+@dataclass(frozen=True)
+class Posterior:
+    """What the samples say. The log-likelihood's slope in a shock's covariance is (r rᵀ - N) / 2."""
+
+    pulls: Floats  # r, shaped like `own`: a shock's mean is its covariance times this
+    own_information: Floats  # the diagonal of N, shaped like `own`
+    shared_freedom: Floats  # (time, source): level × trace(shared N), the degrees of freedom used
+    shared_information: Floats  # (source, n, n): the sum over time of level × N
+    variance: Floats  # (time, n), of the sum of the parts; zero unless asked for
+    start_pull: Floats  # (part, n): r for the state before the first slot
+
+
+def smooth(model: Model, samples: Floats, *, variance: bool = False) -> Posterior:
+    """Condition the model on (time, n) samples with NaN for gaps."""
+    (slots, n), parts = samples.shape, len(model.decay)
+    length = max(1, RUN_SIZE // (parts * n * n))
+    runs = [slice(begin, begin + length) for begin in range(0, slots, length)]
+    state, cov = np.zeros((parts, n)), model.start.copy()
+    checkpoints = [(state.copy(), cov.copy())]
+    for run in runs[:-1]:
+        _filter(model, samples, run, state, cov, keep_links=False)
+        checkpoints.append((state.copy(), cov.copy()))
+
+    pull, information = np.zeros_like(state), np.zeros_like(cov)
+    pulls, own_information = np.zeros((2, *model.own.shape))
+    freedom, totals = np.zeros(model.level.shape), np.zeros(model.shared.shape)
+    variances = np.zeros((slots, n))
+    for run in reversed(runs):
+        index, kept = _filter(model, samples, run, *checkpoints.pop(), keep_links=variance)
+        results = pulls[run], own_information[run], freedom[run], totals, variances[run]
+        recursions.backward(*index, *_dynamics(model, run), *kept, pull, information, *results)
+    return Posterior(pulls, own_information, freedom, (totals + totals.mT) / 2, variances, pull)
+
+
+def _dynamics(model: Model, run: slice) -> tuple[Floats, ...]:
+    return model.decay, model.loadings, model.shared, model.level[run]
+
+
+def _filter(
+    model: Model, samples: Floats, run: slice, state: Floats, cov: Floats, *, keep_links: bool
+) -> tuple[tuple[np.ndarray, ...], tuple[Floats, ...]]:
+    """Advance `state` and `cov` through one run, and return what the backward pass needs."""
+    samples, (parts, n) = samples[run], state.shape
+    seen = ~np.isnan(samples)
+    counts = seen.sum(axis=1)
+    index = np.r_[0, counts.cumsum()], np.flatnonzero(seen) % n
+    total = counts.sum()
+    kept = (
+        np.empty((parts, total, n)),
+        np.empty((total, counts.max())),
+        np.zeros(total),
+        np.zeros((len(samples) * keep_links, parts, n, n)),
+    )
+    recursions.forward(*index, samples[seen], *_dynamics(model, run), model.own[run], state, cov, *kept)
+    return index, kept
+
+
+def shared_shocks(model: Model, posterior: Posterior) -> Floats:
+    """The mean of the shocks' shared share, by (time, source, n)."""
+    return (posterior.pulls[:, :-1].swapaxes(0, 1) @ model.shared).swapaxes(0, 1) * model.level[..., None]
+
+
+def mean(model: Model, posterior: Posterior) -> Floats:
+    """The (time, n) mean of the sum of the parts: the model run forward on the shocks' means."""
+    shocks = shared_shocks(model, posterior) + (model.own * posterior.pulls)[:, :-1]
+    steps = model.loadings.T @ shocks
+    steps[0] += model.decay[:, None] * np.einsum("abij,bj->ai", model.start, posterior.start_pull)
+    return sum(recursions.accumulate(steps[:, p].copy(), decay) for p, decay in enumerate(model.decay))

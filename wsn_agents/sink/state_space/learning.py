@@ -1,0 +1,186 @@
+"""Learns the smoother's model from the samples, by a fixed number of regularised likelihood steps.
+
+Each series is the sum of a slow, a medium and a fast part. Six sources of shocks drive them, and so
+give six shapes of response: a step, two that fade, two ramps and a bump. Each source has a covariance
+between series, a variance for each series alone, and a volatility over time. The likelihood weighs the
+sources, so one model covers rough and smooth, common and private, calm and eventful signals.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Ints
+from wsn_agents.sink.state_space import kalman
+from wsn_agents.sink.state_space.volatility import Layer, Volatility, share
+
+STEPS = 14
+STEADY_STEPS = 2  # volatility waits until the sources have roughly the right sizes
+LIFETIMES = np.array([60.0, 1.6, 0.3])  # of the three parts, in mean gaps between a series' samples
+LOADINGS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, -1, 0], [1, 0, -1], [0, 1, -1]], float)
+SHARED_LAYERS = (Layer((1, 2), 0.16, 2.0, across_types=0.3), Layer((2,), 0.4, 4.0))
+OWN_LAYERS = (Layer((1, 2), 0.8, 2.0, across_types=0.3), Layer((1,), 1.5, 1.5), Layer((1,), 0.3, 3.0))
+
+# Priors, in degrees of freedom. A series with 100 samples has 100 to spend.
+DAMPING = 5.0  # holds a covariance where it is, in directions about which the samples say little
+POOLING = 3.0  # pulls it towards the correlations of all sources and types
+OWN_POOLING = 3.0  # pulls a series' own variances towards the mix that other series have
+
+# The first guess, as shares of a series' variance over one gap.
+FIRST_OWN = 0.2
+FIRST_NOISE = 0.005
+FIRST_COMMON = 0.4
+FIRST_ALONE = 0.2
+
+JITTER = 1e-9  # of a series' variance: keeps matrices definite when series are exact copies
+
+
+@dataclass(frozen=True)
+class Series:
+    """The series of one sensor type, each with about zero mean and unit variance."""
+
+    samples: Floats  # (time, n)
+    nodes: Ints  # (n,): which nodes they are
+    noise: Floats  # (n,): the variance of the measurement noise where it is known, or else 0
+
+
+def learn(types: list[Series]) -> list[kalman.Model]:
+    """A model for each type. Types are learned together, as nodes alike in one tend to be in all."""
+    learners = [_Learner(series) for series in types]
+    for learner, pooled in zip(learners, _pooled_correlations(learners), strict=True):
+        learner.begin(pooled)
+    for step in range(STEPS):
+        for learner, pooled in zip(learners, _pooled_correlations(learners), strict=True):
+            learner.improve(pooled, volatile=step >= STEADY_STEPS)
+        share([learner.shared_volatility for learner in learners])
+        share([learner.own_volatility for learner in learners])
+    return [learner.model() for learner in learners]
+
+
+class _Learner:
+    def __init__(self, series: Series) -> None:
+        self.series = series
+        seen = ~np.isnan(series.samples)
+        gap = _mean_gap(seen)
+        self.decay = np.exp(-1 / (LIFETIMES * gap))
+        changes = _covariance_of_changes(series.samples, round(gap))
+        # Sizes are kept in units in which every source explains the same share of a gap's change.
+        shares = 1 / (len(LOADINGS) * _response(self.decay, round(gap)))
+        self.unit = np.outer(np.r_[shares, 1], changes.diagonal())
+        self.shared = _rescale(_correlation(changes), self.unit[:-1])
+        self.source_size = np.r_[np.full(len(LOADINGS), FIRST_OWN), FIRST_NOISE][:, None]
+        self.series_size = np.ones(seen.shape[1])
+        self.own = self.source_size * self.series_size
+        self.shared_volatility = Volatility(SHARED_LAYERS, gap)
+        self.own_volatility = Volatility(OWN_LAYERS, gap)
+
+    def begin(self, pooled: Floats) -> None:
+        guess = (1 - FIRST_COMMON - FIRST_ALONE) * pooled + FIRST_COMMON + FIRST_ALONE * np.eye(len(pooled))
+        self.shared = _rescale(guess, self.unit[:-1])
+
+    def model(self) -> kalman.Model:
+        (slots, n), sources = self.series.samples.shape, len(LOADINGS)
+        level = self.shared_volatility.product()[..., 0] * np.ones((slots, sources))
+        own = self.own_volatility.product() * np.ones((slots, 1, 1)) * (self.own * self.unit)
+        own[:, -1] += self.series.noise + JITTER
+        # The record opens on a process that has long been running, at an unknown height.
+        shocks = level[0, :, None, None] * self.shared + own[0, :-1, :, None] * np.eye(n)
+        memory = 1 / (1 - np.outer(self.decay, self.decay))
+        start = np.einsum("ca,cb,ab,cij->abij", LOADINGS, LOADINGS, memory, shocks, order="C")
+        start[0, 0] += np.eye(n)
+        return kalman.Model(self.decay, LOADINGS, self.shared, level, own, start)
+
+    def sizes(self) -> Floats:
+        """The shared variances by (source, series), in `unit`."""
+        return self.shared.diagonal(axis1=1, axis2=2) / self.unit[:-1]
+
+    def correlation(self) -> Floats:
+        return np.average(_correlation(self.shared), axis=0, weights=self.sizes().mean(axis=1))
+
+    def improve(self, pooled: Floats, *, volatile: bool) -> None:
+        model = self.model()
+        posterior = kalman.smooth(model, self.series.samples)
+        pulls = posterior.pulls[:, :-1]
+        weighted = (pulls * np.sqrt(model.level)[..., None]).swapaxes(0, 1)
+        self._improve_shared(weighted.mT @ weighted, posterior.shared_information, pooled)
+        own = model.own.copy()
+        own[:, -1] -= self.series.noise
+        energy, freedom = own * posterior.pulls**2, own * np.maximum(posterior.own_information, 0)
+        self._improve_own(energy.sum(axis=0), freedom.sum(axis=0))
+        if volatile:
+            self.own_volatility.update(energy, freedom)
+            energy = (pulls * kalman.shared_shocks(model, posterior)).sum(axis=2, keepdims=True)
+            self.shared_volatility.update(energy, np.maximum(posterior.shared_freedom, 0)[..., None])
+
+    def _improve_shared(self, scatter: Floats, information: Floats, pooled: Floats) -> None:
+        """MacKay's update for a matrix: where Q is I, Q ← freedom^-½ energy freedom^-½, priors added."""
+        sizes = self.sizes()
+        target = _rescale(pooled, np.outer(sizes.sum(1), sizes.sum(0)) / sizes.sum() * self.unit[:-1])
+        root = np.linalg.cholesky(self.shared)
+        energy, freedom = root.mT @ scatter @ root, root.mT @ information @ root
+        growth = (np.linalg.trace(energy) + 1) / (np.linalg.trace(freedom) + 1)
+        unroot, identity = np.linalg.inv(root), np.eye(len(pooled))
+        energy += growth[:, None, None] * (DAMPING * identity + POOLING * unroot @ target @ unroot.mT)
+        amounts, directions = np.linalg.eigh(freedom)
+        step = root @ (directions / np.sqrt(amounts.clip(0) + DAMPING + POOLING)[:, None]) @ directions.mT
+        shared = step @ energy @ step.mT
+        self.shared = (shared + shared.mT) / 2 * (1 + JITTER * identity)
+
+    def _improve_own(self, energy: Floats, freedom: Floats) -> None:
+        """Shrink each (source, series) variance towards the product of a source's and a series' size."""
+        found = energy * self.own
+        by_source = (found / self.series_size).sum(axis=1, keepdims=True)
+        self.source_size = (by_source + self.source_size) / (freedom.sum(axis=1, keepdims=True) + 1)
+        self.series_size = ((found / self.source_size).sum(axis=0) + 2) / (freedom.sum(axis=0) + 2)
+        self.own = (found + OWN_POOLING * self.source_size * self.series_size) / (freedom + OWN_POOLING)
+
+
+def _pooled_correlations(learners: list[_Learner]) -> list[Floats]:
+    """For each type, the mean correlation over the types that have all of its nodes."""
+    correlations = [learner.correlation() for learner in learners]
+    pooled = []
+    for learner in learners:
+        nodes, found = learner.series.nodes, []
+        for other, correlation in zip(learners, correlations, strict=True):
+            # Nodes that the other type lacks count as uncorrelated with those that it has.
+            _, here, there = np.intersect1d(nodes, other.series.nodes, return_indices=True)
+            mixed = learner.correlation()
+            mixed[here, :] = mixed[:, here] = 0
+            mixed[np.ix_(here, here)] = correlation[np.ix_(there, there)]
+            found.append(mixed)
+        pooled.append(np.mean(found, axis=0))
+    return pooled
+
+
+def _mean_gap(seen: np.ndarray) -> float:
+    """Slots from one sample of a series to its next. The longest 2% are outages, and are cut short."""
+    series, slots = np.nonzero(seen.T)
+    gaps = np.diff(slots)[np.diff(series) == 0]
+    return max(2.0, float(gaps.clip(max=np.quantile(gaps, 0.98)).mean())) if len(gaps) else len(seen) + 1.0
+
+
+def _covariance_of_changes(samples: Floats, lag: int) -> Floats:
+    """Of the changes over `lag` slots in the linearly interpolated series."""
+    slots = np.arange(len(samples) + lag)
+    known = [np.flatnonzero(~np.isnan(column)) for column in samples.T]
+    lines = np.array([np.interp(slots, at, column[at]) for at, column in zip(known, samples.T, strict=True)])
+    changes = lines[:, lag:] - lines[:, :-lag]
+    covariance = changes @ changes.T / len(samples)
+    # A series with few samples shows too little change, so each gets a part of the typical one.
+    typical = np.median(covariance.diagonal()) or 1.0
+    return covariance + np.diag([typical / len(at) for at in known])
+
+
+def _response(decay: Floats, lag: int) -> Floats:
+    """By source, the stationary variance of a change over `lag` slots under shocks of variance 1."""
+    by_parts = 2 * (1 - decay**lag) / (1 - np.outer(decay, decay))
+    return np.einsum("ca,ab,cb->c", LOADINGS, by_parts, LOADINGS)
+
+
+def _correlation(covariance: Floats) -> Floats:
+    return _rescale(covariance, 1 / covariance.diagonal(axis1=-2, axis2=-1))
+
+
+def _rescale(matrix: Floats, variances: Floats) -> Floats:
+    scale = np.sqrt(variances)
+    return matrix * scale[..., :, None] * scale[..., None, :]

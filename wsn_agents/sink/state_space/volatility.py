@@ -1,0 +1,62 @@
+"""How the size of the shocks changes over time, as a product of smooth factors.
+
+A variance v that scales some shocks is at its maximum likelihood when their `energy` (v r²) equals
+their `freedom` (v N). MacKay's update, v ← v energy / freedom, gets there in a few steps. Here both
+sums are taken over a window in time, and `prior` degrees of freedom pull each factor towards 1.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.sink.state_space.recursions import accumulate
+
+
+@dataclass(frozen=True)
+class Layer:
+    """One factor. It varies over time, and over those of (source, series) that it does not pool."""
+
+    pooled: tuple[int, ...]  # axes of (time, source, series)
+    reach: float  # of the exponential window, in mean gaps between a series' samples
+    prior: float
+    across_types: float = 0.0  # the weight, in logarithms, of the other types' opinion
+
+
+class Volatility:
+    def __init__(self, layers: tuple[Layer, ...], gap: float) -> None:
+        self.layers, self.gap = layers, gap
+        self.factors: list[Floats] = [np.ones((1, 1, 1)) for _ in layers]
+
+    def product(self) -> Floats:
+        return np.prod(np.broadcast_arrays(*self.factors), axis=0)
+
+    def update(self, energy: Floats, freedom: Floats) -> None:
+        """Refit each factor to what those before it leave. Both arrays are (time, source, series)."""
+        for number, layer in enumerate(self.layers):
+            old = self.factors[number]
+            found = energy.sum(layer.pooled, keepdims=True)
+            expected = freedom.sum(layer.pooled, keepdims=True)
+            # The overall size belongs to the covariances, which are correcting it in this same step.
+            found *= old * (expected.sum(0) + 1) / (found.sum(0) + 1)
+            reach = layer.reach * self.gap
+            new = (_window(found, reach) + layer.prior) / (_window(expected, reach) + layer.prior)
+            energy = energy * (old / new)
+            self.factors[number] = new
+
+
+def share(volatilities: list[Volatility]) -> None:
+    """Move the factors of a network's sensor types towards each other: an event disturbs them all."""
+    for number, layer in enumerate(volatilities[0].layers):
+        if layer.across_types:
+            logs = [np.log(each.factors[number]) for each in volatilities]
+            centre = np.mean(logs, axis=0)
+            for each, log in zip(volatilities, logs, strict=True):
+                each.factors[number] = np.exp(log + layer.across_types * (centre - log))
+
+
+def _window(values: Floats, reach: float) -> Floats:
+    """Σs exp(-|t - s| / reach) values[s], for every t."""
+    flat, decay = values.reshape(len(values), -1), np.exp(-1 / reach)
+    total = accumulate(flat.copy(), decay) + accumulate(flat[::-1].copy(), decay)[::-1] - flat
+    return total.reshape(values.shape)
