@@ -35,7 +35,7 @@ class Account:
         attempts, size = (traffic.own + traffic.relayed).T
         has_listener = (tree.parent >= 0) & (tree.uplink > 0)
 
-        def by_parent(values: Ints | Floats) -> Floats:
+        def by_parent(values: Ints | Floats) -> Ints | Floats:
             return np.bincount(tree.parent[has_listener], values[has_listener], len(values))
 
         acks_sent = by_parent(traffic.heard)

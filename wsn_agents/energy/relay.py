@@ -67,8 +67,8 @@ def _channel(tree: Tree, keys: Keys, burst: float | None) -> _Channel:
     delivery = np.column_stack([tree.uplink, tree.downlink])
     after_success = after_loss = delivery
     if burst is not None:
-        # Runs of losses last `burst` attempts on average, or longer if the loss rate demands it.
-        rate = 1 / np.maximum(burst * delivery, 1 - delivery)
+        # Runs of losses last `burst` attempts on average, and no less than under independent loss.
+        rate = 1 / np.maximum(burst * delivery, 1)
         after_loss, after_success = rate * delivery, 1 - rate * (1 - delivery)
     key = random_bits(keys[:, None], np.arange(2))
     return _Channel(key, after_success, after_loss, uniform(key, -1) < delivery)

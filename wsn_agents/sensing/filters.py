@@ -102,5 +102,5 @@ def _check_method(method: str) -> None:
 def _checked_sigma(sigma: ArrayLike) -> Floats:
     values = np.asarray(sigma, float)
     if not np.all(np.isfinite(values) & (values >= 0)):
-        raise InputError(f"sigma is {sigma}; give the noise's standard deviation, which is 0 or more")
+        raise InputError(f"sigma is {values}; give the noise's standard deviation, which is 0 or more")
     return values

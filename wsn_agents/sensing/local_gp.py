@@ -104,7 +104,7 @@ def _filter(
     filtered: Floats,
     gamma: Floats,
 ) -> None:
-    """Rows are sorted by distance. The factors depend only on the places, so they are kept until those change."""
+    """Rows are sorted by distance. The factors are kept for as long as the places stay the same."""
     places, values, ones = np.zeros((NEAREST + 1, 3)), np.zeros(NEAREST + 1), np.ones(NEAREST + 1)
     factors, evidence = np.empty((NEAREST, NEAREST, _MODELS)), np.empty(_MODELS)
     solved, shapes = np.empty((3, NEAREST, _MODELS)), np.empty((_EVENTS, NEAREST + 1))

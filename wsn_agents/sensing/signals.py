@@ -6,6 +6,7 @@ so blocks join up and adding a sensor changes no other. Slot 0 is midnight befor
 """
 
 from collections.abc import Sequence
+from functools import reduce
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ TYPES = ("temperature", "humidity", "light")  # in degrees Celsius, per cent and
 NOISE = {"temperature": 0.5, "humidity": 2.0, "light": 20.0}  # standard deviations of cheap sensors
 
 _ROOM = np.array([10.0, 10.0, 3.0])  # metres
+_WING = np.array([40.0, 40.0, 3.0])  # rooms that keep about the same hours
 _ZONE = np.array([30.0, 30.0, 6.0])  # how far drifts and exposure to the sun stay alike
 _CELLS_AT_ONCE = 1 << 16
 
@@ -98,10 +100,8 @@ def _indoors(hours: Floats, weather: _Weather, places: Floats, keys: Keys, seed:
     def drift(name: str, span: float) -> Floats:
         """A pattern in space that slowly changes its shape."""
         stream = stream_key(seed, "drift", name)
-        return sum(
-            _smooth_noise(random_bits(stream, k), hours / span)[:, None] * zone(f"{name} {k}")
-            for k in range(3)
-        )
+        weights = [_smooth_noise(random_bits(stream, k), hours / span)[:, None] for k in range(3)]
+        return reduce(np.add, (weight * zone(f"{name} {k}") for k, weight in enumerate(weights)))
 
     rooms = _rooms(hours, places, seed)
     upstairs = np.tanh(places[:, 2] / 8)
@@ -121,14 +121,15 @@ def _indoors(hours: Floats, weather: _Weather, places: Floats, keys: Keys, seed:
 
 
 def _rooms(hours: Floats, places: Floats, seed: int) -> _Rooms:
-    """Each room draws its own diary for each day. All that happens is over by midnight."""
-    rooms = random_bits(stream_key(seed, "rooms"), *np.floor(places / _ROOM).astype(np.int64).T)
+    """Each wing and each room draws a diary for each day. All that happens is over by midnight."""
     day, clock = np.divmod(hours, 24)
     days, day_of_slot = np.unique(day[:, 0].astype(np.int64), return_inverse=True)
-    diaries = random_bits(rooms, days[:, None])
 
-    def draw(name: str, low: float = 0, high: float = 1) -> Floats:
-        return (low + (high - low) * uniform(diaries, stream_key(seed, "diary", name)))[day_of_slot]
+    def draw(name: str, low: float = 0, high: float = 1, size: Floats = _ROOM) -> Floats:
+        cells = np.floor(places / size).astype(np.int64).T
+        return (low + (high - low) * uniform(stream_key(seed, "diary", name), *cells, days[:, None]))[
+            day_of_slot
+        ]
 
     def spell(begin: Floats, end: Floats, rise: float, fall: float) -> Floats:
         return _ease((clock - begin) / rise) * (1 - _ease((clock - end) / fall))
@@ -138,8 +139,10 @@ def _rooms(hours: Floats, places: Floats, seed: int) -> _Rooms:
         end = begin + draw(f"{name} length", 0.4, longest)
         return (used & (draw(name) < chance)) * spell(begin, end, rise, fall)
 
-    used = draw("used") < np.where(day % 7 < 5, 0.95, 0.1)
-    arrive, leave, lunch = draw("arrive", 7.5, 9.5), draw("leave", 16.5, 19.5), draw("lunch", 12, 13)
+    used = (draw("open", size=_WING) < np.where(day % 7 < 5, 1, 0.1)) & (draw("used") < 0.97)
+    arrive = draw("opens", 7.5, 9, _WING) + draw("arrive", 0, 0.5)
+    leave = draw("closes", 17, 19.5, _WING) - draw("leave", 0, 0.7)
+    lunch = draw("lunch", 12, 13)
     return _Rooms(
         people=used * spell(arrive, leave, 2, 4) * (1 - 0.4 * spell(lunch, lunch + 0.8, 0.8, 1)),
         lamps=used * spell(arrive, leave, 0.05, 0.05),
