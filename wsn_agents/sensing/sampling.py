@@ -10,8 +10,10 @@ import numpy as np
 from wsn_agents import draws
 from wsn_agents.arrays import Bools, Floats, Ints, Keys
 from wsn_agents.errors import InputError
+from wsn_agents.sensing import adaptive
 
 POLICIES = ("random", "staggered", "adaptive")
+DAY = 86_400  # seconds
 
 
 def sample_budget(rho: float, slots: int) -> int:
@@ -21,11 +23,14 @@ def sample_budget(rho: float, slots: int) -> int:
     return min(slots, max(1, round(rho * slots)))
 
 
-def choose_slots(policy: str, readings: Floats, keys: Keys, *, rho: float, seed: int, start: int) -> Bools:
+def choose_slots(
+    policy: str, readings: Floats, keys: Keys, *, rho: float, seed: int, start: int, period: float = 600.0
+) -> Bools:
     """The (time, node) mask of the slots in which each sensor wakes: `sample_budget` for each.
 
     `readings` is (time, node, type): what each sensor would measure if awake, NaN in a real gap.
-    Only `adaptive` looks at it, and only at slots in which the sensor has already woken.
+    Only `adaptive` looks at it, and only at slots in which the sensor has already woken. It also
+    uses `period`, the seconds between slots, to learn from the same time on earlier days.
     """
     _check(policy)
     slots, nodes = readings.shape[:2]
@@ -33,12 +38,10 @@ def choose_slots(policy: str, readings: Floats, keys: Keys, *, rho: float, seed:
     if budget == slots:
         return np.ones((slots, nodes), bool)
     streams = draws.random_bits(draws.stream_key(seed, "sampling", start), keys)
-    if policy == "random":
-        chosen = _random(streams, slots, budget)
-    elif policy == "staggered":
-        chosen = _staggered(draws.uniform(streams, 0), slots, budget)
-    else:
-        chosen = _adaptive(draws.uniform(streams, 0), readings, budget)
+    phase = draws.uniform(streams, 0)
+    if policy == "adaptive":
+        return adaptive.wake(phase, readings, budget, round(DAY / period))
+    chosen = _random(streams, slots, budget) if policy == "random" else _staggered(phase, slots, budget)
     awake = np.zeros((slots, nodes), bool)
     awake[chosen, np.arange(nodes)] = True
     return awake
@@ -73,28 +76,3 @@ def _random(streams: Keys, slots: int, budget: int) -> Ints:
 def _staggered(phase: Floats, slots: int, budget: int) -> Ints:
     """Evenly spaced slots: floor((k + phase) * slots / budget), in integers."""
     return (np.arange(budget)[:, None] * slots + (phase * slots).astype(np.int64)) // budget
-
-
-def _adaptive(phase: Floats, readings: Floats, budget: int) -> Ints:
-    slots, nodes, types = readings.shape
-    chosen = np.empty((budget, nodes), np.int64)
-    clock = phase * (slots / budget)
-    chosen[0] = clock
-    node = np.arange(nodes)
-    last = readings[chosen[0], node]
-    recent, total = np.zeros((2, nodes, types))
-    stretch = np.ones(nodes)
-    for k in range(1, budget):
-        left = budget - k
-        clock = clock + stretch * (slots - clock) / (left + 0.5)
-        clock = np.clip(clock, chosen[k - 1] + 1, slots - left)
-        chosen[k] = clock
-        now = readings[chosen[k], node]
-        change = np.nan_to_num(np.abs(now - last)) / np.sqrt(chosen[k] - chosen[k - 1])[:, None]
-        last = now
-        recent += 0.5 * (change - recent)
-        total += change
-        ratio = np.divide(recent * k, total, out=np.ones_like(total), where=total > 0)
-        activity = sum(ratio.T) / types
-        stretch = np.clip(1 / np.sqrt(activity + 0.1), 0.4, 2.5)
-    return chosen

@@ -7,7 +7,6 @@ hold. The model is in `state_space.learning`, and inference in `state_space.kalm
 from dataclasses import dataclass
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sink.block import Block, Reconstruction
@@ -55,14 +54,13 @@ def reconstruct(block: Block) -> Reconstruction:
             modelled.append(_Standard(kind, series, centre, scale))
 
     residuals = [0.0]
-    with threadpool_limits(1):  # the matrices are small, so threads would only wait for each other
-        models = learning.learn([each.series for each in modelled]) if modelled else []
-        for each, model in zip(modelled, models, strict=True):
-            mean, spread, residual = _infer(model, each.series)
-            limits = _limits(samples[..., each.kind])
-            values[:, each.series.nodes, each.kind] = np.clip(each.centre + each.scale * mean, *limits)
-            sd[:, each.series.nodes, each.kind] = each.scale * spread
-            residuals.append(residual)
+    fits = learning.learn([each.series for each in modelled]) if modelled else []
+    for each, fit in zip(modelled, fits, strict=True):
+        mean, spread, residual = _infer(fit.model, each.series)
+        limits = _limits(samples[..., each.kind])
+        values[:, each.series.nodes, each.kind] = np.clip(each.centre + each.scale * mean, *limits)
+        sd[:, each.series.nodes, each.kind] = each.scale * spread * fit.widening
+        residuals.append(residual)
 
     exact = ~np.isnan(samples) & (noise == 0)
     values, sd = np.where(exact, samples, values)[-slots:], np.where(exact, 0, sd)[-slots:]

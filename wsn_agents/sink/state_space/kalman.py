@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sink.state_space import recursions
 
 # The backward pass needs O(n²) numbers from each slot of the forward pass. Past this many numbers, the
@@ -39,6 +39,10 @@ class Posterior:
     shared_information: Floats  # (source, n, n): the sum over time of level × N
     variance: Floats  # (time, n), of the sum of the parts; zero unless asked for
     start_pull: Floats  # (part, n): r for the state before the first slot
+
+    def leave_one_out(self, chosen: Bools) -> Floats:
+        """The error, in standard deviations, of predicting each chosen sample from all the others."""
+        return self.pulls[:, -1][chosen] / np.sqrt(self.own_information[:, -1][chosen])
 
 
 def smooth(model: Model, samples: Floats, *, variance: bool = False) -> Posterior:

@@ -12,9 +12,11 @@ import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.sink.state_space import kalman
+from wsn_agents.sink.state_space.calibration import hold_out, widenings
 from wsn_agents.sink.state_space.volatility import Layer, Volatility, share
 
 STEPS = 14
+BLIND_STEPS = 10  # these do not see the held-out samples
 STEADY_STEPS = 2  # volatility waits until the sources have roughly the right sizes
 LIFETIMES = np.array([60.0, 1.6, 0.3])  # of the three parts, in mean gaps between a series' samples
 LOADINGS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, -1, 0], [1, 0, -1], [0, 1, -1]], float)
@@ -44,24 +46,39 @@ class Series:
     noise: Floats  # (n,): the variance of the measurement noise where it is known, or else 0
 
 
-def learn(types: list[Series]) -> list[kalman.Model]:
-    """A model for each type. Types are learned together, as nodes alike in one tend to be in all."""
+@dataclass(frozen=True)
+class Fit:
+    model: kalman.Model
+    widening: float  # what the model's standard deviations must be multiplied by to be honest
+
+
+def learn(types: list[Series]) -> list[Fit]:
+    """A model for each type. Types are learned together, as nodes alike in one tend to be in all.
+
+    A model fitted to samples is too sure of itself. So some samples are kept from the first steps,
+    and the errors made on them measure by how much.
+    """
     learners = [_Learner(series) for series in types]
     for learner, pooled in zip(learners, _pooled_correlations(learners), strict=True):
         learner.begin(pooled)
+    errors = []
     for step in range(STEPS):
         for learner, pooled in zip(learners, _pooled_correlations(learners), strict=True):
-            learner.improve(pooled, volatile=step >= STEADY_STEPS)
+            samples, held = learner.series.samples, learner.held_out
+            visible = np.where(held, np.nan, samples) if step < BLIND_STEPS else samples
+            posterior = learner.improve(visible, pooled, volatile=step >= STEADY_STEPS)
+            if step == BLIND_STEPS:
+                errors.append(posterior.leave_one_out(held))
         share([learner.shared_volatility for learner in learners])
         share([learner.own_volatility for learner in learners])
-    return [learner.model() for learner in learners]
+    return [Fit(each.model(), factor) for each, factor in zip(learners, widenings(errors), strict=True)]
 
 
 class _Learner:
     def __init__(self, series: Series) -> None:
         self.series = series
         seen = ~np.isnan(series.samples)
-        gap = _mean_gap(seen)
+        self.held_out, gap = hold_out(seen), _mean_gap(seen)
         self.decay = np.exp(-1 / (LIFETIMES * gap))
         changes = _covariance_of_changes(series.samples, round(gap))
         # Sizes are kept in units in which every source explains the same share of a gap's change.
@@ -97,9 +114,9 @@ class _Learner:
     def correlation(self) -> Floats:
         return np.average(_correlation(self.shared), axis=0, weights=self.sizes().mean(axis=1))
 
-    def improve(self, pooled: Floats, *, volatile: bool) -> None:
+    def improve(self, samples: Floats, pooled: Floats, *, volatile: bool) -> kalman.Posterior:
         model = self.model()
-        posterior = kalman.smooth(model, self.series.samples)
+        posterior = kalman.smooth(model, samples)
         pulls = posterior.pulls[:, :-1]
         weighted = (pulls * np.sqrt(model.level)[..., None]).swapaxes(0, 1)
         self._improve_shared(weighted.mT @ weighted, posterior.shared_information, pooled)
@@ -111,6 +128,7 @@ class _Learner:
             self.own_volatility.update(energy, freedom)
             energy = (pulls * kalman.shared_shocks(model, posterior)).sum(axis=2, keepdims=True)
             self.shared_volatility.update(energy, np.maximum(posterior.shared_freedom, 0)[..., None])
+        return posterior
 
     def _improve_shared(self, scatter: Floats, information: Floats, pooled: Floats) -> None:
         """MacKay's update for a matrix: where Q is I, Q ← freedom^-½ energy freedom^-½, priors added."""
@@ -136,20 +154,17 @@ class _Learner:
 
 
 def _pooled_correlations(learners: list[_Learner]) -> list[Floats]:
-    """For each type, the mean correlation over the types that have all of its nodes."""
-    correlations = [learner.correlation() for learner in learners]
-    pooled = []
-    for learner in learners:
-        nodes, found = learner.series.nodes, []
-        for other, correlation in zip(learners, correlations, strict=True):
-            # Nodes that the other type lacks count as uncorrelated with those that it has.
-            _, here, there = np.intersect1d(nodes, other.series.nodes, return_indices=True)
-            mixed = learner.correlation()
-            mixed[here, :] = mixed[:, here] = 0
-            mixed[np.ix_(here, here)] = correlation[np.ix_(there, there)]
-            found.append(mixed)
-        pooled.append(np.mean(found, axis=0))
-    return pooled
+    """For each type, the mean of all types' correlations between its nodes."""
+    views = [(learner.series.nodes, learner.correlation()) for learner in learners]
+    return [np.mean([_borrow(*view, *other) for other in views], axis=0) for view in views]
+
+
+def _borrow(nodes: Ints, correlation: Floats, other_nodes: Ints, other: Floats) -> Floats:
+    """Another type's correlations. Nodes that lack that type keep their regression on the rest."""
+    _, here, there = np.intersect1d(nodes, other_nodes, return_indices=True)
+    borrowed, replaced = other[np.ix_(there, there)], correlation[np.ix_(here, here)]
+    regression = np.linalg.solve(replaced, correlation[here])
+    return _correlation(correlation + regression.T @ (borrowed - replaced) @ regression)
 
 
 def _mean_gap(seen: np.ndarray) -> float:
