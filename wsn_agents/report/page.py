@@ -1,12 +1,89 @@
-"""A result as one self-contained HTML page."""
+"""A result as one HTML page, which needs no network and no scripts.
 
-from jinja2 import Environment, PackageLoader
+Figures are bitmaps, so the page's size does not grow with the number of sensors.
+"""
+
+import base64
+import io
+import json
+import warnings
+from dataclasses import dataclass
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+from jinja2 import Environment, StrictUndefined
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
 
 from wsn_agents.files.results import Result, summary_json
+from wsn_agents.report import answer, sections
+from wsn_agents.report.style import SIZE, choice
+from wsn_agents.report.wording import clipped
+
+_DPI = 180  # about twice the size on the screen
+_LIST_LIMIT, _TEXT_LIMIT = 50, 60_000
+_CONTENTS = {
+    "run": (answer.run_answer, sections.run_sections),
+    "consensus": (answer.consensus_answer, sections.consensus_sections),
+    "topology": (answer.topology_answer, sections.topology_sections),
+    "sweep": (answer.sweep_answer, sections.sweep_sections),
+}
+
+
+@dataclass
+class Picture:
+    title: str
+    png: str = ""  # in base 64; empty if the figure could not be drawn
 
 
 def render(result: Result) -> str:
-    template = Environment(loader=PackageLoader(__package__, ""), autoescape=True).get_template("page.html")
-    return template.render(
-        command=result.summary["command"], summary=summary_json(result.summary), scenario=result.scenario_toml
+    """The report of a `run`, `consensus`, `topology` or `sweep`, fresh or loaded."""
+    command = result.summary["command"]
+    choice("The result's command", command, _CONTENTS)
+    # As it is saved, so that a loaded result gives the same page.
+    result = Result(json.loads(summary_json(result.summary)), result.data, result.scenario_toml)
+    answer_of, sections_of = _CONTENTS[command]
+    environment = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
+    environment.filters |= {"clipped": clipped, "picture": lambda drawing: _picture(result, drawing)}
+    template = environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
+    return template.render(
+        command=command,
+        answer=answer_of(result.summary),
+        sections=sections_of(result),
+        notes=_abridged(result.summary.get("notes", [])),
+        sources={
+            "scenario.toml": clipped(result.scenario_toml, _TEXT_LIMIT),
+            "summary.json": clipped(
+                json.dumps(_abridged(result.summary), indent=2, ensure_ascii=False), _TEXT_LIMIT
+            ),
+        },
+        size=[round(_DPI * inches) for inches in SIZE],
+    )
+
+
+def _picture(result: Result, drawing: sections.Drawing) -> Picture:
+    figure = Figure(figsize=SIZE, dpi=_DPI, layout="constrained")
+    canvas = FigureCanvasAgg(figure)
+    try:
+        ax = drawing(result, figure.add_subplot())
+        canvas.draw()
+    except Exception as error:
+        # The report is written with the results, and one figure must not cost a long run its data.
+        failure = f"A figure could not be drawn: {error!r}"
+        warnings.warn(failure, RuntimeWarning, stacklevel=2)
+        return Picture(failure)
+    png = io.BytesIO()
+    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(png, "png", compress_level=3)
+    return Picture(ax.get_title("left").replace(r"\$", "$"), base64.b64encode(png.getvalue()).decode())
+
+
+def _abridged(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _abridged(item) for key, item in value.items()}
+    if isinstance(value, list) and len(value) > _LIST_LIMIT:
+        return [*value[:_LIST_LIMIT], f"and {len(value) - _LIST_LIMIT:,} more"]
+    return value

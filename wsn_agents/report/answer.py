@@ -1,0 +1,203 @@
+"""The few sentences with which a report opens."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from wsn_agents.pipeline.gossip_summary import gossip_lines
+from wsn_agents.report.series import best_method
+from wsn_agents.report.sweep import interval, setting_text
+from wsn_agents.report.wording import clipped, decibels, is_number, number
+from wsn_agents.text import plural, some
+
+Summary = dict[str, Any]
+
+
+@dataclass
+class Answer:
+    headline: str
+    sentences: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # what did not converge, or went wrong
+    figures: dict[str, str] = field(default_factory=dict)
+
+
+def run_answer(summary: Summary) -> Answer:
+    forwarding, method = summary["forwarding"], best_method(summary)
+    share = f"{summary['rho'] * 100:.3g}% of {plural(summary['slots'], 'slot')}"
+    answer = Answer(
+        f"{plural(summary['sensors'], 'sensor')} sampling {share}: nothing was rebuilt and scored"
+    )
+    if method is not None:
+        answer.headline = (
+            f"From {share}, {method} rebuilt the readings at {decibels(summary['snr_db'][method])}"
+        )
+        answer.headline += "" if summary["solvers_converged"][method] else ", but did NOT converge"
+        errors = [
+            f"{number(rmse)} for {name}" for name, rmse in summary["rmse"][method].items() if is_number(rmse)
+        ]
+        answer.sentences.append(f"Its RMSE is {some(errors, 4)}.")
+        answer.figures[f"SNR, {method}"] = decibels(summary["snr_db"][method])
+        if unscored := summary["unscored_series"][method]:
+            answer.sentences.append(f"That leaves out {unscored:,} series with no samples or no truth.")
+    answer.sentences.append(
+        f"The {plural(summary['sensors'], 'sensor')} took {plural(forwarding['samples_taken'], 'sample')}, "
+        f"and {forwarding['samples_received']:,} reached the sink."
+    )
+    if summary["filter"]["method"] != "none":
+        _add_verdict(answer, summary)
+        answer.sentences.append(_filter_sentence(summary))
+    if is_number(days := summary["battery_days"]["shortest"]):
+        answer.sentences.append(
+            f"Sensor {summary['shortest_lived']}'s battery goes first, after {number(days)} days."
+        )
+    if failed := [name for name, converged in summary["solvers_converged"].items() if not converged]:
+        answer.warnings.append(f"The solver did NOT converge for {some(failed)}.")
+    if not forwarding["schedule_fits"]:
+        answer.warnings.append(
+            f"The schedule does NOT fit: collecting a block takes {number(forwarding['schedule_s'], 's')}, "
+            "longer than a block lasts."
+        )
+    _add_losses(answer, summary, summary["no_route"])
+    answer.figures |= {
+        "energy awake": number(summary["awake_j"], "J"),
+        "energy in all": number(summary["total_j"], "J"),
+        "shortest battery life": number(days, "days"),
+    }
+    return answer
+
+
+def consensus_answer(summary: Summary) -> Answer:
+    sensors, rounds = plural(summary["alive"], "sensor"), plural(summary["rounds"], "round")
+    answer = Answer(f"{sensors} agreed in {rounds}")
+    if not summary["alive"]:
+        answer.headline = "No sensor was left alive to agree"
+    elif not summary["converged"]:
+        answer.headline = f"{sensors} did NOT reach consensus in {rounds}"
+    elif summary["scope"] == "neighbourhood":
+        answer.headline = f"{sensors} exchanged readings with their neighbours"
+    _add_verdict(answer, summary)
+    given = f", given {summary['global_knowledge']}," if summary["global_knowledge"] else ""
+    answer.sentences.append(
+        f"The protocol, {summary['protocol']},{given[1:]} cost {plural(summary['transmissions'], 'transmission')} "
+        f"and {number(summary['gossip_j'], 'J')}."
+    )
+    if summary["components"] > 1 and summary["scope"] != "neighbourhood":
+        answer.sentences.append(
+            f"The sensors form {summary['components']:,} groups, each with a mean of its own."
+        )
+    if is_number(measured := summary["measured_factor"]):
+        predicted = summary["predicted_factor"]
+        theory = f"; theory predicts {predicted:.6g}" if is_number(predicted) else ""
+        answer.sentences.append(f"Each round multiplied the error by {measured:.6g}{theory}.")
+    _add_losses(answer, summary, [])
+    answer.figures = {
+        "rounds": number(summary["rounds"]),
+        "final error": number(summary["error"]) if is_number(summary["error"]) else "not finite",
+        "messages": number(summary["messages"]),
+        "energy": number(summary["gossip_j"], "J"),
+    }
+    return answer
+
+
+def topology_answer(summary: Summary) -> Answer:
+    pieces = (
+        "one connected network"
+        if summary["components"] == 1
+        else f"{summary['components']:,} separate pieces"
+    )
+    diameter = f"{summary['diameter']:,}" + (
+        "" if summary["diameter_exact"] else f" to {summary['diameter_at_most']:,}"
+    )
+    answer = Answer(f"{plural(summary['sensors'], 'sensor')} in {pieces}")
+    answer.sentences.append(
+        f"A sensor has {summary['degrees']['mean']:.1f} neighbours on average, and the longest route to "
+        f"the sink is {plural(summary['sink']['hops'], 'hop')}."
+    )
+    if summary["components"] > 1:
+        answer.sentences.append(f"The largest piece has {plural(summary['largest_component'], 'sensor')}.")
+    if cuts := summary["cut_vertices"]:
+        answer.sentences.append(f"Losing any one of these sensors splits the network: {some(cuts, 6)}.")
+    elif cuts is not None:
+        answer.sentences.append("No single sensor's loss splits the network.")
+    if summary["spectral_gap"] is not None:
+        linear, accelerated = (
+            "never gets there" if summary[key] is None else f"needs about {plural(summary[key], 'round')}"
+            for key in ("predicted_rounds", "predicted_rounds_chebyshev")
+        )
+        answer.sentences.append(
+            f"To reach {summary['tolerance']:g} without loss, linear gossip with {summary['weights']} weights "
+            f"{linear}, and Chebyshev {accelerated}."
+        )
+    answer.sentences += [
+        f"Skipped the {key.replace('_', ' ')}: {why}." for key, why in summary["skipped"].items()
+    ]
+    _add_losses(answer, summary, summary["sink"]["unreachable"])
+    answer.figures = {
+        "links": number(summary["links"]),
+        "clusters": number(summary["clusters"]),
+        "diameter in hops": diameter,
+        "spectral gap": number(summary["spectral_gap"]),
+    }
+    return answer
+
+
+def sweep_answer(summary: Summary) -> Answer:
+    table, runs = summary["table"], summary["runs"]
+    answer = Answer(
+        f"{plural(runs, 'run')} of wsn {summary['study_command']}, over {plural(len(table), 'setting')}"
+    )
+    for metric in summary["headline"][:3]:
+        known = sorted(
+            (mean, at) for at, row in enumerate(table) if is_number(mean := interval(row, metric)[0])
+        )
+        if known and known[0][0] == known[-1][0]:
+            answer.sentences.append(f"Mean {metric} is {number(known[0][0])} throughout.")
+        elif known:
+            low, high = (
+                f"{number(mean)} ({_setting(summary, table[at])})" for mean, at in (known[0], known[-1])
+            )
+            answer.sentences.append(f"Mean {metric} runs from {low} to {high}.")
+    if summary["not_converged"]:
+        answer.warnings.append(
+            f"{summary['not_converged']:,} of {plural(runs, 'run')} did NOT converge. The means include them."
+        )
+    if summary["failed"]:
+        answer.warnings.append(
+            f"{summary['failed']:,} of {plural(runs, 'run')} failed. The means leave them out."
+        )
+    answer.figures = {
+        "settings": number(len(table)),
+        "replications": number(summary["replications"]),
+        "not converged": number(summary["not_converged"]),
+        "failed": number(summary["failed"]),
+    }
+    return answer
+
+
+def _setting(summary: Summary, row: dict[str, Any]) -> str:
+    parts = [row["case"], *(f"{key} = {setting_text(row.get(key))}" for key in summary["vary"])]
+    doubt = "; NOT all converged" if interval(row, "converged")[0] < 1 else ""
+    return clipped(", ".join(filter(None, parts)), 120) + doubt
+
+
+def _add_verdict(answer: Answer, summary: Summary) -> None:
+    if not summary["converged"]:
+        answer.warnings.append(f"Consensus was {gossip_lines(summary)['Consensus']}.")
+    elif summary["alive"] and summary["scope"] != "neighbourhood":
+        answer.sentences.append(f"Consensus was {gossip_lines(summary)['Consensus']}.")
+
+
+def _filter_sentence(summary: Summary) -> str:
+    facts = summary["filter"]
+    gains = [f"{gain:+.1f} dB for {name}" for name, gain in facts["gain_db"].items() if is_number(gain)]
+    effect = f"gained {some(gains, 4)}" if gains else "has no measurable gain here"
+    share = summary["energy_j"]["gossip"] / (summary["total_j"] or 1)
+    return f"The {facts['method']} filter {effect}, and its gossip took {share:.0%} of all energy."
+
+
+def _add_losses(answer: Answer, summary: Summary, unrouted: list[str]) -> None:
+    if dead := summary["sensors"] - summary.get("alive", summary["sensors"]):
+        answer.sentences.append(f"Dead at the end: {dead:,} of {plural(summary['sensors'], 'sensor')}.")
+    if unrouted:
+        answer.warnings.append(
+            f"No route to the sink from {plural(len(unrouted), 'sensor')}: {some(unrouted, 6)}."
+        )

@@ -1,0 +1,95 @@
+"""Maps: one value for each sensor, drawn where the sensor stands."""
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.colors import Normalize
+from matplotlib.ticker import MaxNLocator
+
+from wsn_agents.arrays import Floats, Ints
+from wsn_agents.errors import InputError
+from wsn_agents.files.results import Result
+from wsn_agents.report.style import SMALL, choice, finished, left_empty, plain, prepared, require
+from wsn_agents.report.view import view_of
+
+STAGES = {"truth": "True", "measured": "Measured", "filtered": "Filtered", "gamma": "Shrinkage γ of"}
+_TITLES = {
+    "reading": "Readings", "mean": "Each sensor's estimate of the mean", "energy": "Energy spent (J)",
+    "hops": "Hops to the sink", "degree": "Neighbours", "battery_days": "Battery life (days)",
+}  # fmt: skip
+_PERIODS_POOLED = 3  # how far from the chosen slot a sample may be, in mean gaps between samples
+
+
+def draw_map(result: Result, ax: Axes | None = None, *, variable: str = "degree") -> Axes:
+    """Any variable that has one number for each sensor. A run's `energy` is summed over causes."""
+    require(result, "draw_map", "run", "consensus", "topology")
+    data = result.data
+    choice("variable", variable, (name for name in data if set(data[name].dims) - {"cause"} == {"node"}))
+    values = data[variable].values.astype(float).reshape(data.sizes["node"], -1).sum(axis=1)
+    if variable == "hops":
+        values[values == 0] = np.nan  # no route
+    # On the readings' scale, agreement is one flat colour. On its own, rounding would look like a field.
+    scale = _scale(data["reading"].values if variable == "mean" else values)
+    colours = "viridis" if variable in ("reading", "mean") else "YlGnBu"
+    return _draw(prepared(ax), data, values, _TITLES.get(variable, plain(variable)), colours, scale)
+
+
+def draw_field(
+    result: Result, ax: Axes | None = None, *, stage: str = "truth", type: str | None = None, slot: int | None = None
+) -> Axes:  # fmt: skip
+    """The `truth`, `measured` or `filtered` field of one type on a common scale, or the filter's `gamma`.
+
+    Few sensors wake in any one slot, so each shows its sample nearest to `slot`, in every stage alike.
+    """
+    require(result, "draw_field", "run")
+    choice("stage", stage, STAGES)
+    data, kind = result.data, choice("type", type, result["type"].values)
+    _, slots = snapshot(result, kind, slot)
+
+    def field(name: str) -> Floats:
+        return np.where(slots >= 0, data[name].values[slots, np.arange(len(slots)), kind], np.nan)
+
+    title = f"{STAGES[stage]} {plain(data['type'].values[kind], 24)}"
+    if stage == "gamma":
+        return _draw(prepared(ax), data, field(stage), title, "magma_r", Normalize(0, 1))
+    scale = _scale(np.concatenate([field(name) for name in ("truth", "measured", "filtered")]))
+    return _draw(prepared(ax), data, field(stage), title, "viridis", scale)
+
+
+def snapshot(result: Result, kind: int, slot: int | None = None) -> tuple[int, Ints]:
+    """A slot, and by sensor the slot of its nearest sample, or -1 if it has none close by.
+
+    The default is the slot with the most samples, and of several such the middle one.
+    """
+    sampled = ~np.isnan(result["measured"].values[..., kind])
+    if slot is None:
+        counts = sampled.sum(axis=1)
+        fullest = np.flatnonzero(counts == counts.max())
+        slot = int(fullest[len(fullest) // 2])
+    elif not 0 <= slot < len(sampled):
+        raise InputError(f"slot cannot be {slot}. The run has slots 0 to {len(sampled) - 1:,}.")
+    distance = np.abs(np.arange(len(sampled)) - slot)
+    near = np.argsort(distance, kind="stable")
+    near = near[distance[near] <= _PERIODS_POOLED * (1 / result.summary["rho"] - 1)]
+    return slot, np.where(sampled[near].any(axis=0), near[sampled[near].argmax(axis=0)], -1)
+
+
+def _scale(values: Floats) -> Normalize:
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    margin = 0.0 if high - low > 1e-12 * abs(high) else 0.05 * abs(high) or 1.0
+    return Normalize(low - margin, high + margin)
+
+
+def _draw(ax: Axes, data: xr.Dataset, values: Floats, title: str, colours: str, scale: Normalize) -> Axes:
+    if not np.isfinite(values).any():
+        return left_empty(ax, title, "No sensor has a value")
+    view = view_of(data)
+    painted = view.paint(ax, values, colours, scale)
+    view.frame(ax)
+    whole = bool(np.all(np.nan_to_num(values) % 1 == 0)) and colours == "YlGnBu"
+    ticks = MaxNLocator(5, integer=whole, steps=[1, 2, 5, 10])
+    bar = ax.figure.colorbar(painted, ax=ax, ticks=ticks, aspect=28, pad=0.03)
+    bar.ax.tick_params(labelsize=SMALL, length=2)
+    bar.ax.spines[:].set_visible(False)
+    return finished(ax, title)

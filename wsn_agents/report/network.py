@@ -1,0 +1,140 @@
+"""The network: its sensors, links, clusters and routing tree."""
+
+from typing import Any
+
+import numpy as np
+import xarray as xr
+from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
+from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
+from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
+
+from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.files.results import Result
+from wsn_agents.report.style import ALARM, COLOURS, FAINT, INK, finished, plain, prepared, require, rule
+from wsn_agents.report.view import DOT_LIMIT, View, view_of
+from wsn_agents.text import plural
+from wsn_agents.topology.routing import NO_ROUTE
+
+_NAMED_LIMIT = 60  # sensors
+_LINE_LIMIT, _MARK_LIMIT = 20_000, 2_000
+# Lines turn into a blot once their total length is this many times the picture's width.
+_LINK_INK, _ROUTE_INK = 500, 60
+
+
+def draw_network(result: Result, ax: Axes | None = None) -> Axes:
+    """Sensors coloured by cluster, with their links, the routing tree and the sensors in trouble.
+
+    For `consensus` the colours are the groups that agree. A large network shows only its busiest routes.
+    """
+    require(result, "draw_network", "run", "consensus", "topology")
+    ax, data = prepared(ax), result.data
+    view, size = view_of(data), data.sizes["node"]
+    alive = data["alive"].values.astype(bool) if "alive" in data else np.ones(size, bool)
+    links = data["link_nodes"].values if "link_nodes" in data else np.zeros((0, 2), int)
+    groups = data["component" if "component" in data else "cluster"].values
+    key: dict[str, Any] = {}
+    if size <= DOT_LIMIT:
+        _draw_links(ax, view, links, key)
+        _draw_sensors(ax, view, data, alive, _tell_apart(groups, links))
+    else:
+        view.paint(ax, np.zeros(size), ListedColormap(["#cfe3f1"]), Normalize(0, 1))
+    if "parent" in data:
+        _draw_routes(ax, view, data["parent"].values, data["hops"].values, key)
+        unrouted = alive & (data["parent"].values == NO_ROUTE)
+        _mark(ax, view, unrouted, "no route", key, marker="s", facecolors="none", edgecolors=ALARM)
+    if cuts := result.summary.get("cut_vertices"):
+        cutting = data.indexes["node"].isin(cuts)
+        _mark(ax, view, cutting, "cut vertex", key, marker="o", facecolors="none", edgecolors=INK)
+    _mark(ax, view, ~alive, "dead", key, scale=0.6, marker="x", color=ALARM)
+    view.frame(ax)
+    count = len(np.unique(groups[groups >= 0]))
+    grouping = f" in {plural(count, 'group' if 'component' in data else 'cluster')}" if count > 1 else ""
+    return finished(ax, plural(size, "sensor") + grouping, key)
+
+
+def draw_degrees(result: Result, ax: Axes | None = None) -> Axes:
+    """How many sensors have each number of neighbours."""
+    require(result, "draw_degrees", "run", "consensus", "topology")
+    ax, degrees = prepared(ax), result["degree"].values
+    width = int(np.ptp(degrees)) // 50 + 1
+    counts = np.bincount((degrees - degrees.min()) // width)
+    centres = degrees.min() + width * np.arange(len(counts)) + (width - 1) / 2
+    ax.bar(centres, counts, 0.85 * width, color=COLOURS[0])
+    ax.set(xlabel="neighbours", ylabel="sensors", xlim=(centres[0] - 1.5 * width, centres[-1] + 1.5 * width))
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(7, integer=True, steps=[1, 2, 5, 10]))
+    rule(ax)
+    return finished(ax, "Degrees")
+
+
+def sensors_served(parent: Ints, hops: Ints) -> Ints:
+    """By sensor, how many sensors' data it sends: its own and its descendants'. 0 with no route."""
+    served, parents = [*(hops > 0).astype(int).tolist(), 0], parent.tolist()  # the last entry is the sink's
+    for sensor in np.argsort(-hops)[: np.count_nonzero(hops)].tolist():
+        served[parents[sensor]] += served[sensor]
+    return np.array(served[:-1])
+
+
+def _tell_apart(groups: Ints, links: Ints) -> Ints:
+    """A colour for each sensor's group, which the groups next to it do not have while colours last."""
+    _, groups = np.unique(groups, return_inverse=True)
+    touching = np.unique(np.sort(groups[links], axis=1), axis=0)
+    shades = np.arange(groups.max() + 1) % len(COLOURS)
+    for group in range(len(COLOURS), len(shades)):
+        earlier = touching[(touching[:, 1] == group) & (touching[:, 0] < group), 0]
+        taken = np.bincount(shades[earlier], minlength=len(COLOURS))
+        shades[group] = (shades[group] + np.roll(taken, -shades[group]).argmin()) % len(COLOURS)
+    return shades[groups]
+
+
+def _draw_sensors(ax: Axes, view: View, data: xr.Dataset, alive: Bools, shades: Ints) -> None:
+    ax.scatter(
+        *view.points[alive].T, s=view.dot_area, c=to_rgba_array(COLOURS)[shades[alive]],
+        edgecolors="white", linewidths=0.6 * (len(alive) <= 500), zorder=3,
+    )  # fmt: skip
+    if len(alive) <= _NAMED_LIMIT:
+        offset = 0.45 * view.dot_area**0.5
+        for name, point in zip(data["node"].values, view.points, strict=True):
+            ax.annotate(
+                plain(name, 12), point, (offset, offset), textcoords="offset points", fontsize=7, zorder=5
+            ).set_in_layout(False)
+
+
+def _lengths(segments: Floats) -> Floats:
+    return np.linalg.norm(segments[:, 0] - segments[:, 1], axis=1)
+
+
+def _draw_links(ax: Axes, view: View, links: Ints, key: dict[str, Any]) -> None:
+    if len(links):
+        segments = view.points[links]
+        stride = 1 + int(max(len(links) / _LINE_LIMIT, _lengths(segments).sum() / view.span / _LINK_INK))
+        lines = LineCollection(list(segments[::stride]), colors=FAINT, linewidths=0.7, zorder=1)
+        key["link" if stride == 1 else f"one link in {stride:,}"] = ax.add_collection(lines)
+
+
+def _draw_routes(ax: Axes, view: View, parent: Ints, hops: Ints, key: dict[str, Any]) -> None:
+    served, places = sensors_served(parent, hops), np.vstack([view.points, view.sink])
+    routed = np.count_nonzero(served)
+    busiest = np.argsort(-served, kind="stable")[: min(routed, _LINE_LIMIT)]
+    segments = places[np.column_stack([busiest, parent[busiest]])]  # the sink is -1, the last place
+    segments = segments[: np.searchsorted(np.cumsum(_lengths(segments)), _ROUTE_INK * view.span) + 1]
+    if routed:
+        thinnest = 0.9 if len(parent) <= 100 else 0.5 if len(parent) <= DOT_LIMIT else 0.2
+        widths = thinnest + 1.6 * np.sqrt((served[busiest[: len(segments)]] - 1) / served.max())
+        ax.add_collection(
+            LineCollection(list(segments), colors="#3e4c59", linewidths=widths, capstyle="round")
+        )
+        key["route" if len(segments) == routed else "busiest routes"] = Line2D([], [], color="#3e4c59")
+    key["sink"] = ax.plot(*view.sink, "*", ms=13, color=INK, mec="white", mew=0.7, zorder=6)[0]
+
+
+def _mark(
+    ax: Axes, view: View, chosen: Bools, label: str, key: dict[str, Any], scale: float = 2.0, **look: Any
+) -> None:
+    if count := int(chosen.sum()):
+        points = view.points[chosen][:: -(-count // _MARK_LIMIT)]
+        label += f" ({count:,})" if len(points) == count else f" ({len(points):,} of {count:,})"
+        area = max(view.dot_area * scale, 10)
+        key[label] = ax.scatter(*points.T, s=area, linewidths=min(1.3, area / 20), zorder=4, **look)

@@ -1,0 +1,242 @@
+"""What each command's report holds, in order."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+from matplotlib.axes import Axes
+
+from wsn_agents.files.results import Result
+from wsn_agents.pipeline.gossip_summary import gossip_lines
+from wsn_agents.report.convergence import draw_convergence
+from wsn_agents.report.energy import draw_causes, draw_energy, draw_schedule
+from wsn_agents.report.fields import STAGES, draw_field, draw_map, snapshot
+from wsn_agents.report.network import draw_degrees, draw_network
+from wsn_agents.report.series import best_method, draw_series, draw_snr, method_label
+from wsn_agents.report.sweep import draw_sweep, interval, is_unconverged, setting_text
+from wsn_agents.report.view import DOT_LIMIT
+from wsn_agents.report.wording import MISSING, decibels, is_number, number
+from wsn_agents.text import plural
+
+Drawing = Callable[[Result, Axes], Axes]
+
+_TYPE_LIMIT, _METRIC_LIMIT, _ROW_LIMIT = 4, 12, 300
+_CLOSE_UP_SAMPLES = 16
+
+
+@dataclass
+class Table:
+    header: Sequence[str]
+    rows: Sequence[Sequence[str]]
+    words: int = 1  # leading columns that hold text; the rest hold numbers
+    left_out: int = 0  # rows
+
+
+@dataclass
+class Section:
+    title: str
+    text: str = ""
+    drawings: list[Drawing] = field(default_factory=list)
+    table: Table | None = None
+    facts: dict[str, str] = field(default_factory=dict)
+
+
+def run_sections(result: Result) -> list[Section]:
+    filtered = result.summary["filter"]["method"] != "none"
+    return [
+        _network(result, [partial(draw_map, variable="battery_days")]),
+        *_scores(result),
+        _series(result),
+        _fields(result, list(STAGES) if filtered else ["truth", "measured"]),
+        *([_gossip(result)] if filtered else []),
+        _energy(result),
+        _forwarding(result),
+        *_events(result),
+    ]
+
+
+def consensus_sections(result: Result) -> list[Section]:
+    maps: list[Drawing] = [partial(draw_map, variable=name) for name in ("reading", "mean")]
+    text = "Both maps have one scale, so a group that agrees has one flat colour on the second."
+    return [
+        _gossip(result),
+        Section("Readings and estimates", text + _map_remark(result), maps),
+        _network(result, [partial(draw_map, variable="energy")]),
+        *_events(result),
+    ]
+
+
+def topology_sections(result: Result) -> list[Section]:
+    maps = [partial(draw_map, variable=name) for name in ("hops", "degree")]
+    return [_network(result, [*maps, draw_degrees])]
+
+
+def sweep_sections(result: Result) -> list[Section]:
+    summary = result.summary
+    metrics, table = summary["headline"][:_METRIC_LIMIT], summary["table"]
+    keys = ["case"] * any(row["case"] for row in table) + summary["vary"]
+
+    def cells(row: dict[str, Any]) -> list[str]:
+        runs = f"{row['runs']:,}" + (", NOT all converged" if is_unconverged(row) else "")
+        return [
+            *(setting_text(row.get(key)) for key in keys),
+            runs,
+            *(_estimate(row, name) for name in metrics),
+        ]
+
+    text = "One replication gives no interval."
+    if summary["replications"] > 1:
+        text = f"Means of up to {summary['replications']:,} replications, with 95% confidence intervals."
+    sections = [
+        Section("Plots", text, [partial(draw_sweep, metric=metric) for metric in metrics]),
+        Section("Table", table=_table([*keys, "runs", *metrics], table, cells, words=len(keys) + 1)),
+    ]
+    if failures := summary["failures"]:
+        header = ["setting", "replication", "error"]
+        listed = _table(header, failures, lambda failure: [str(failure[name]) for name in header], words=3)
+        sections.append(Section("Failed runs", table=listed))
+    return sections
+
+
+def _estimate(row: dict[str, Any], metric: str) -> str:
+    mean, low, high = interval(row, metric)
+    return number(mean) + (f" ± {number((high - low) / 2)}" if is_number(high - low) else "")
+
+
+def _table(
+    header: Sequence[str], items: Sequence[Any], cells: Callable[[Any], list[str]], words: int = 1
+) -> Table:
+    return Table(header, [cells(item) for item in items[:_ROW_LIMIT]], words, max(len(items) - _ROW_LIMIT, 0))
+
+
+def _map_remark(result: Result) -> str:
+    if result.data.sizes["node"] > DOT_LIMIT:
+        return " Each cell of a map is the mean of the sensors in it."
+    return " A hollow sensor has no value."
+
+
+def _network(result: Result, beside: list[Drawing]) -> Section:
+    data = result.data
+    text = "Positions and links are those at the start."
+    if data.sizes["node"] <= DOT_LIMIT:
+        text += " Colours are " + (
+            "the groups that gossip together at the end." if "component" in data else "clusters."
+        )
+    if "parent" in data:
+        text += " A route is thicker the more sensors it serves."
+    if "time" in data.dims:
+        text += " Routes are those of the last block."
+    return Section("Network", text + _map_remark(result), [draw_network, *beside])
+
+
+def _gossip(result: Result) -> Section:
+    section = Section("Gossip", facts=gossip_lines(result.summary))
+    if result.summary["scope"] != "neighbourhood" and result.data.sizes["round"] > 1:
+        section.text = (
+            "The error is the distance of all estimates from the exact mean, relative to the start."
+        )
+        if result.summary.get("blocks", 1) > 1:
+            section.text += " Each block starts afresh."
+        costs = ("round", "messages", "bytes", "joules")
+        section.drawings = [partial(draw_convergence, against=cost) for cost in costs]
+    return section
+
+
+def _scores(result: Result) -> list[Section]:
+    summary = result.summary
+    if not summary["snr_db"]:
+        return []
+    methods = list(summary["snr_db"])
+
+    def cells(name: str | None) -> list[str]:
+        if name is None:
+            return ["all", *(decibels(summary["snr_db"][method]) for method in methods)]
+        scores = (
+            (summary["snr_db_by_type"][method][name], summary["rmse"][method][name]) for method in methods
+        )
+        return [
+            name,
+            *(f"{decibels(snr)}\n{number(rmse)}" if is_number(rmse) else MISSING for snr, rmse in scores),
+        ]
+
+    header = ["SNR\nRMSE", *(method_label(summary, method) for method in methods)]
+    text = (
+        "SNR counts a series' mean as signal, which flatters steady ones. RMSE is in the readings' own units."
+    )
+    return [Section("Reconstruction", text, [draw_snr], _table(header, [None, *summary["types"]], cells))]
+
+
+def _series(result: Result) -> Section:
+    summary, best = result.summary, best_method(result.summary)
+    slots, types = summary["slots"], summary["types"]
+    # The smoother joins the best method for the sake of its band.
+    leading = [method for method in summary["snr_db"] if method in (best, "smoother")]
+    half = round(_CLOSE_UP_SAMPLES / summary["rho"] / 2)
+    close_up = slice(slots // 2 - half, slots // 2 + half) if slots > 3 * half else None
+    section = Section(
+        "Series", "" if best is None else f"For each type, the sensor with the median error under {best}."
+    )
+    for name in types[:_TYPE_LIMIT]:
+        section.drawings.append(partial(draw_series, type=name, methods=leading if close_up else None))
+        if close_up:
+            section.drawings.append(partial(draw_series, type=name, slots=close_up))
+    if close_up:
+        section.text += " The whole run comes first, then a close-up of its middle with every method."
+    if len(types) > _TYPE_LIMIT:
+        section.text += f" These are the first {_TYPE_LIMIT} of {len(types):,} types."
+    return section
+
+
+def _fields(result: Result, stages: list[str]) -> Section:
+    types, measured = result.summary["types"], result["measured"]
+    kind = next((at for at in range(len(types)) if measured[..., at].count()), 0)
+    slot, taken = snapshot(result, kind)
+    reach = int(abs(taken[taken >= 0] - slot).max(initial=0))
+    text = f"Maps of {types[kind]} in slot {slot:,}."
+    if reach:
+        text += f" A sensor that slept then shows its nearest sample, at most {plural(reach, 'slot')} away, in every map."
+    if "gamma" in stages:
+        text += " γ is 0 where a reading was kept, and 1 where the average replaced it."
+    drawings: list[Drawing] = [
+        partial(draw_field, stage=stage, type=types[kind], slot=slot) for stage in stages
+    ]
+    return Section("Fields", text + _map_remark(result), drawings)
+
+
+def _energy(result: Result) -> Section:
+    summary = result.summary
+    left_out = [(), ("sleep",)] + [("sleep", "gossip")] * bool(summary["energy_j"]["gossip"])
+    text = (
+        f"The sensors spent {number(summary['total_j'], 'J')}, {number(summary['awake_j'], 'J')} of it awake. "
+        "Battery life follows the total."
+    )
+    return Section(
+        "Energy", text, [draw_causes, *(partial(draw_energy, without=causes) for causes in left_out)]
+    )
+
+
+def _forwarding(result: Result) -> Section:
+    counts = result.summary["forwarding"]
+    names = (
+        "samples_taken",
+        "samples_received",
+        "transmissions",
+        "retries",
+        "packets_lost",
+        "repairs",
+        "bytes",
+    )
+    rows = [[name.replace("_", " "), number(counts[name])] for name in names]
+    rows.append(["longest collection", number(counts["schedule_s"], "s")])
+    text = "Sensors take turns depth-first, so that one sensor's data is on the air at a time. This is the last block."
+    return Section("Forwarding", text, [draw_schedule], Table(["All blocks", ""], rows))
+
+
+def _events(result: Result) -> list[Section]:
+    def cells(event: dict[str, Any]) -> list[str]:
+        clock = "slot" if "slot" in event else "round"
+        return [f"{clock} {event[clock]:,}", event["label"]]
+
+    events = result.summary["events"]
+    return [Section("Events", table=_table(["When", "What"], events, cells, words=2))] if events else []

@@ -1,0 +1,144 @@
+"""What the sink rebuilt: single series, and the scores of its methods."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter, date2num
+from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+
+from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.errors import InputError
+from wsn_agents.files.results import Result
+from wsn_agents.report import style
+from wsn_agents.report.events import mark_events
+from wsn_agents.report.wording import is_number
+
+_POINT_LIMIT = 4_000  # on one line
+_CANDIDATE_LIMIT = 500  # sensors, spread evenly, among which the typical one is found
+_BAR_GROUP_LIMIT = 8
+_METHOD_COLOURS = {"smoother": 0, "gs-cs": 1, "lv-map": 2, "linear": 3, "cs": 4, "cp": 5}
+
+
+def best_method(summary: dict[str, Any]) -> str | None:
+    """The method with the highest SNR, among those whose solver converged if there are any."""
+    scored = [method for method, snr in summary["snr_db"].items() if is_number(snr)]
+    return max(
+        scored, key=lambda name: (summary["solvers_converged"][name], summary["snr_db"][name]), default=None
+    )
+
+
+def method_label(summary: dict[str, Any], method: str) -> str:
+    return method if summary["solvers_converged"][method] else f"{method} (NOT converged)"
+
+
+def typical_sensor(result: Result, kind: int) -> int:
+    """The sensor whose error under the best method is the median, so that the picture does not flatter."""
+    stride = -(-result.data.sizes["node"] // _CANDIDATE_LIMIT)
+    if (method := best_method(result.summary)) is None:
+        return int(np.isfinite(result["received"].values[:, ::stride, kind]).sum(axis=0).argmax()) * stride
+    rebuilt = result["reconstruction"].sel(sink_method=method).values
+    errors = pd.DataFrame(rebuilt[:, ::stride, kind] - result["truth"].values[:, ::stride, kind])
+    ranked = errors.pow(2).mean().dropna().sort_values(kind="stable").index
+    return int(ranked[len(ranked) // 2]) * stride if len(ranked) else 0
+
+
+def draw_series(
+    result: Result, ax: Axes | None = None, *,
+    node: str | None = None, type: str | None = None, methods: Sequence[str] | None = None, slots: slice = slice(None),
+) -> Axes:  # fmt: skip
+    """One series: the truth, the samples, and the reconstructions, with the smoother's 95% band.
+
+    The defaults are the sensor with the median error, the first type, all methods and all slots.
+    """
+    style.require(result, "draw_series", "run")
+    data, kind = result.data, style.choice("type", type, result["type"].values)
+    sensor = typical_sensor(result, kind) if node is None else style.choice("node", node, data["node"].values)
+    known = list(data["sink_method"].values)
+    chosen = {name: style.choice("methods", name, known) for name in (known if methods is None else methods)}
+    window = np.arange(data.sizes["time"])[slots]
+    if not len(window):
+        raise InputError(f"slots selects nothing. The run has slots 0 to {data.sizes['time'] - 1:,}.")
+    ax, drawn = style.prepared(ax), _thinned(window)
+    times = _time_axis(ax, data.indexes["time"])
+    truth, filtered, received = (
+        data[name].values[:, sensor, kind] for name in ("truth", "filtered", "received")
+    )
+    lone = "_" if len(drawn) == 1 else None
+    key: dict[str, Any] = {
+        "truth": ax.plot(times[drawn], truth[drawn], color=style.GREY, lw=1.1, marker=lone, ms=20)[0]
+    }
+    for method, at in chosen.items():
+        rebuilt, shade = data["reconstruction"].values[at, drawn, sensor, kind], _method_colour(method)
+        line = ax.plot(times[drawn], rebuilt, color=shade, lw=1.2, marker=lone, ms=20, zorder=2.5)[0]
+        key[method_label(result.summary, method)] = line
+        if method == "smoother" and "smoother_sd" in data:
+            reach = 1.96 * data["smoother_sd"].values[drawn, sensor, kind]
+            key["95% band"] = ax.fill_between(
+                times[drawn], rebuilt - reach, rebuilt + reach, color=shade, alpha=0.17, lw=0
+            )
+
+    def dots(label: str, values: Floats, present: Bools, **look: Any) -> None:
+        if len(taken := _thinned(window[present[window]])):
+            size = float(np.clip(24 / len(taken) ** 0.5, 1.2, 4))
+            key[label] = ax.plot(times[taken], values[taken], ls="none", ms=size, zorder=3, **look)[0]
+
+    dots("received", received, np.isfinite(received), marker="o", color=style.INK, mew=0)
+    dots("lost", filtered, np.isfinite(filtered) & np.isnan(received), marker="x", color=style.ALARM)
+    during = range(window.min(), window.max() + 1)
+    key |= mark_events(ax, result.summary["events"], "slot", during, lambda at: times[at])
+    if len(window) > 1:
+        ax.set_xlim(times[during[0]], times[during[-1]])
+    ax.ticklabel_format(axis="y", useOffset=False)
+    style.rule(ax)
+    names = style.plain(data["type"].values[kind], 22), style.plain(data["node"].values[sensor], 16)
+    return style.finished(ax, "{} at sensor {}".format(*names), key)
+
+
+def draw_snr(result: Result, ax: Axes | None = None) -> Axes:
+    """Each method's mean SNR, over all series and by type. Hatched bars did not converge."""
+    style.require(result, "draw_snr", "run")
+    ax, summary, title = style.prepared(ax), result.summary, "Reconstruction SNR (higher is better)"
+    if best_method(summary) is None:
+        return style.left_empty(ax, title, "No reconstruction could be scored")
+    types = summary["types"][:_BAR_GROUP_LIMIT]
+    groups, width = np.arange(len(types) + 1), 0.8 / len(summary["snr_db"])
+    key = {}
+    for at, (method, overall) in enumerate(summary["snr_db"].items()):
+        scores = np.array([overall, *(summary["snr_db_by_type"][method][name] for name in types)], float)
+        look: dict[str, Any] = {
+            "facecolor": _method_colour(method),
+            "edgecolor": "white",
+            "hatch": None if summary["solvers_converged"][method] else "////",
+        }
+        scored = np.isfinite(scores)
+        ax.bar(groups[scored] - 0.4 + (at + 0.5) * width, scores[scored], width, **look)
+        key[method_label(summary, method)] = Patch(**look)
+    slant: dict[str, Any] = {"rotation": 30, "ha": "right"} if len(types) > 4 else {}
+    ax.set_xticks(groups, ["all", *(style.plain(name, 12) for name in types)], **slant)
+    ax.set_ylabel("dB")
+    style.rule(ax)
+    return style.finished(ax, title, key)
+
+
+def _method_colour(method: str) -> str:
+    return style.colour(_METHOD_COLOURS.get(method, len(_METHOD_COLOURS)))
+
+
+def _thinned(slots: Ints) -> Ints:
+    return slots[:: len(slots) // _POINT_LIMIT + 1]
+
+
+def _time_axis(ax: Axes, times: pd.Index) -> Floats:
+    """Label the horizontal axis, and return each slot's place on it."""
+    if not isinstance(times, pd.DatetimeIndex):
+        ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+        ax.set_xlabel("slot" if np.all(np.diff(times) == 1) else "time")
+        return times.to_numpy(float)
+    locator = AutoDateLocator(times.tz, minticks=3, maxticks=7)
+    ax.xaxis.set_major_locator(locator)
+    ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, times.tz))
+    return date2num(times.values)

@@ -1,0 +1,136 @@
+"""A sweep's metrics against what was varied."""
+
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullLocator
+
+from wsn_agents.arrays import Floats
+from wsn_agents.files.results import Result
+from wsn_agents.report import style
+from wsn_agents.report.wording import MISSING, is_number
+
+Row = dict[str, Any]
+
+_LINE_LIMIT, _TICK_LIMIT = 36, 12
+_LOGARITHMIC_FROM = 30  # the ratio of the largest value to the smallest
+_MARKERS = "osD^"
+
+
+def setting_text(value: Any) -> str:
+    if isinstance(value, bool):
+        return str(value).lower()
+    if isinstance(value, float):
+        return f"{value:.10g}" if is_number(value) else MISSING
+    return MISSING if value in (None, "") else str(value)
+
+
+def interval(row: Row, metric: str) -> Floats:
+    """The mean and the ends of its interval, each NaN if it is not known."""
+    values = np.array([(row.get(metric) or {}).get(part) for part in ("mean", "low", "high")], float)
+    return np.where(np.abs(values) < 1e150, values, np.nan)
+
+
+def is_unconverged(row: Row) -> bool:
+    return bool(interval(row, "converged")[0] < 1)
+
+
+def draw_sweep(
+    result: Result, ax: Axes | None = None, *, metric: str | None = None, against: str | None = None
+) -> Axes:
+    """A metric's mean and 95% interval against one varied key, or `case`, with a line for each of the rest.
+
+    The defaults are the first headline metric and the first varied key.
+    """
+    style.require(result, "draw_sweep", "sweep")
+    summary = result.summary
+    metrics, keys = [*summary["headline"], *result.data.data_vars], [*summary["vary"], "case"]
+    metric, against = (
+        metrics[style.choice("metric", metric, metrics)],
+        keys[style.choice("against", against, keys)],
+    )
+    ax, title = style.prepared(ax), style.plain(metric)
+    rows = [row for row in summary["table"] if np.isfinite(interval(row, metric)[0])]
+    if not rows:
+        return style.left_empty(ax, title, "No run gave this metric")
+    others = [key for key in ("case", *summary["vary"]) if key != against and _varies(rows, key)]
+    lines: dict[str, list[int]] = {}
+    for at, row in enumerate(rows):
+        lines.setdefault(", ".join(_named(key, row) for key in others), []).append(at)
+    places, numeric = _horizontal_axis(ax, [row.get(against) for row in rows])
+    mean, low, high = np.array([interval(row, metric) for row in rows]).T
+    hollow = np.array([is_unconverged(row) for row in rows])
+    if _spans_decades(mean):
+        style.logarithmic(ax, "y")
+        low = np.where(low <= 0, mean.min() / 3, low)
+
+    key: dict[str, Any] = {}
+    if hollow.any():
+        key["some runs NOT converged"] = Line2D([], [], ls="none", marker="o", mfc="white", color=style.INK)
+    shown = list(lines.items())[:_LINE_LIMIT]
+    for number, (label, members) in enumerate(shown):
+        on = np.array(members)[np.argsort(places[members], kind="stable")]
+        # Categories have no order to join, so their points stand side by side.
+        x = places[on] + (0 if numeric else 0.6 * ((number + 0.5) / len(shown) - 0.5))
+        look: dict[str, Any] = {
+            "color": style.colour(number),
+            "marker": _MARKERS[number // len(style.COLOURS)],
+            "ms": 5 if len(on) <= 30 else 2,
+        }
+        ax.vlines(x, low[on], high[on], color=look["color"], lw=1.2)
+        line = ax.plot(x, mean[on], ls="-" if numeric else "none", lw=1.3, **look)[0]
+        ax.plot(x[hollow[on]], mean[on][hollow[on]], ls="none", mfc="white", zorder=3, **look)
+        if label:
+            key[_unused(style.plain(label, 56), key)] = line
+    ax.set_xlabel(style.plain(against) if _varies(rows, against) or against != "case" else "")
+    style.rule(ax)
+    if len(shown) < len(lines):
+        title += f", {len(shown)} of {len(lines):,} lines"
+    return style.finished(ax, title, key)
+
+
+def _varies(rows: list[Row], key: str) -> bool:
+    return len({setting_text(row.get(key)) for row in rows}) > 1
+
+
+def _named(key: str, row: Row) -> str:
+    value = setting_text(row.get(key))
+    return value if key == "case" else f"{key.rpartition('.')[2]} = {value}"
+
+
+def _unused(label: str, key: dict[str, Any]) -> str:
+    """Long labels can become alike when they are clipped."""
+    return f"{label} [{len(key) + 1}]" if label in key else label
+
+
+def _spans_decades(values: Floats) -> bool:
+    return bool(values.min() > 0 and values.max() >= _LOGARITHMIC_FROM * values.min())
+
+
+def _horizontal_axis(ax: Axes, values: list[Any]) -> tuple[Floats, bool]:
+    """Set the ticks. Returns each value's place, and whether the values are numbers."""
+    texts = [setting_text(value) for value in values]
+    numeric = all(
+        isinstance(value, int | float) and type(value) is not bool and is_number(value) for value in values
+    )
+    ranks = {text: rank for rank, text in enumerate(dict.fromkeys(texts))}
+    places = np.array(values if numeric else [ranks[text] for text in texts], float)
+    ticks = sorted(dict(zip(places, texts, strict=True)).items())
+    if numeric:
+        if logarithmic := _spans_decades(places):
+            style.logarithmic(ax, "x")
+        along = np.log(np.unique(places)) if logarithmic else np.unique(places)
+        if len(ticks) > 1 and np.diff(along).min() < np.ptp(along) / _TICK_LIMIT:
+            return places, True  # too close to be named one by one
+    else:
+        ax.set_xlim(-0.5, len(ranks) - 0.5)
+        ticks = ticks[:: -(-len(ticks) // (2 * _TICK_LIMIT))]
+    labels = [style.plain(text, 28) for _, text in ticks]
+    slant: dict[str, Any] = (
+        {"rotation": 30, "ha": "right"} if max(map(len, labels)) * len(labels) > 56 else {}
+    )
+    ax.set_xticks([place for place, _ in ticks], labels, **slant)
+    ax.xaxis.set_minor_locator(NullLocator())
+    return places, numeric
