@@ -19,7 +19,7 @@ from wsn_agents.errors import InputError
 TYPES = ("temperature", "humidity", "light")  # in degrees Celsius, per cent and lux
 NOISE = {"temperature": 0.5, "humidity": 2.0, "light": 20.0}  # standard deviations of cheap sensors
 
-_ROOM = np.array([10.0, 10.0, 3.0])  # metres
+_ROOM = np.array([8.0, 8.0, 3.0])  # metres
 _WING = np.array([40.0, 40.0, 3.0])  # rooms that keep about the same hours
 _ZONE = np.array([30.0, 30.0, 6.0])  # how far drifts and exposure to the sun stay alike
 _CELLS_AT_ONCE = 1 << 16
