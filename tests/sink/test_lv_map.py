@@ -34,7 +34,7 @@ def test_a_planted_tensor_is_recovered(correlation, rho):
     result = solve("lv-map", Block(samples))
     hidden = np.isnan(samples)
     assert result.converged
-    assert np.std((result.values - truth)[hidden]) < 0.1 * truth.std()
+    assert np.std((result.values - truth)[hidden]) < 0.03 * truth.std()
 
 
 def test_noisier_samples_get_a_larger_sigma():
