@@ -82,7 +82,7 @@ def _groups(known: Bools) -> Ints:
             return 1 / (1 / before + 1 / after)
 
     own = depth(known)
-    alone = 2 * depth(known.any(axis=1, keepdims=True)) > own
+    alone = 2 * depth(np.logical_or.reduce(known, axis=1, keepdims=True)) > own
     level = np.rint(2 * np.log2(2 * np.clip(own, 0.5, 2.0 ** (DEPTHS // 2 - 2)))).astype(np.int32)
     return (np.arange(known.shape[2], dtype=np.int32) * 2 + alone) * DEPTHS + level
 
@@ -112,7 +112,8 @@ def _hide(known: Bools, long_gaps: Bools, seed: int, trial: int) -> Bools:
     copy[:, donors] = copy[:, poor[: len(donors)]]
     if len(donors):
         copy[:, poor] &= ~(known & ~copy).any(axis=1, keepdims=True)  # still silent when all others are
-    hidden |= known & copy
+    copy &= known
+    hidden |= copy & (2 * copy.cumsum(axis=0, dtype=np.int32) <= known.sum(axis=0))  # leave half at least
     return hidden & (known & ~hidden).any(axis=0)
 
 

@@ -4,14 +4,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files import limits
 from wsn_agents.files.settings import ReadingsFormat, option
 from wsn_agents.files.stamps import DAY, SECOND, Stamps
 from wsn_agents.files.step import find_step, gaps_within_series
 from wsn_agents.files.table import Table, counted, key
-from wsn_agents.files.zones import could_repeat, in_zone
+from wsn_agents.files.zones import in_zone
 
 MAX_SLOTS_PER_ROW = 1000
 
@@ -23,12 +23,17 @@ class Grid:
     period: float | None
 
 
+def pieces(count: int) -> list[slice]:
+    """Runs of rows that are short enough for their arithmetic to stay in cache."""
+    return [slice(start, start + 16_384) for start in range(0, count, 16_384)]
+
+
 def make_grid(
     table: Table, column: int, stamps: Stamps, series: Ints, width: int, format: ReadingsFormat
 ) -> Grid:
     """Give each row its nearest slot. `width` is the number of cells in a slot."""
     kept = ~_strays(table, stamps)
-    ticks, series = stamps.ticks[kept], series[kept]
+    ticks, series = (stamps.ticks, series) if kept.all() else (stamps.ticks[kept], series[kept])
     gaps = gaps_within_series(ticks, series)
     if format.step is not None:
         step: int | None = round(format.step * SECOND)
@@ -36,23 +41,30 @@ def make_grid(
         step = SECOND
     else:
         step = find_step(ticks, gaps, stamps.dated)
-    slots = np.full(len(kept), -1)
     if step is None:
-        slots[kept] = 0
-        return Grid(slots, _labels(ticks[:1], stamps.dated), None)
-    at_own_rate = not len(gaps) or np.median(gaps) > 0.75 * step
-    origin, own = _nearest_slots(ticks, series, step, _midnight(ticks, stamps), at_own_rate)
-    slots[kept], count = own, int(own.max()) + 1
+        return Grid(kept - 1, _labels(ticks[:1], stamps.dated), None)
+    at_own_rate = bool(2 * np.count_nonzero(gaps > step * 3 // 4) >= len(gaps))
+    origin, shifts = _phases(ticks, series, step, _midnight(ticks, stamps), at_own_rate)
+    slots, moved, farthest = np.empty(len(ticks), np.int64), 0, 0
+    for rows in pieces(len(ticks)):
+        offsets = ticks[rows] - origin
+        slots[rows] = (offsets - shifts.take(series[rows]) + step // 2) // step
+        offsets -= slots[rows] * step
+        moved, farthest = moved + int(np.count_nonzero(offsets)), max(farthest, int(np.abs(offsets).max()))
+    first = int(slots.min())
+    slots -= first
+    count = int(slots.max()) + 1
     _check_size(table, stamps, kept, step, count, width)
-    moved = np.abs(ticks - origin - own * step)
     if format.step is None and (stamps.dated or step != SECOND):
         table.notes.append(f"The time stamps give a step of {spoken(step, stamps.dated)}.")
-    if moved.any():
+    if moved:
         table.notes.append(
-            f"Moved {counted(np.count_nonzero(moved), 'time stamp')} onto the grid, by at most "
-            f"{spoken(int(moved.max()), stamps.dated)}. For another grid, use {option('step')}."
+            f"Moved {counted(moved, 'time stamp')} onto the grid, by at most "
+            f"{spoken(farthest, stamps.dated)}. For another grid, use {option('step')}."
         )
-    times = _labels(origin + step * np.arange(count), stamps.dated)
+    if len(slots) < len(kept):
+        slots = np.where(kept, slots[kept.cumsum() - 1], -1)
+    times = _labels(origin + step * np.arange(first, first + count), stamps.dated)
     return Grid(slots, times, step / SECOND if stamps.dated else None)
 
 
@@ -106,26 +118,29 @@ def _midnight(ticks: Ints, stamps: Stamps) -> int:
     return int(first[0] - wall[0] % DAY)
 
 
-def _nearest_slots(
-    ticks: Ints, series: Ints, step: int, midnight: int, at_own_rate: bool
-) -> tuple[int, Ints]:
-    """The time of slot 0, and each row's slot."""
-    phases = (ticks - midnight) % step
-    usual = int(np.quantile(phases[:: len(phases) // 10_000 + 1], 0.5, method="lower"))
+def _phases(ticks: Ints, series: Ints, step: int, midnight: int, at_own_rate: bool) -> tuple[int, Ints]:
+    """A time on the grid, and each series' steady offset from the grid.
+
+    A sensor that reports half-way between slots would fall now on one side and now on the other. So its
+    offset, a circular mean, is taken out before rounding.
+    """
+    phases = (ticks[:: len(ticks) // 10_000 + 1] - midnight) % step
+    usual = int(np.quantile(phases, 0.5, method="lower"))
     on_usual = np.mean(phases == usual)
     origin = midnight + (usual if on_usual == 1 or (at_own_rate and on_usual > 0.5) else 0)
-    offsets = ticks - origin
-    if at_own_rate and on_usual < 1:
-        # A sensor that reports half-way between slots would fall now on one side and now on the other.
-        # So take out each sensor's own steady offset, its circular mean, before rounding.
-        angles = (offsets % step * (2 * np.pi / step)).astype(np.float32)
-        means = np.bincount(series, np.cos(angles)) + 1j * np.bincount(series, np.sin(angles))
-        steady = np.abs(means) > 0.5 * np.bincount(series)
-        turn = np.angle(means.sum()) if abs(means.sum()) > 0.5 * len(ticks) else 0.0
-        shifts = np.where(steady, turn + np.angle(means * np.exp(-1j * turn)), 0) * step / (2 * np.pi)
-        offsets = offsets - shifts.astype(np.int64)[series]
-    slots = (offsets + step // 2) // step
-    return origin + int(slots.min()) * step, slots - slots.min()
+    count = int(series.max()) + 1
+    if not at_own_rate:
+        return origin, np.zeros(count, np.int64)
+    sums, rows_of = np.zeros(count, np.complex128), np.zeros(count, np.int64)
+    for rows in pieces(len(ticks)) if count < 10_000 else [slice(None)]:
+        offsets, own = ticks[rows] - origin, series[rows].astype(np.intp)
+        angles = (offsets - offsets // step * step).astype(np.float32) * np.float32(2 * np.pi / step)
+        sums += np.bincount(own, np.cos(angles), count) + 1j * np.bincount(own, np.sin(angles), count)
+        rows_of += np.bincount(own, minlength=count)
+    # Sensors that report together must not be parted by the half-way line either.
+    turn = np.angle(sums.sum()) if abs(sums.sum()) > 0.5 * len(ticks) else 0.0
+    turns = np.where(np.abs(sums) > 0.5 * rows_of, turn + np.angle(sums * np.exp(-1j * turn)), 0)
+    return origin, (turns * step / (2 * np.pi)).astype(np.int64)
 
 
 def _check_size(table: Table, stamps: Stamps, kept: Bools, step: int, count: int, width: int) -> None:
@@ -142,34 +157,3 @@ def _check_size(table: Table, stamps: Stamps, kept: Bools, step: int, count: int
     span = f"{table.source}, at {count:,} slots of {spoken(step, stamps.dated)},"
     limits.check_cells(span, count * width, remedy)
     raise InputError(f"{span} has only {counted(len(kept), 'row')} to fill them. {remedy}")
-
-
-def place(cells: Floats, where: Ints, values: Floats) -> Ints:
-    """Put values in `cells`, averaging those that share one. Returns the cells whose values differed."""
-    cells[where] = values
-    excess = values - cells[where]  # zero for exact repeats, which so keep their bits
-    differs = excess != 0
-    if not differs.any():
-        return where[differs]
-    mixed, codes = np.unique(where[differs], return_inverse=True)
-    cells[mixed] += np.bincount(codes, excess[differs]) / np.bincount(where)[mixed]
-    return mixed
-
-
-def check_clock_change(table: Table, grid: Grid, mixed: Ints, filled: Ints) -> None:
-    """Refuse to average the two passes of an hour. `mixed` and `filled` count cells by slot."""
-    slots = np.flatnonzero(mixed)
-    slots = slots[could_repeat(grid.times[slots])]
-    if not len(slots) or grid.period is None or grid.period > 3600:
-        return
-    hours = grid.times.astype("M8[h]")
-    elsewhere = (mixed.sum() - mixed[slots].sum()) / filled.sum()
-    for hour in np.unique(hours[slots]):
-        inside = hours == hour
-        if mixed[inside].sum() / filled[inside].sum() > max(0.1, 3 * elsewhere):
-            row = int(np.isin(grid.slots, np.flatnonzero(inside)).argmax())
-            raise InputError(
-                f"{table.source}, {table.place(row)}: the hour from {hour}:00 comes twice, as when daylight "
-                f"saving ends. Name the zone, such as Europe/Paris, with {option('timezone')}; or give UTC "
-                "to average the repeats."
-            )

@@ -15,7 +15,7 @@ Rows = Sequence[Sequence[str]]
 def is_remark(row: Sequence[str]) -> bool:
     """A comment or a code fence. `#7` beside other cells is a node's id."""
     first = row[0].strip() if row else ""
-    return first.startswith(("# ", "```")) or (first.startswith("#") and not any(row[1:]))
+    return first == "#" or first.startswith(("# ", "```")) or (first.startswith("#") and not any(row[1:]))
 
 
 def filled(row: Sequence[str]) -> int:
@@ -23,23 +23,20 @@ def filled(row: Sequence[str]) -> int:
 
 
 def named_header(rows: Rows, known: Collection[str]) -> int | None:
-    """The row with the most known column names, if any row has one."""
-    body = [filled(row) for row in rows if filled(row) and not is_remark(row)]
-    least = max(2, median_low(body or [0]) - 1)
-    best, best_score = None, (1, least)
+    """The row with the most known column names, if one comes before the data."""
+    usual = median_low([filled(row) for row in rows if filled(row) and not is_remark(row)] or [0])
+    best, best_score, data_rows = None, (0, 0), 0
     for number, row in enumerate(rows):
-        score = (len({key(cell) for cell in row}.intersection(known)), filled(row))
-        if score[1] < least or (is_remark(row) and score[0] < 2):
+        names = len({key(cell) for cell in row}.intersection(known))
+        if filled(row) < max(2, usual // 2) or (is_remark(row) and names < 2):
             continue
-        # Export details such as "Date,2024-03-01" come above the header. A repeat of it comes below.
-        ties = score == best_score and (best is None or (_has_digits(rows[best]) and row != rows[best]))
-        if score > best_score or ties:
-            best, best_score = number, score
+        if not names:
+            data_rows += filled(row) >= usual and any(map(_is_figure, row))
+        elif data_rows and (names == 1 or names <= best_score[0]) and (data_rows > 1 or best is not None):
+            continue  # a node that is called "x", or the header of a second part
+        elif (names, filled(row)) >= best_score and (best is None or row != rows[best]):
+            best, best_score, data_rows = number, (names, filled(row)), 0
     return best
-
-
-def _has_digits(row: Sequence[str]) -> bool:
-    return any(re.match(r"\s*\d+[-/.:]\d", cell) for cell in row)
 
 
 def find_start(rows: Rows, known: Collection[str]) -> tuple[int, bool]:
@@ -53,23 +50,25 @@ def find_start(rows: Rows, known: Collection[str]) -> tuple[int, bool]:
     usual = median_low(filled(rows[number]) for number in body)
     start = next(number for number in body if filled(rows[number]) >= max(min(2, usual), usual - 1))
     below = [rows[number] for number in body if number > start]
-    # A header has a word, or nothing, above a column of numbers or dates.
-    return start, any(
-        below
-        and not _is_figure(cell)
-        and (cell.strip() or column == 0)
-        and all(_is_figure(row[column]) for row in below[1:] or below if column < len(row))
-        and any(column < len(row) for row in below)
-        for column, cell in enumerate(rows[start])
-    )
+    # A header has words above numbers. Above dates, one word will do: the other names may be nodes' numbers.
+    wordy = not any(map(_is_figure, rows[start]))
+    for column, cell in enumerate(rows[start]):
+        cells = [row[column] for row in below[1:] or below if column < len(row) and row[column].strip()]
+        if cells and not _is_figure(cell) and all(map(_is_figure if wordy else _is_date, cells)):
+            return start, True
+    return start, False
+
+
+def _is_date(cell: str) -> bool:
+    return re.match(r"\s*\d+[-/. ]\w+[-/. ]\d|\s*\d{8}", cell) is not None
 
 
 def _is_figure(cell: str) -> bool:
     return re.match(r"\s*[-+.,]?\d", cell) is not None
 
 
-def column_names(header: Sequence[str], width: int) -> list[str]:
+def column_names(header: Sequence[str], width: int, escaped: bool) -> list[str]:
     names = [cell.strip() for cell in header[:width]] + [""] * (width - len(header))
     if names and names[0].startswith("#") and len(names[0]) > 1:
         names[0] = names[0].lstrip("# ")
-    return as_labels(pa.array(names, pa.string())).fill_null("").to_pylist()
+    return as_labels(pa.array(names, pa.string()), escaped).fill_null("").to_pylist()

@@ -33,8 +33,9 @@ class Entries:
 
     nodes: NDArray[Any]
     types: list[str]
-    series: Ints  # by row: the same number for rows that continue one another
-    columns: list[tuple[Floats, Ints | int]]  # numbers by row, and their places: node * len(types) + type
+    # A slot's (node, type) cells, read in order, are its (series, column) cells.
+    series: Ints  # by row: the node, or the node and type in the long layout, or 0 in the wide one
+    columns: list[Floats]
 
 
 def header_names(format: ReadingsFormat) -> set[str]:
@@ -117,8 +118,7 @@ def read_entries(table: Table, time: int, format: ReadingsFormat, types: Sequenc
     if types is not None:
         names = {rest[i]: name for name, i in choose_types(table.source, list(names.values()), types).items()}
     numbers = _numbers(table, list(names), format, all_needed=types is not None)
-    columns = [(values, codes * len(numbers) + k) for k, values in enumerate(numbers.values())]
-    return Entries(ids, [names[i] for i in numbers], codes, list(columns))
+    return Entries(ids, [names[i] for i in numbers], codes, list(numbers.values()))
 
 
 def _column(table: Table, name: str, format: ReadingsFormat, aliases: Sequence[str]) -> int | None:
@@ -157,7 +157,7 @@ def _nodes(table: Table, column: int | None) -> tuple[Ints, NDArray[Any]]:
         raise table.bad_cell(codes < 0, column, "is not a node id. Name the node, or remove the row.")
     if len({name.casefold() for name in ids}) < len(ids):
         table.notes.append("Some node ids differ only in letter case. They are kept apart.")
-    return codes.astype(np.int64), ids
+    return codes, ids
 
 
 def choose_types(source: str, present: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
@@ -202,8 +202,7 @@ def _wide(table: Table, columns: list[int], format: ReadingsFormat, types: Seque
         raise InputError(f"{table.source} has a column per node, so it holds one type. Name just one.")
     numbers = _numbers(table, columns, format, all_needed=False)
     ids = np.array([table.names[i] for i in numbers], object)
-    places: list[tuple[Floats, Ints | int]] = [(values, i) for i, values in enumerate(numbers.values())]
-    return Entries(ids, list(types or ["value"]), np.zeros(len(table.lines), np.int64), places)
+    return Entries(ids, list(types or ["value"]), np.zeros(len(table.lines), np.int64), [*numbers.values()])
 
 
 def _long(
@@ -232,5 +231,5 @@ def _long(
     chosen = choose_types(table.source, present, present if types is None else types)
     kinds = pd.Index(list(chosen.values())).get_indexer(words)[codes]
     table.drop(kinds < 0)
-    series = (nodes * len(chosen) + kinds)[kinds >= 0]
-    return Entries(ids, list(chosen), series, [(_numbers(table, [value], format, True)[value], series)])
+    series = (nodes.astype(np.int64) * len(chosen) + kinds)[kinds >= 0]
+    return Entries(ids, list(chosen), series, [_numbers(table, [value], format, all_needed=True)[value]])

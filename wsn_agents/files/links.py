@@ -18,6 +18,7 @@ from wsn_agents.files.table import Table, counted, from_frame, key, listing
 
 SENDER = ("sender", "source", "from", "src", "tx")
 RECEIVER = ("receiver", "target", "to", "dst", "destination", "rx")
+PLAIN_HEADERS = (("u", "v"), ("node1", "node2"), ("nodea", "nodeb"))
 DELIVERY = ("probability", "delivery", "deliveryprobability", "prob", "prr", "pdr")
 
 
@@ -41,6 +42,7 @@ def read_links(path: Source) -> Links:
     table = open_table(path, {*SENDER, *RECEIVER, *DELIVERY})
     if not any(table.names) and len(table.names) in (2, 3):
         table.names = ["sender", "receiver", "probability"][: len(table.names)]
+    _drop_letter_header(table)
     sender, receiver, delivery = table.find(SENDER), table.find(RECEIVER), table.find(DELIVERY)
     if sender is None and receiver is None and len(table.names) == 2 + (delivery == 2):
         sender, receiver = 0, 1
@@ -53,6 +55,16 @@ def read_links(path: Source) -> Links:
         table.notes.append(f"Left out column {listing(unused)}. Delivery is read from 'probability'.")
     table.drop_margins(sender, [] if delivery is None else [delivery])
     return _links(table, sender, receiver, delivery, directed=delivery is not None)
+
+
+def _drop_letter_header(table: Table) -> None:
+    """Above ids that are words, `u,v` could be an edge. It is a header if neither name comes again."""
+    if table.names[:2] != ["sender", "receiver"] or table.lines[0] != 1 or table.unit != "line":
+        return
+    first = [column[0].as_py() or "" for column in table.columns[:2]]
+    if tuple(map(key, first)) in PLAIN_HEADERS and len(table.lines) > 1:
+        again = any(column[1:].to_pandas().isin(first).any() for column in table.columns[:2])
+        table.drop((table.lines == 1) & (not again), "taken for a header")
 
 
 def _links(table: Table, sender: int, receiver: int, delivery: int | None, directed: bool) -> Links:
@@ -130,7 +142,7 @@ def _delivery(data: dict[Any, Any]) -> Any:
 
 
 def _place(data: dict[Any, Any]) -> dict[str, Any]:
-    if np.ndim(data.get("pos")) == 1:
+    if np.ndim(data.get("pos", 0)) == 1:
         return dict(zip("xyz", data["pos"], strict=False))
     axes = {**{axis: axis for axis in "xyz"}, **dict.fromkeys(LATITUDE, "lat")}
     axes |= dict.fromkeys(LONGITUDE, "lon")

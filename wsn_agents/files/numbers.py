@@ -46,7 +46,7 @@ def read_numbers(
     marks = set().union(*(cells.marks for cells in spelled.values()))
     for column, cells in spelled.items():
         if cells.bad.any():
-            if column in words_allowed and not cells.valid.any():
+            if column in words_allowed and cells.all_words:
                 continue
             raise table.bad_cell(cells.by_row(cells.bad), column, f"is not a number. {remedy}")
         numbers[column] = cells.numbers(decimal or _decimal_mark(table, column, cells, marks))
@@ -76,6 +76,7 @@ class _Spelled:
         self.fits = {mark: matches(self.text, pattern) for mark, pattern in NUMBER.items()}
         self.valid = self.fits["."] | self.fits[","]
         self.bad = ~self.valid & ~empty
+        self.all_words = not self.valid.any() and not matches(text, rf"^[-+\d.,]*\d{UNIT}")[~empty].all()
         either = self.fits["."] & self.fits[","]
         self.doubtful = either & matches(self.text, "[.,]")
         self.has_whole = (either & ~self.doubtful).any()

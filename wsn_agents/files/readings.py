@@ -3,27 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TypeAlias
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
-from wsn_agents.arrays import Floats
-from wsn_agents.errors import InputError
-from wsn_agents.files.grid import Grid, check_clock_change, make_grid, place
+from wsn_agents.files.cells import fill_cells
+from wsn_agents.files.grid import make_grid
 from wsn_agents.files.labelled import labelled_table
-from wsn_agents.files.layouts import Entries, header_names, read_entries, time_column
+from wsn_agents.files.layouts import header_names, read_entries, time_column
 from wsn_agents.files.netcdf import NETCDF_SUFFIXES, open_netcdf
-from wsn_agents.files.settings import ReadingsFormat, option
+from wsn_agents.files.settings import ReadingsFormat
 from wsn_agents.files.sources import damage_reported, existing_file, open_table
-from wsn_agents.files.stamps import Stamps, read_stamps
-from wsn_agents.files.table import Table, counted
+from wsn_agents.files.stamps import read_stamps
+from wsn_agents.files.table import Table
 from wsn_agents.files.writing import write_readings
 from wsn_agents.files.zones import zone_named
 
 __all__ = ["Readings", "ReadingsSource", "read_readings", "write_readings"]
 
-ReadingsSource = str | Path | pd.DataFrame | xr.Dataset | xr.DataArray
+ReadingsSource: TypeAlias = str | Path | pd.DataFrame | xr.Dataset | xr.DataArray
 
 
 @dataclass(frozen=True)
@@ -48,7 +47,7 @@ def read_readings(
     stamps = read_stamps(table, time, entries.series, format)
     grid = make_grid(table, time, stamps, entries.series, len(entries.nodes) * len(entries.types), format)
     values = xr.DataArray(
-        _fill(table, entries, grid, stamps, format),
+        fill_cells(table, entries, grid, stamps, format),
         dims=("time", "node", "type"),
         coords={
             "time": ("time", grid.times, {"timezone": stamps.zone} if stamps.zone else {}),
@@ -76,32 +75,3 @@ def _open(
 def _levels(columns: pd.MultiIndex) -> list[str]:
     """Two levels of columns are (node, type), unless their names say otherwise."""
     return ["type", "node"] if columns.names[0] == "type" or columns.names[1] == "node" else ["node", "type"]
-
-
-def _fill(table: Table, entries: Entries, grid: Grid, stamps: Stamps, format: ReadingsFormat) -> Floats:
-    width = len(entries.nodes) * len(entries.types)
-    cells = np.full((len(grid.times), width), np.nan)
-    mixed, given = np.zeros(len(grid.times), np.int64), 0
-    for values, places in entries.columns:
-        present = ~np.isnan(values) & (grid.slots >= 0)
-        where = (grid.slots * width + places)[present]
-        np.add.at(mixed, place(cells.reshape(-1), where, values[present]) // width, 1)
-        given += len(where)
-    filled = width - np.isnan(cells).sum(axis=1)
-    if not given:
-        raise InputError(f"{table.source} has no readings: every cell is empty. Check the export.")
-    if mixed.any() and stamps.dated and stamps.zone is None:
-        check_clock_change(table, grid, mixed, filled)
-    if format.step is None and mixed.sum() > max(1, filled.sum() / 2):
-        raise InputError(
-            f"{table.source} has several different readings for most of its times and nodes, so a column "
-            f"that tells them apart was missed. Name it with {option('node_column')} or "
-            f"{option('type_column')}; or, to average them, give {option('step')}."
-        )
-    if merged := given - int(filled.sum()):
-        how = "All were exact repeats."
-        if mixed.any():
-            first = table.place(int((grid.slots == (mixed > 0).argmax()).argmax()))
-            how = f"They differed in {counted(int(mixed.sum()), 'cell')}, now averages (first near {first})."
-        table.notes.append(f"Merged {counted(merged, 'reading')} into a slot that already had one. {how}")
-    return cells.reshape(len(grid.times), len(entries.nodes), len(entries.types))

@@ -9,27 +9,39 @@ from wsn_agents.settings import Settings
 
 
 class ReadingsFormat(Settings):
-    time_column: str | None = Field(None, description="Column of time stamps; 'DATE,CLOCK' joins two")
-    node_column: str | None = Field(None, description="Column of node ids")
-    type_column: str | None = Field(None, description="Column that names each reading's type (long layout)")
-    value_column: str | None = Field(None, description="Column that holds each reading (long layout)")
+    time_column: str | None = Field(default=None, description="Column of time stamps; 'DATE,CLOCK' joins two")
+    node_column: str | None = Field(default=None, description="Column of node ids")
+    type_column: str | None = Field(
+        default=None, description="Column that names each reading's type (long layout)"
+    )
+    value_column: str | None = Field(default=None, description="Column that holds each reading (long layout)")
     layout: Literal["rows", "long", "wide"] | None = Field(
-        None, description="rows: a column per type; long: a row per reading; wide: a column per node"
+        default=None, description="rows: a column per type; long: a row per reading; wide: a column per node"
     )
     step: float | None = Field(
-        None, ge=1e-6, le=1e9, description="Seconds between slots (default: found from the time stamps)"
+        default=None,
+        ge=1e-6,
+        le=1e9,
+        description="Seconds between slots (default: found from the time stamps)",
     )
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
-        None, description="Order of day, month and year in dates such as 01/02/2024"
+        default=None, description="Order of day, month and year in dates such as 01/02/2024"
     )
     time_unit: Literal["slot", "s", "ms", "us", "ns", "excel"] | None = Field(
-        None, description="What numeric times are: slot numbers, Unix time in this unit, or spreadsheet days"
+        default=None,
+        description="What numeric times are: slot numbers, Unix time in this unit, or spreadsheet days",
     )
-    timezone: str | None = Field(None, description="Zone of the time stamps, such as Europe/Paris")
-    decimal: Literal[".", ","] | None = Field(None, description="Decimal mark in numbers such as 1,234")
-    missing: str | None = Field(None, description="The logger's own mark for no reading, such as -999")
-    sheet: str | None = Field(None, description="Name of the workbook's sheet that holds the readings")
-    encoding: str | None = Field(None, description="Encoding of a text file (default: UTF-8)")
+    timezone: str | None = Field(default=None, description="Zone of the time stamps, such as Europe/Paris")
+    decimal: Literal[".", ","] | None = Field(
+        default=None, description="Decimal mark in numbers such as 1,234"
+    )
+    missing: str | None = Field(
+        default=None, description="The logger's own mark for no reading, such as -999"
+    )
+    sheet: str | None = Field(
+        default=None, description="Name of the workbook's sheet that holds the readings"
+    )
+    encoding: str | None = Field(default=None, description="Encoding of a text file (default: UTF-8)")
 
 
 def option(name: str) -> str:

@@ -6,6 +6,7 @@ import zlib
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 import pyarrow as pa
@@ -14,10 +15,11 @@ import pyarrow.compute as pc
 from wsn_agents.errors import InputError
 from wsn_agents.files import limits
 from wsn_agents.files.delimited import parse_text
+from wsn_agents.files.intel import read_sound_log
 from wsn_agents.files.settings import ReadingsFormat, option
 from wsn_agents.files.table import Table, counted, flags, from_frame, trimmed
 
-Source = str | Path | pd.DataFrame
+Source: TypeAlias = str | Path | pd.DataFrame
 NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".7z", ".json", ".jsonl", ".mat")
 
 
@@ -78,11 +80,11 @@ def _read(path: Path, known: Collection[str], format: ReadingsFormat | None) -> 
         with parquet.ParquetFile(path) as file:
             limits.check_cells(path, file.metadata.num_rows * file.metadata.num_columns)
             return from_frame(file.read().to_pandas(), str(path))
-    return parse_text(_text(path, format), str(path), known)
+    limits.check_bytes(path, path.stat().st_size, limits.MAX_TEXT_BYTES)
+    return read_sound_log(path) or parse_text(_text(path, format), str(path), known)
 
 
 def _text(path: Path, format: ReadingsFormat | None) -> str:
-    limits.check_bytes(path, path.stat().st_size, limits.MAX_TEXT_BYTES)
     content = bytearray()
     with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
         while part := file.read(1 << 22):
@@ -126,7 +128,7 @@ def _drop_repeated_headers(table: Table) -> None:
             for name, column in zip(table.names, table.columns, strict=True):
                 if (column[row].as_py() or "").strip("\ufeff ").lstrip("'") != name.lstrip("'"):
                     raise InputError(
-                        f"{table.source}, {table.place(row)}: a second header, with other columns than the "
+                        f"{table.source}, {table.place(int(row))}: a second header, with other columns than the "
                         "first. Give every part of the file the same columns in the same order."
                     )
         table.drop(repeated, "repeating the header")

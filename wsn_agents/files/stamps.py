@@ -73,7 +73,7 @@ def _from_numbers(table: Table, column: int, format: ReadingsFormat) -> Stamps:
     numbers = read_numbers(table, [column], format.decimal, remedy="The other times are numbers.")[column]
     if np.isnan(numbers).any():
         raise table.bad_cell(np.isnan(numbers), column, NOT_A_TIME)
-    unit = format.time_unit or ("slot" if key(table.names[column]) == "slot" else None)
+    unit: str | None = format.time_unit or ("slot" if key(table.names[column]) == "slot" else None)
     if unit is None:
         if (ticks := _compact_dates(numbers)) is not None:
             return Stamps(ticks)

@@ -10,6 +10,7 @@ ROUND_STEPS = np.array(
     + [count * unit * SECOND for unit in (1, 60) for count in (1, 2, 3, 4, 5, 6, 10, 12, 15, 20, 30)]
     + [hours * 3600 * SECOND for hours in (1, 2, 3, 4, 6, 8, 12, 24, 168)]
 )
+SAMPLED_GAPS = 50_000
 RESENT_WITHIN = 10 * SECOND
 # Stamps that all fall on multiples of this much were meant to. Finer ones show only the clock's resolution.
 DELIBERATE = 300 * SECOND
@@ -17,28 +18,35 @@ DELIBERATE = 300 * SECOND
 
 def gaps_within_series(ticks: Ints, series: Ints) -> Ints:
     """The positive gaps between each series' successive stamps."""
-    order = np.argsort(series.astype(np.min_scalar_type(series.max())), kind="stable")
-    ordered, starts = ticks[order], np.cumsum(np.bincount(series))[:-1]
-    if len(starts) < len(ticks) // 50:
-        for own in np.split(ordered, starts):
-            own.sort()
-    else:
-        ordered = ticks[np.lexsort((ticks, series))]
-    gaps = np.diff(ordered)
-    gaps[starts[(starts > 0) & (starts < len(ticks))] - 1] = 0
+    if (series[1:] < series[:-1]).any():
+        order = np.argsort(series.astype(np.min_scalar_type(series.max())), kind="stable")
+        ticks, series = ticks[order], series[order]
+    starts = np.flatnonzero(series[1:] != series[:-1]) + 1
+    gaps = np.diff(ticks)
+    gaps[starts - 1] = 0
+    unsorted = np.unique(np.searchsorted(starts, np.flatnonzero(gaps < 0), side="right"))
+    bounds = np.r_[0, starts, len(ticks)]
+    for start, end in zip(bounds[unsorted], bounds[unsorted + 1], strict=True):
+        gaps[start : end - 1] = np.diff(np.sort(ticks[start:end]))
     return gaps[gaps > 0]
 
 
-def find_step(ticks: Ints, gaps: Ints, dated: bool) -> int | None:
+def find_step(ticks: Ints, all_gaps: Ints, dated: bool) -> int | None:
     """The step in ticks, or None for a single time."""
-    lattice = int(np.gcd.reduce(ticks - ticks[0]))
+    lattice = int(np.gcd.reduce(ticks[:100] - ticks[0]))
+    if lattice != 1:
+        lattice = int(np.gcd.reduce(ticks - ticks[0]))
     if lattice == 0:
         return None
-    if not len(gaps):
-        gaps = np.diff(np.unique(ticks))
+    if not len(all_gaps):
+        all_gaps = np.diff(np.unique(ticks).astype(np.int64))
+    gaps = all_gaps[:: len(all_gaps) // SAMPLED_GAPS | 1]
     if not dated and lattice % SECOND == 0 and _quantile(gaps, 0.5) <= 100 * lattice:
         return lattice  # slot numbers
-    gaps = gaps[(gaps > RESENT_WITHIN) | (20 * gaps > _quantile(gaps, 0.75))]
+    # A packet that is sent again, or in parts, leaves a gap far shorter than all the others.
+    resent = (gaps <= RESENT_WITHIN) & (20 * gaps <= _quantile(gaps, 0.75))
+    if 4 * gaps[resent].max(initial=0) < gaps[~resent].min():
+        gaps = gaps[~resent]
     step = _usual_gap(gaps)
     stray = float(np.mean(gaps % step != 0))
     if DELIBERATE <= lattice < step < DAY and step <= 100 * lattice:
@@ -46,31 +54,49 @@ def find_step(ticks: Ints, gaps: Ints, dated: bool) -> int | None:
         in_turns = len(np.unique(ticks)) > 0.9 * (np.ptp(ticks) / lattice + 1)
         if stray > 0.1 or in_turns:
             return lattice
-    if np.mean(np.abs(gaps / step - np.rint(gaps / step)) > 0.25) > 0.25:
+    if _misfit(gaps, step) > 0.25:
         # Not multiples of that step: sparse samples of a finer one, or no clock at all.
         common = int(np.gcd.reduce(gaps))
         if 4 * common >= step or (common == gaps.min() and 100 * common >= step):
             return common
         return int(ROUND_STEPS[step >= ROUND_STEPS].max())
-    return _faster_rate(gaps, step) or step
+    return _faster_rate(all_gaps, step) or step
 
 
 def _quantile(gaps: Ints, share: float) -> int:
     return int(np.quantile(gaps, share, method="lower"))
 
 
+def _misfit(gaps: Ints, step: int) -> float:
+    """The share of gaps that are far from a multiple of the step: a half for a step that means nothing."""
+    steps = gaps[gaps < 20 * step] / step
+    return float(np.mean(np.abs(steps - np.rint(steps)) > 0.25))
+
+
 def _usual_gap(gaps: Ints) -> int:
-    """The centre of the main cluster of gaps, or of the shortest one where many samples are absent."""
-    step = _quantile(gaps, 0.5)
-    if np.mean(np.abs(gaps - step) < 0.15 * step) < 0.6:
-        step = _quantile(gaps, 0.05)
+    """The commonest gap or, where many samples are absent, the longest of which the rest are multiples."""
+    middle = _quantile(gaps, 0.5)
+    if np.mean(np.abs(gaps - middle) < 0.15 * middle) >= 0.6:
+        return _centre(gaps, middle)
+    steps = [_centre(gaps, _quantile(gaps, share)) for share in (0.2, 0.05, 0.01)]
+    return next((step for step in steps if _misfit(gaps, step) < 0.2), steps[-1])
+
+
+def _centre(gaps: Ints, step: int) -> int:
+    """The centre of the cluster of gaps about `step`, as a round figure if the jitter allows one."""
     for _ in range(3):
         near = gaps[(gaps > 0.5 * step) & (gaps < 1.5 * step)]
         step = _quantile(near, 0.5)
     if len(near) > 2 and np.mean(near == step) > 0.75:
         return step
-    mean = float(near.mean())
-    doubt = max(0.01 * mean, min(3 * float(near.std()) / len(near) ** 0.5, 0.1 * mean))
+    # Gaps of a few steps have the same jitter, and so measure the step better.
+    mean, doubt = float(near.mean()), 3 * float(near.std()) / len(near) ** 0.5
+    multiples = np.rint(gaps / mean)
+    usable = (multiples > 0) & (multiples * doubt < 0.15 * mean) & (multiples <= 8)
+    if usable.any():
+        mean = float(gaps[usable].sum() / multiples[usable].sum())
+        doubt = 2 * float(np.linalg.norm((gaps - multiples * mean)[usable]) / multiples[usable].sum())
+    doubt = float(np.clip(doubt, 0.01 * mean, 0.1 * mean))
     nearest = int(ROUND_STEPS[np.abs(ROUND_STEPS - mean).argmin()])
     if abs(nearest - mean) <= doubt:
         return nearest
@@ -80,9 +106,10 @@ def _usual_gap(gaps: Ints) -> int:
 
 def _faster_rate(gaps: Ints, step: int) -> int | None:
     """The step of a few sensors that sample steadily and faster than the rest, so that none is averaged."""
-    short = (gaps < 0.6 * step) & (100 * gaps >= step)
-    if short.sum() < 10:
+    short = np.flatnonzero(gaps < step * 6 // 10)
+    sizes = gaps[short]
+    steady = (np.diff(short) == 1) & (10 * np.abs(np.diff(sizes)) < sizes[1:]) & (100 * sizes[1:] >= step)
+    if len(steady) < 8:
         return None
-    steady = short[1:] & (np.abs(np.diff(gaps)) < 0.1 * gaps[1:])
     runs = np.lib.stride_tricks.sliding_window_view(steady, 8).all(axis=1)
-    return _usual_gap(gaps[1:-7][runs]) if runs.any() else None
+    return _usual_gap(sizes[1:-7][runs]) if runs.any() else None

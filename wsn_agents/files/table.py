@@ -49,10 +49,11 @@ def matches(cells: pa.ChunkedArray, pattern: str) -> Bools:
 def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
     """Cells as text without outer spaces, and null where nothing is left."""
     text = pc.utf8_trim_whitespace(cells.cast(pa.string()))
-    return pc.if_else(pc.equal(text, ""), None, text)
+    empty = pc.equal(text, "")
+    return pc.if_else(empty, None, text) if pc.any(empty).as_py() else text
 
 
-def as_labels(cells: pa.Array) -> pa.Array:
+def as_labels(cells: pa.Array, escaped: bool) -> pa.Array:
     """Ids and names, without the differences that cannot be seen or the apostrophe that guards a formula."""
     text = trimmed(cells)
     unusual = matches(text, r"[^\x01-\x7f]")
@@ -60,7 +61,7 @@ def as_labels(cells: pa.Array) -> pa.Array:
         spellings = text.filter(unusual).to_pylist()
         plain = [unicodedata.normalize("NFC", label).translate(INVISIBLE) for label in spellings]
         text = trimmed(pc.replace_with_mask(text, unusual, pa.array(plain, pa.string())))
-    return pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1")
+    return pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1") if escaped else text
 
 
 @dataclass
@@ -70,7 +71,7 @@ class Table:
     columns: list[pa.ChunkedArray]  # text unless the source has types; null where empty
     lines: Ints  # by row: its number in the source
     unit: str = "line"
-    separator: str = ""
+    separator: str = ""  # of a text file
     has_options: bool = False  # whether the user can pass reader options for this file
     notes: list[str] = field(default_factory=list)
     cut: dict[int, str] = field(default_factory=dict)  # by line: short rows whose cells cannot be placed
@@ -149,23 +150,21 @@ class Table:
 
     def blank(self, columns: Collection[int]) -> Bools:
         """The rows in which all these columns are empty."""
-        rows = np.arange(len(self.lines))
+        where = np.full(len(self.lines), True)
         for column in columns:
             cells = self.columns[column]
-            if len(rows) < len(cells):
-                cells = cells.take(rows)
-            cells = trimmed(cells) if cells.type == pa.string() else cells
-            rows = rows[flags(pc.is_null(cells, nan_is_null=True))]
-            if not len(rows):
+            empty = pc.is_null(cells, nan_is_null=True)
+            if cells.type == pa.string():
+                empty = pc.or_kleene(empty, pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")))
+            where &= flags(empty)
+            if not where.any():
                 break
-        where = np.zeros(len(self.lines), bool)
-        where[rows] = True
         return where
 
     def labels(self, column: int) -> tuple[Ints, NDArray[Any]]:
         """By row, a code (-1 where empty); and the distinct texts, in first-seen order."""
-        cells = self.columns[column].combine_chunks().dictionary_encode()
-        merged = as_labels(cells.dictionary).dictionary_encode()
+        cells = self.columns[column].dictionary_encode().combine_chunks()
+        merged = as_labels(cells.dictionary, escaped=bool(self.separator)).dictionary_encode()
         codes = merged.indices.take(cells.indices).fill_null(-1).to_numpy()
         return codes, merged.dictionary.to_numpy(zero_copy_only=False)
 

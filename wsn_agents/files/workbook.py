@@ -35,7 +35,7 @@ def read_workbook(path: Path, known: Collection[str], sheet: str | None, has_opt
     cells += [("",) * (len(rows) - skipped)] * (width - len(cells))
     return Table(
         f"{path}, sheet {title!r}",
-        column_names(rows[start] if has_header else [], width),
+        column_names(rows[start] if has_header else [], width, escaped=False),
         [pa.chunked_array([[cell or None for cell in column]], pa.string()) for column in cells],
         np.arange(skipped, len(rows)) + 1,
         unit="row",

@@ -88,4 +88,4 @@ def could_repeat(wall: np.ndarray) -> Bools:
     clock = pd.DatetimeIndex(wall)
     last_of_october = (clock.month == 10) & (clock.day > 24)
     first_of_month = clock.month.isin((4, 11)) & (clock.day <= 7)
-    return (last_of_october | first_of_month) & (clock.dayofweek == 6) & clock.hour.isin((1, 2, 3))
+    return (last_of_october | first_of_month) & (clock.day_of_week == 6) & clock.hour.isin((1, 2, 3))

@@ -1,0 +1,114 @@
+import json
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+from experiments import expected_error as study
+from wsn_agents.commands.reconstruct import describe, reconstruct
+from wsn_agents.errors import InputError
+from wsn_agents.files.readings import read_readings
+from wsn_agents.sink.tiles import solve_tiled
+
+
+def walks(slots=400, nodes=30):
+    steps = np.random.default_rng(0).normal(size=(slots, nodes, 2)) * [1, 100]
+    coords = {"time": np.arange(slots), "node": [f"n{i}" for i in range(nodes)], "type": ["t", "p"]}
+    return xr.DataArray(steps.cumsum(axis=0), coords)
+
+
+def thinned(truth, share=0.3):
+    return truth.where(np.random.default_rng(1).random((*truth.shape[:2], 1)) < share)
+
+
+@pytest.mark.parametrize("gaps", ["random", "regular", "outages"])
+def test_expected_error_matches_the_closed_form_for_random_walks(gaps):
+    """Between samples a and b slots away, a unit walk misses the line by a variance of ab / (a + b)."""
+    truth = walks()
+    slot, rng = np.arange(400)[:, None], np.random.default_rng(2)
+    known = {
+        "random": rng.random((400, 30)) < 0.2,
+        "regular": (slot + np.arange(30)) % 5 == 0,
+        "outages": (rng.random((400, 30)) < 0.9) & (np.abs(slot - rng.integers(50, 350, 30)) > 25),
+    }[gaps]
+    known[[0, -1]] = True
+    lengths = np.concatenate([np.diff(np.flatnonzero(own)) for own in known.T])
+    exact = np.sqrt(np.sum((lengths**2 - 1) / 6) / np.sum(lengths - 1))
+    summary = reconstruct(truth.where(known[:, :, None]), method="linear").summary
+    assert summary["expected_rmse"] == pytest.approx({"t": exact, "p": 100 * exact}, rel=0.15)
+    assert summary["linear_rmse"] == summary["expected_rmse"]
+
+
+def test_gaps_are_filled_and_readings_kept(tmp_path):
+    given = thinned(walks(60, 4))
+    given.loc[:, "n2", "p"] = np.nan
+    result = reconstruct(given, out=tmp_path / "full.csv", sd_out=tmp_path / "sd.csv")
+    written = read_readings(tmp_path / "full.csv").values
+    xr.testing.assert_equal(written, result["reconstruction"])
+    xr.testing.assert_equal(written.where(given.notnull()), given)
+    assert written.isnull().sum() == written.sel(node="n2", type="p").isnull().sum() == 60
+    sd = read_readings(tmp_path / "sd.csv").values
+    assert ((sd > 0) == (given.isnull() & written.notnull())).all()
+    assert json.loads(json.dumps(result.summary, allow_nan=False))["empty"] == {"p": ["n2"]}
+    assert "p has no sample at node n2, and stays empty" in describe(result.summary)
+
+
+def test_a_series_estimated_from_positions_is_marked():
+    given = thinned(walks(60, 1).isel(node=[0] * 5).assign_coords(node=list("abcde")), 0.6)
+    given.loc[:, "c"] = np.nan
+    result = reconstruct(given, pd.DataFrame({"node": list("edcba"), "x": range(5), "y": 0}))
+    assert result["reconstruction"].notnull().all()
+    assert result["from_positions"].all("type").values.tolist() == [False, False, True, False, False]
+    assert result.summary["from_positions"] == {"t": ["c"], "p": ["c"]}
+
+
+@pytest.mark.parametrize("given", [walks(5, 2), walks(1, 3), walks(2, 1).shift(time=1)])
+def test_no_error_is_claimed_where_none_can_be_measured(given):
+    result = reconstruct(given, method="linear")
+    assert result["reconstruction"].notnull().all()
+    assert result.summary["expected_rmse"] == {"t": None, "p": None}
+
+
+def test_gaps_too_long_to_test_are_admitted():
+    given = walks(300, 2)
+    given[40:] = np.nan
+    assert "true error is likely above" in describe(reconstruct(given, method="linear").summary)
+
+
+def test_a_solver_that_did_not_converge_is_reported(monkeypatch):
+    monkeypatch.setattr(
+        "wsn_agents.commands.reconstruct.solve_tiled",
+        lambda *job: replace(solve_tiled(*job), converged=False),
+    )
+    summary = reconstruct(thinned(walks(30, 2)), method="linear").summary
+    assert summary["converged"] is False
+    assert "NOT converge" in describe(summary)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"method": "magic"}, "smoother"),
+        ({"seed": 0.5}, "seed"),
+        ({"stepp": 3}, "no option 'stepp'"),
+        ({"step": -1}, "--step"),
+        ({"out": "taken.csv"}, "--force"),
+        ({"out": "new.docx"}, "format"),
+        ({"nodes": pd.DataFrame({"node": ["n0"], "x": 0, "y": 0})}, "no position for node n1"),
+    ],
+)
+def test_bad_input_is_refused_before_any_solving(tmp_path, monkeypatch, options, message):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("wsn_agents.commands.reconstruct.solve_tiled", None)
+    (tmp_path / "taken.csv").touch()
+    with pytest.raises(InputError, match=message):
+        reconstruct(walks(5, 2), **options)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("pattern", study.PATTERNS)
+def test_expected_error_tracks_the_truth_on_the_reference_cases(cases, pattern):
+    ratios = np.concatenate([study.ratios(cases, case, pattern, "smoother", 0) for case in cases.CASES])
+    assert 2 / 3 < np.exp(np.log(ratios).mean()) < 3 / 2

@@ -1,0 +1,165 @@
+"""Node files and link files."""
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.spatial.distance import pdist
+
+from wsn_agents.errors import InputError
+from wsn_agents.files.links import links_from_graph, read_links
+from wsn_agents.files.nodes import read_nodes
+
+NODES = "node,x,y,cluster,level,room\n007,1.5,-2,01,3.5,hall\nNA,1200.25,3,1,,lab\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(text):
+        (tmp_path / "file.txt").write_bytes(text.encode())
+        return tmp_path / "file.txt"
+
+    return save
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        NODES,
+        "\ufeffSite plan\r\n\r\n" + NODES.replace(",", ";").replace(".", ",").replace("\n", "\r\n"),
+        NODES.replace("node,x,y,cluster,level", "Node ID, X (m), Y (m), Cluster, Level"),
+    ],
+    ids=["clean", "european", "other names"],
+)
+def test_node_files(saved, text):
+    nodes = read_nodes(saved(text))
+    assert nodes.ids.tolist() == ["007", "NA"]
+    assert nodes.positions.tolist() == [[1.5, -2], [1200.25, 3]]
+    assert nodes.clusters.tolist() == ["01", "1"]
+    np.testing.assert_equal(nodes.columns, {"level": np.array([3.5, np.nan])})
+
+
+@pytest.mark.parametrize(
+    "text", ["1 21.5 23\n2 24.5 20\n\n", "  1\t21.5   23 \r\n  2\t24.5   20", "1,21.5,23\n2,24.5,20"]
+)
+def test_positions_without_a_header(saved, text):
+    nodes = read_nodes(saved(text))
+    assert (nodes.ids.tolist(), nodes.positions.tolist()) == (["1", "2"], [[21.5, 23], [24.5, 20]])
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("node,x,y\na,1,2\nb,1,3\na,2,2\n", "node a is on both line 2 and line 4"),
+        ("node,x,y\na,1,2\nb,,3\n", "line 3: node b has no position"),
+        ("node,x,y,z\na,1,2,0\nb,1,3\n", "line 3: node b has no position"),
+        ("a 1 2\nb 1\nc 2 2\n", "line 2: 'b 1'"),
+        ("node,x,y\na,1,two\n", "line 2, column 'y'"),
+        ("node,lat,lon\na,148,2\n", "column 'lat'.*90"),
+        ("node,room\na,hall\n", "no positions"),
+    ],
+)
+def test_bad_node_files(saved, text, message):
+    with pytest.raises(InputError, match=message):
+        read_nodes(saved(text))
+
+
+@given(st.floats(-89, 89), st.sampled_from([-180, -3, 100, 180]), st.sampled_from([1e-3, 0.5]))
+def test_degrees_become_true_distances(latitude, longitude, spread):
+    lat, lon = np.random.default_rng(0).uniform(-spread, spread, (2, 6)) + [[latitude], [longitude]]
+    lon = (lon + 180) % 360 - 180
+    positions = read_nodes(pd.DataFrame({"node": range(6), "lat": lat, "lon": lon})).positions
+    i, j = np.triu_indices(6, 1)
+    lat, lon = np.radians([lat, lon])
+    haversine = (
+        np.sin((lat[i] - lat[j]) / 2) ** 2
+        + np.cos(lat[i]) * np.cos(lat[j]) * np.sin((lon[i] - lon[j]) / 2) ** 2
+    )
+    # A sphere is itself off by up to 0.6%.
+    np.testing.assert_allclose(pdist(positions), 2 * 6_371_000 * np.arcsin(np.sqrt(haversine)), rtol=0.006)
+
+
+def test_known_lengths_on_the_ellipsoid():
+    positions = read_nodes(pd.DataFrame({"node": range(3), "lat": [0, 0, 1], "lon": [0, 1, 0]})).positions
+    np.testing.assert_allclose(positions[1:] - positions[0], [[111_319.5, 0], [0, 110_574.4]], atol=20)
+    poles = read_nodes(pd.DataFrame({"node": range(2), "lat": [90, -90], "lon": 0})).positions
+    assert pdist(poles) == pytest.approx(2 * 6_356_752.3)
+
+
+def pairs(links):
+    return list(zip(links.senders, links.receivers, strict=True))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2\n2 007\n",
+        "# edges\n1 2 {}\n2 007 {'weight': 3}\n",
+        "Source,Target\n1,2\n2,1\n2,007\n007,007\n",
+        "u;v\n1;2\n2;007\n",
+        "# source target\n1 2\n2 007\n",
+    ],
+)
+def test_edge_lists_are_undirected(saved, text):
+    links = read_links(saved(text))
+    assert (pairs(links), links.directed, links.delivery) == ([("1", "2"), ("2", "007")], False, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "first"),
+    [
+        ("a b\nb c\n", "a"),
+        ("u,v\nhall,lab\n", "hall"),
+        ("1 2\n2 3\n3 source\n3 4\n", "1"),
+        ("gw 1\n1 2\n2 3\n", "gw"),
+        ("node1,node2\nnode2,node3\n", "node1"),
+    ],
+)
+def test_edges_and_headers_are_told_apart(saved, text, first):
+    assert read_links(saved(text)).senders[0] == first
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "sender,receiver,probability\na,b,0.75\nb,a,0.5\nc,c,0\n",
+        "To;From;PRR (%)\nb;a;75\na;b;50\nc;c;0\n",
+        "a b 0.75\nb a 0.25\n a c \nb a 0.75\nc c 0\n",
+    ],
+)
+def test_link_tables_are_directed(saved, text):
+    links = read_links(saved(text))
+    assert (pairs(links), links.delivery.tolist()) == ([("a", "b"), ("b", "a")], [0.75, 0.5])
+    assert (links.directed, links.nodes.tolist()) == (True, ["a", "b", "c"])
+
+
+def test_a_weight_is_not_a_probability(saved):
+    with pytest.raises(InputError, match="line 2.*'7.5' is not a probability"):
+        read_links(saved("1 2 0.5\n2 3 7.5\n"))
+
+
+def test_graphs_keep_isolated_nodes_positions_and_delivery(tmp_path):
+    graph = nx.Graph()
+    graph.add_nodes_from((name, {"x": 2.0 * i, "y": 1.0}) for i, name in enumerate(["alone", 1, 2]))
+    graph.add_edge(1, 2, probability=0.5)
+    nx.write_graphml(graph, tmp_path / "net.graphml")
+    for links in (links_from_graph(graph), read_links(tmp_path / "net.graphml")):
+        assert (pairs(links), links.delivery.tolist(), links.directed) == ([("1", "2")], [0.5], False)
+        assert links.nodes.tolist() == ["alone", "1", "2"]
+        assert links.positions.tolist() == [[0, 1], [2, 1], [4, 1]]
+    (tmp_path / "net.graphml").write_text("<graphml>")
+    with pytest.raises(InputError, match="net.graphml"):
+        read_links(tmp_path / "net.graphml")
+
+
+def test_the_intel_labs_own_files_match_the_tidied_ones(shared):
+    folder = shared / "data/intel_lab"
+    tidy, original = read_links(folder / "links.csv"), read_links(folder / "original/connectivity.txt")
+    assert pairs(original) == pairs(tidy)
+    np.testing.assert_allclose(original.delivery, tidy.delivery, atol=1e-6)
+    nodes = read_nodes(folder / "nodes.csv")
+    np.testing.assert_array_equal(
+        read_nodes(folder / "original/mote_locs.txt").positions_of(nodes.ids), nodes.positions
+    )

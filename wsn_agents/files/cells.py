@@ -1,0 +1,100 @@
+"""Readings into their cells. Those that share one are averaged, unless that would hide a misreading."""
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Ints
+from wsn_agents.errors import InputError
+from wsn_agents.files.grid import Grid, pieces
+from wsn_agents.files.layouts import Entries
+from wsn_agents.files.settings import ReadingsFormat, option
+from wsn_agents.files.stamps import Stamps
+from wsn_agents.files.table import Table, counted
+from wsn_agents.files.zones import could_repeat
+
+
+def fill_cells(table: Table, entries: Entries, grid: Grid, stamps: Stamps, format: ReadingsFormat) -> Floats:
+    """The (time, node, type) array, NaN where there is no reading."""
+    shape = (len(grid.times), len(entries.nodes), len(entries.types))
+    per_slot = shape[1] * shape[2] // len(entries.columns)
+    # Rows that are left out go to a spare slot at the end.
+    cells = np.full(((shape[0] + 1) * per_slot, len(entries.columns)), np.nan)
+    taken = np.zeros(len(cells), bool)
+    for rows in pieces(len(grid.slots)):
+        where = grid.slots[rows] * per_slot + entries.series[rows]
+        taken[where] = True
+        for column, values in zip(cells.T, entries.columns, strict=True):
+            column[where] = values[rows]
+    cells = cells[:-per_slot]
+    if np.count_nonzero(taken[:-per_slot]) < np.count_nonzero(grid.slots >= 0):
+        merged, mixed = _merge(cells, entries, grid, per_slot)
+        if mixed.any():
+            filled = np.count_nonzero(~np.isnan(cells).reshape(shape[0], -1), axis=1)
+            _check_merge(table, grid, stamps, format, mixed, filled)
+        _note_merge(table, grid, merged, mixed)
+    if all(np.isnan(cells[rows]).all() for rows in pieces(len(cells))):
+        raise InputError(f"{table.source} has no readings: every cell is empty. Check the export.")
+    return cells.reshape(shape)
+
+
+def _merge(cells: Floats, entries: Entries, grid: Grid, per_slot: int) -> tuple[int, Ints]:
+    """Refill the cells that rows share. Counts the readings merged, and by slot the cells that differed."""
+    where = grid.slots * per_slot + entries.series
+    ordered = np.sort(where)
+    shared = np.zeros(len(cells) + per_slot, bool)
+    shared[ordered[1:][ordered[1:] == ordered[:-1]]] = True
+    rows = np.flatnonzero(shared[where] & (grid.slots >= 0))
+    places, codes = np.unique(where[rows], return_inverse=True)
+    merged, mixed = 0, np.zeros(len(grid.times), np.int64)
+    for column, values in zip(cells.T, entries.columns, strict=True):
+        present = ~np.isnan(values[rows])
+        own, given = codes[present], values[rows[present]]
+        least = np.full(len(places), np.nan)
+        np.fmin.at(least, own, given)
+        excess = np.bincount(own, given - least[own], len(places))  # exact repeats so keep their bits
+        counts = np.bincount(own, minlength=len(places))
+        column[places] = least + excess / counts.clip(1)
+        merged += len(own) - int(np.count_nonzero(counts))
+        np.add.at(mixed, places[excess > 0] // per_slot, 1)
+    return merged, mixed
+
+
+def _note_merge(table: Table, grid: Grid, merged: int, mixed: Ints) -> None:
+    if not merged:
+        return
+    how = "All were exact repeats."
+    if mixed.any():
+        first = table.place(int((grid.slots == (mixed > 0).argmax()).argmax()))
+        how = f"They differed in {counted(int(mixed.sum()), 'cell')}, now averages (first near {first})."
+    table.notes.append(f"Merged {counted(merged, 'reading')} into a slot that already had one. {how}")
+
+
+def _check_merge(
+    table: Table, grid: Grid, stamps: Stamps, format: ReadingsFormat, mixed: Ints, filled: Ints
+) -> None:
+    if stamps.dated and stamps.zone is None:
+        _check_clock_change(table, grid, mixed, filled)
+    if format.step is None and mixed.sum() > max(1, filled.sum() / 2):
+        raise InputError(
+            f"{table.source} has several different readings for most of its times and nodes, so a column "
+            f"that tells them apart was missed. Name it with {option('node_column')} or "
+            f"{option('type_column')}; or, to average them, give {option('step')}."
+        )
+
+
+def _check_clock_change(table: Table, grid: Grid, mixed: Ints, filled: Ints) -> None:
+    """Refuse to average the two passes of an hour. `mixed` and `filled` count cells by slot."""
+    slots = np.flatnonzero(mixed)
+    slots = slots[could_repeat(grid.times[slots])]
+    if not len(slots) or grid.period is None or grid.period > 3600:
+        return
+    hours = grid.times.astype("M8[h]")
+    elsewhere = (mixed.sum() - mixed[slots].sum()) / filled.sum()
+    for hour in np.unique(hours[slots]):
+        inside = hours == hour
+        if mixed[inside].sum() / filled[inside].sum() > max(0.1, 3 * elsewhere):
+            row = int(np.isin(grid.slots, np.flatnonzero(inside)).argmax())
+            raise InputError(
+                f"{table.source}, {table.place(row)}: the hour from {hour}:00 comes twice, as when daylight "
+                f"saving ends. Name the zone, such as Europe/Paris, with {option('timezone')}; or give UTC "
+                "to average the repeats."
+            )
