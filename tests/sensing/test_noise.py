@@ -52,3 +52,14 @@ def test_a_real_recording_is_not_harmed_and_added_noise_is_found(cases, rho):
     )
     assert np.nanmax(np.abs(filtered - samples)) < 0.05
     assert estimate_sigma(samples + rng.normal(size=samples.shape)) == pytest.approx(1, rel=0.1)
+
+
+def test_small_clean_snapshots_rarely_pass_for_noisy():
+    rng = np.random.default_rng(3)
+    claimed = []
+    for _ in range(40):
+        positions = rng.random((50, 2)) * 35
+        waves = rng.normal(size=(2, 30)) / 4
+        clean = np.cos(positions @ waves + rng.uniform(0, 7, 30)).sum(axis=1)[None, :, None]
+        claimed.append(estimate_sigma(clean, *within_range(positions, 10), positions)[0] / clean.std())
+    assert np.mean(claimed) < 0.02

@@ -16,6 +16,7 @@ from wsn_agents.sensing.filters import neighbourhood_moments
 _KEPT = 0.8  # the share of the smallest differences that is used, which leaves out events and faults
 _CUT = NormalDist().inv_cdf((1 + _KEPT) / 2)
 _KEPT_VARIANCE = 1 - 2 * _CUT * NormalDist().pdf(_CUT) / _KEPT  # of a standard normal cut there
+_SCATTER = 3.5  # about n times the relative variance of that trimmed variance, from n normal differences
 _FEWEST = 20  # differences that make a variance
 _ENOUGH = 200  # differences in time that make the neighbours unnecessary
 _MOST = 400_000  # more differences than this add only cost
@@ -105,8 +106,11 @@ def _variance_at_no_distance(differences: Floats, distances: Floats) -> float:
         return np.nan
     far = ~near & (distances <= max(2.5 * reach, np.partition(distances[~near], _FEWEST - 1)[_FEWEST - 1]))
     close, distant = _robust_variance(differences[near]), _robust_variance(differences[far])
-    slope = max(0.0, distant - close) / (distances[far].mean() - distances[near].mean())
-    return max(0.0, close - slope * distances[near].mean())
+    lever = distances[near].mean() / (distances[far].mean() - distances[near].mean())
+    estimate = close - lever * max(0.0, distant - close)
+    # Few differences make a wild estimate, so it is shrunk to 0 as it nears its own standard error.
+    doubt = _SCATTER * (((1 + lever) * close) ** 2 / near.sum() + (lever * distant) ** 2 / far.sum())
+    return estimate - doubt / estimate if estimate > np.sqrt(doubt) else 0.0
 
 
 def _robust_variance(differences: Floats) -> float:
