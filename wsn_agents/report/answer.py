@@ -5,7 +5,7 @@ from typing import Any
 
 from wsn_agents.pipeline.gossip_summary import gossip_lines
 from wsn_agents.report.series import best_method
-from wsn_agents.report.sweep import interval, setting_text
+from wsn_agents.report.sweep import interval, is_unconverged, setting_text
 from wsn_agents.report.wording import clipped, decibels, is_number, number
 from wsn_agents.text import plural, some
 
@@ -75,10 +75,10 @@ def consensus_answer(summary: Summary) -> Answer:
     elif summary["scope"] == "neighbourhood":
         answer.headline = f"{sensors} exchanged readings with their neighbours"
     _add_verdict(answer, summary)
-    given = f", given {summary['global_knowledge']}," if summary["global_knowledge"] else ""
+    given = f" given {summary['global_knowledge']}," if summary["global_knowledge"] else ""
     answer.sentences.append(
-        f"The protocol, {summary['protocol']},{given[1:]} cost {plural(summary['transmissions'], 'transmission')} "
-        f"and {number(summary['gossip_j'], 'J')}."
+        f"The protocol, {summary['protocol']},{given} cost "
+        f"{plural(summary['transmissions'], 'transmission')} and {number(summary['gossip_j'], 'J')}."
     )
     if summary["components"] > 1 and summary["scope"] != "neighbourhood":
         answer.sentences.append(
@@ -87,7 +87,9 @@ def consensus_answer(summary: Summary) -> Answer:
     if is_number(measured := summary["measured_factor"]):
         predicted = summary["predicted_factor"]
         theory = f"; theory predicts {predicted:.6g}" if is_number(predicted) else ""
-        answer.sentences.append(f"Each round multiplied the error by {measured:.6g}{theory}.")
+        answer.sentences.append(
+            f"Late in the run, each round multiplied the error by {measured:.6g}{theory}."
+        )
     _add_losses(answer, summary, [])
     answer.figures = {
         "rounds": number(summary["rounds"]),
@@ -124,8 +126,8 @@ def topology_answer(summary: Summary) -> Answer:
             for key in ("predicted_rounds", "predicted_rounds_chebyshev")
         )
         answer.sentences.append(
-            f"To reach {summary['tolerance']:g} without loss, linear gossip with {summary['weights']} weights "
-            f"{linear}, and Chebyshev {accelerated}."
+            f"To reach {summary['tolerance']:g} without loss, linear gossip with "
+            f"{summary['weights']} weights {linear}, and Chebyshev {accelerated}."
         )
     answer.sentences += [
         f"Skipped the {key.replace('_', ' ')}: {why}." for key, why in summary["skipped"].items()
@@ -143,7 +145,7 @@ def topology_answer(summary: Summary) -> Answer:
 def sweep_answer(summary: Summary) -> Answer:
     table, runs = summary["table"], summary["runs"]
     answer = Answer(
-        f"{plural(runs, 'run')} of wsn {summary['study_command']}, over {plural(len(table), 'setting')}"
+        f"{plural(runs, 'run')} of wsn {summary['study_command']}, in {plural(len(table), 'setting')}"
     )
     for metric in summary["headline"][:3]:
         known = sorted(
@@ -175,7 +177,7 @@ def sweep_answer(summary: Summary) -> Answer:
 
 def _setting(summary: Summary, row: dict[str, Any]) -> str:
     parts = [row["case"], *(f"{key} = {setting_text(row.get(key))}" for key in summary["vary"])]
-    doubt = "; NOT all converged" if interval(row, "converged")[0] < 1 else ""
+    doubt = "; NOT all converged" if is_unconverged(row) else ""
     return clipped(", ".join(filter(None, parts)), 120) + doubt
 
 
@@ -191,7 +193,7 @@ def _filter_sentence(summary: Summary) -> str:
     gains = [f"{gain:+.1f} dB for {name}" for name, gain in facts["gain_db"].items() if is_number(gain)]
     effect = f"gained {some(gains, 4)}" if gains else "has no measurable gain here"
     share = summary["energy_j"]["gossip"] / (summary["total_j"] or 1)
-    return f"The {facts['method']} filter {effect}, and its gossip took {share:.0%} of all energy."
+    return f"The {facts['method']} filter {effect}, and its gossip took {100 * share:.3g}% of all energy."
 
 
 def _add_losses(answer: Answer, summary: Summary, unrouted: list[str]) -> None:
@@ -199,5 +201,5 @@ def _add_losses(answer: Answer, summary: Summary, unrouted: list[str]) -> None:
         answer.sentences.append(f"Dead at the end: {dead:,} of {plural(summary['sensors'], 'sensor')}.")
     if unrouted:
         answer.warnings.append(
-            f"No route to the sink from {plural(len(unrouted), 'sensor')}: {some(unrouted, 6)}."
+            f"No route leads to the sink from sensor{'s' * (len(unrouted) > 1)} {some(unrouted, 6)}."
         )

@@ -9,7 +9,7 @@ from matplotlib.ticker import EngFormatter, MaxNLocator
 from wsn_agents.files.results import Result
 from wsn_agents.report import style
 from wsn_agents.report.events import mark_events
-from wsn_agents.report.wording import is_number
+
 
 COSTS = {"round": "rounds", **{name: name for name in ("messages", "transmissions", "bytes", "joules")}}
 _LOWEST, _HIGHEST = 1e-20, 1e40
@@ -43,7 +43,7 @@ def draw_convergence(result: Result, ax: Axes | None = None, *, against: str = "
     for label, marker, off_scale in (("exactly 0", "v", error == 0), ("not finite", "^", ~finite)):
         if len(first := np.flatnonzero(off_scale & ~np.append(False, off_scale[:-1]))):
             key[label] = ax.plot(spent[first], shown[first], marker, color=shade, clip_on=False, zorder=4)[0]
-    if is_number(factor := summary.get("predicted_factor")) and factor > 0:
+    if 0 < (factor := summary.get("predicted_factor") or 0) < np.inf:
         # Theory gives the slope alone, so the line starts from the error at which gossip began.
         start = min(np.searchsorted(rounds, summary["setup_rounds"] or 0), len(rounds) - 1)
         fall = np.clip((rounds[start:] - rounds[start]) * np.log(factor), -200, 200)

@@ -45,7 +45,9 @@ def draw_energy(result: Result, ax: Axes | None = None, *, without: Sequence[str
     ax.set(
         xlim=(0, len(order)), ylim=(0, 1.04 * tops.max()), ylabel="joules", xlabel="sensors, dearest first"
     )
-    if len(order) <= _NAMED_LIMIT:
+    if len(order) > _BAR_LIMIT:
+        ax.set_xlabel(f"sensors, dearest first; each of the {_BAR_LIMIT} bars is a mean")
+    elif len(order) <= _NAMED_LIMIT:
         names = _names(result, order)
         upright = sum(map(len, names)) > 45
         ax.set_xticks(edges[:-1] + 0.5, names, rotation=90 * upright, fontsize=7.5)

@@ -4,19 +4,21 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
+from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
-from wsn_agents.report.style import SMALL, choice, finished, left_empty, plain, prepared, require
-from wsn_agents.report.view import view_of
+from wsn_agents.report.style import GREY, SMALL, choice, finished, left_empty, plain, prepared, require
+from wsn_agents.report.view import DOT_LIMIT, view_of
 
 STAGES = {"truth": "True", "measured": "Measured", "filtered": "Filtered", "gamma": "Shrinkage γ of"}
 _TITLES = {
     "reading": "Readings", "mean": "Each sensor's estimate of the mean", "energy": "Energy spent (J)",
     "hops": "Hops to the sink", "degree": "Neighbours", "battery_days": "Battery life (days)",
 }  # fmt: skip
+_WORST: dict[str, np.ufunc] = {"battery_days": np.fmin, "energy": np.fmax}
 _PERIODS_POOLED = 3  # how far from the chosen slot a sample may be, in mean gaps between samples
 
 
@@ -30,12 +32,15 @@ def draw_map(result: Result, ax: Axes | None = None, *, variable: str = "degree"
         values[values == 0] = np.nan  # no route
     # On the readings' scale, agreement is one flat colour. On its own, rounding would look like a field.
     scale = _scale(data["reading"].values if variable == "mean" else values)
-    colours = "viridis" if variable in ("reading", "mean") else "YlGnBu"
-    return _draw(prepared(ax), data, values, _TITLES.get(variable, plain(variable)), colours, scale)
+    title, keep = _TITLES.get(variable, plain(variable)), _WORST.get(variable)
+    if keep is not None and len(values) > DOT_LIMIT:
+        title += ", worst in each cell"
+    return _draw(prepared(ax), data, values, title, "viridis", scale, keep)
 
 
 def draw_field(
-    result: Result, ax: Axes | None = None, *, stage: str = "truth", type: str | None = None, slot: int | None = None
+    result: Result, ax: Axes | None = None, *,
+    stage: str = "truth", type: str | None = None, slot: int | None = None
 ) -> Axes:  # fmt: skip
     """The `truth`, `measured` or `filtered` field of one type on a common scale, or the filter's `gamma`.
 
@@ -51,7 +56,7 @@ def draw_field(
 
     title = f"{STAGES[stage]} {plain(data['type'].values[kind], 24)}"
     if stage == "gamma":
-        return _draw(prepared(ax), data, field(stage), title, "magma_r", Normalize(0, 1))
+        return _draw(prepared(ax), data, field(stage), title, "plasma_r", Normalize(0, 1))
     scale = _scale(np.concatenate([field(name) for name in ("truth", "measured", "filtered")]))
     return _draw(prepared(ax), data, field(stage), title, "viridis", scale)
 
@@ -81,15 +86,25 @@ def _scale(values: Floats) -> Normalize:
     return Normalize(low - margin, high + margin)
 
 
-def _draw(ax: Axes, data: xr.Dataset, values: Floats, title: str, colours: str, scale: Normalize) -> Axes:
+def _draw(
+    ax: Axes,
+    data: xr.Dataset,
+    values: Floats,
+    title: str,
+    colours: str,
+    scale: Normalize,
+    keep: np.ufunc | None = None,
+) -> Axes:
     if not np.isfinite(values).any():
         return left_empty(ax, title, "No sensor has a value")
     view = view_of(data)
-    painted = view.paint(ax, values, colours, scale)
+    painted = view.paint(ax, values, colours, scale, keep)
     view.frame(ax)
-    whole = bool(np.all(np.nan_to_num(values) % 1 == 0)) and colours == "YlGnBu"
-    ticks = MaxNLocator(5, integer=whole, steps=[1, 2, 5, 10])
+    ticks = MaxNLocator(6, steps=[1, 2, 5, 10])
     bar = ax.figure.colorbar(painted, ax=ax, ticks=ticks, aspect=28, pad=0.03)
     bar.ax.tick_params(labelsize=SMALL, length=2)
     bar.ax.spines[:].set_visible(False)
-    return finished(ax, title)
+    crossed = len(values) <= DOT_LIMIT and not np.isfinite(values).all()
+    return finished(
+        ax, title, {"no value": Line2D([], [], marker="x", ls="none", color=GREY)} if crossed else {}
+    )

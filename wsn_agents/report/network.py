@@ -8,11 +8,12 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.files.results import Result
-from wsn_agents.report.style import ALARM, COLOURS, FAINT, INK, finished, plain, prepared, require, rule
+from wsn_agents.report.style import ALARM, COLOURS, FAINT, GREY, INK, finished, plain, prepared, require, rule
 from wsn_agents.report.view import DOT_LIMIT, View, view_of
 from wsn_agents.text import plural
 from wsn_agents.topology.routing import NO_ROUTE
@@ -20,7 +21,7 @@ from wsn_agents.topology.routing import NO_ROUTE
 _NAMED_LIMIT = 60  # sensors
 _LINE_LIMIT, _MARK_LIMIT = 20_000, 2_000
 # Lines turn into a blot once their total length is this many times the picture's width.
-_LINK_INK, _ROUTE_INK = 500, 60
+_LINK_INK, _ROUTE_INK = 500, 100
 
 
 def draw_network(result: Result, ax: Axes | None = None) -> Axes:
@@ -39,7 +40,7 @@ def draw_network(result: Result, ax: Axes | None = None) -> Axes:
         _draw_links(ax, view, links, key)
         _draw_sensors(ax, view, data, alive, _tell_apart(groups, links))
     else:
-        view.paint(ax, np.zeros(size), ListedColormap(["#cfe3f1"]), Normalize(0, 1))
+        _draw_ground(ax, view, groups, key, mark_small="component" in data)
     if "parent" in data:
         _draw_routes(ax, view, data["parent"].values, data["hops"].values, key)
         unrouted = alive & (data["parent"].values == NO_ROUTE)
@@ -79,7 +80,7 @@ def sensors_served(parent: Ints, hops: Ints) -> Ints:
 
 def _tell_apart(groups: Ints, links: Ints) -> Ints:
     """A colour for each sensor's group, which the groups next to it do not have while colours last."""
-    _, groups = np.unique(groups, return_inverse=True)
+    _, groups = np.unique(np.maximum(groups, 0), return_inverse=True)  # the dead, -1, need no colour
     touching = np.unique(np.sort(groups[links], axis=1), axis=0)
     shades = np.arange(groups.max() + 1) % len(COLOURS)
     for group in range(len(COLOURS), len(shades)):
@@ -90,16 +91,35 @@ def _tell_apart(groups: Ints, links: Ints) -> Ints:
 
 
 def _draw_sensors(ax: Axes, view: View, data: xr.Dataset, alive: Bools, shades: Ints) -> None:
+    x, y = view.points[alive].T
     ax.scatter(
-        *view.points[alive].T, s=view.dot_area, c=to_rgba_array(COLOURS)[shades[alive]],
+        x, y, s=view.dot_area(ax), c=to_rgba_array(COLOURS)[shades[alive]],
         edgecolors="white", linewidths=0.6 * (len(alive) <= 500), zorder=3,
     )  # fmt: skip
     if len(alive) <= _NAMED_LIMIT:
-        offset = 0.45 * view.dot_area**0.5
+        offset = 0.4 * view.dot_area(ax) ** 0.5
         for name, point in zip(data["node"].values, view.points, strict=True):
             ax.annotate(
-                plain(name, 12), point, (offset, offset), textcoords="offset points", fontsize=7, zorder=5
+                plain(name, 12),
+                point,
+                (offset, offset),
+                textcoords="offset points",
+                fontsize=7,
+                zorder=5,
+                path_effects=[withStroke(linewidth=1.5, foreground=ax.get_facecolor())],
             ).set_in_layout(False)
+
+
+def _draw_ground(ax: Axes, view: View, groups: Ints, key: dict[str, Any], mark_small: bool) -> None:
+    """The area that a large network covers, with a tint for each group that is big enough to be seen."""
+    sizes = np.bincount(groups + 1)
+    large = sizes >= len(groups) / 100
+    large[0] = False  # the dead
+    tints = np.where(large, 1 + (np.cumsum(large) - 1) % len(COLOURS), 0)[groups + 1]
+    palette = ListedColormap(0.72 + 0.28 * to_rgba_array([GREY, *COLOURS]))
+    view.paint(ax, tints.astype(float), palette, Normalize(-0.5, len(COLOURS) + 0.5))
+    if mark_small and large.any():
+        _mark(ax, view, (tints == 0) & (groups >= 0), "in a small group", key, marker=".", color=COLOURS[5])
 
 
 def _lengths(segments: Floats) -> Floats:
@@ -136,5 +156,6 @@ def _mark(
     if count := int(chosen.sum()):
         points = view.points[chosen][:: -(-count // _MARK_LIMIT)]
         label += f" ({count:,})" if len(points) == count else f" ({len(points):,} of {count:,})"
-        area = max(view.dot_area * scale, 10)
-        key[label] = ax.scatter(*points.T, s=area, linewidths=min(1.3, area / 20), zorder=4, **look)
+        area = max(view.dot_area(ax) * scale, 30 if count <= 100 else 8)
+        key[label] = ax.scatter([], [], s=36, linewidths=1.3, **look)
+        ax.scatter(points[:, 0], points[:, 1], s=area, linewidths=min(1.3, area / 20), zorder=4, **look)

@@ -8,6 +8,7 @@ import io
 import json
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from importlib.resources import files
 from typing import Any
 
@@ -23,6 +24,8 @@ from wsn_agents.report.style import SIZE, choice
 from wsn_agents.report.wording import clipped
 
 _DPI = 180  # about twice the size on the screen
+_WIDE = (10.4, 6.4)  # inches
+_FULL_COLOUR_BYTES = 140_000  # a busier figure gets 256 colours, which keeps the fullest page under 5 MB
 _LIST_LIMIT, _TEXT_LIMIT = 50, 60_000
 _CONTENTS = {
     "run": (answer.run_answer, sections.run_sections),
@@ -48,7 +51,7 @@ def render(result: Result) -> str:
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"clipped": clipped, "picture": lambda drawing: _picture(result, drawing)}
+    environment.filters |= {"clipped": clipped, "picture": partial(_picture, result)}
     template = environment.from_string((files(__package__) / "page.html").read_text(encoding="utf-8"))
     return template.render(
         command=command,
@@ -61,12 +64,11 @@ def render(result: Result) -> str:
                 json.dumps(_abridged(result.summary), indent=2, ensure_ascii=False), _TEXT_LIMIT
             ),
         },
-        size=[round(_DPI * inches) for inches in SIZE],
     )
 
 
-def _picture(result: Result, drawing: sections.Drawing) -> Picture:
-    figure = Figure(figsize=SIZE, dpi=_DPI, layout="constrained")
+def _picture(result: Result, drawing: sections.Drawing, wide: bool = False) -> Picture:
+    figure = Figure(figsize=_WIDE if wide else SIZE, dpi=_DPI, layout="constrained")
     canvas = FigureCanvasAgg(figure)
     try:
         ax = drawing(result, figure.add_subplot())
@@ -76,9 +78,16 @@ def _picture(result: Result, drawing: sections.Drawing) -> Picture:
         failure = f"A figure could not be drawn: {error!r}"
         warnings.warn(failure, RuntimeWarning, stacklevel=2)
         return Picture(failure)
-    png = io.BytesIO()
-    Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").save(png, "png", compress_level=3)
-    return Picture(ax.get_title("left").replace(r"\$", "$"), base64.b64encode(png.getvalue()).decode())
+    image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+    if len(png := _as_png(image)) > _FULL_COLOUR_BYTES:
+        png = _as_png(image.quantize())
+    return Picture(ax.get_title("left").replace(r"\$", "$"), base64.b64encode(png).decode())
+
+
+def _as_png(image: Image.Image) -> bytes:
+    file = io.BytesIO()
+    image.save(file, "png", compress_level=3)
+    return file.getvalue()
 
 
 def _abridged(value: Any) -> Any:

@@ -1,7 +1,7 @@
 """What each command's report holds, in order."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -40,6 +40,7 @@ class Section:
     drawings: list[Drawing] = field(default_factory=list)
     table: Table | None = None
     facts: dict[str, str] = field(default_factory=dict)
+    featured: bool = False  # on a wide screen, the first drawing takes the whole width
 
 
 def run_sections(result: Result) -> list[Section]:
@@ -68,8 +69,7 @@ def consensus_sections(result: Result) -> list[Section]:
 
 
 def topology_sections(result: Result) -> list[Section]:
-    maps = [partial(draw_map, variable=name) for name in ("hops", "degree")]
-    return [_network(result, [*maps, draw_degrees])]
+    return [replace(_network(result, [draw_degrees, partial(draw_map, variable="hops")]), featured=True)]
 
 
 def sweep_sections(result: Result) -> list[Section]:
@@ -112,8 +112,8 @@ def _table(
 
 def _map_remark(result: Result) -> str:
     if result.data.sizes["node"] > DOT_LIMIT:
-        return " Each cell of a map is the mean of the sensors in it."
-    return " A hollow sensor has no value."
+        return " Each cell of a map shows one of the sensors in it."
+    return ""
 
 
 def _network(result: Result, beside: list[Drawing]) -> Section:
@@ -195,7 +195,7 @@ def _fields(result: Result, stages: list[str]) -> Section:
     reach = int(abs(taken[taken >= 0] - slot).max(initial=0))
     text = f"Maps of {types[kind]} in slot {slot:,}."
     if reach:
-        text += f" A sensor that slept then shows its nearest sample, at most {plural(reach, 'slot')} away, in every map."
+        text += f" A sensor that slept then shows its nearest sample, up to {plural(reach, 'slot')} away."
     if "gamma" in stages:
         text += " γ is 0 where a reading was kept, and 1 where the average replaced it."
     drawings: list[Drawing] = [
@@ -208,8 +208,8 @@ def _energy(result: Result) -> Section:
     summary = result.summary
     left_out = [(), ("sleep",)] + [("sleep", "gossip")] * bool(summary["energy_j"]["gossip"])
     text = (
-        f"The sensors spent {number(summary['total_j'], 'J')}, {number(summary['awake_j'], 'J')} of it awake. "
-        "Battery life follows the total."
+        f"The sensors spent {number(summary['total_j'], 'J')}, {number(summary['awake_j'], 'J')} of it "
+        "awake. Battery life follows the total."
     )
     return Section(
         "Energy", text, [draw_causes, *(partial(draw_energy, without=causes) for causes in left_out)]
@@ -229,7 +229,7 @@ def _forwarding(result: Result) -> Section:
     )
     rows = [[name.replace("_", " "), number(counts[name])] for name in names]
     rows.append(["longest collection", number(counts["schedule_s"], "s")])
-    text = "Sensors take turns depth-first, so that one sensor's data is on the air at a time. This is the last block."
+    text = "Sensors take turns depth-first, one on the air at a time. The schedule is the last block's."
     return Section("Forwarding", text, [draw_schedule], Table(["All blocks", ""], rows))
 
 

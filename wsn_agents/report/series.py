@@ -48,7 +48,8 @@ def typical_sensor(result: Result, kind: int) -> int:
 
 def draw_series(
     result: Result, ax: Axes | None = None, *,
-    node: str | None = None, type: str | None = None, methods: Sequence[str] | None = None, slots: slice = slice(None),
+    node: str | None = None, type: str | None = None, methods: Sequence[str] | None = None,
+    slots: slice = slice(None),
 ) -> Axes:  # fmt: skip
     """One series: the truth, the samples, and the reconstructions, with the smoother's 95% band.
 
@@ -69,11 +70,13 @@ def draw_series(
     )
     lone = "_" if len(drawn) == 1 else None
     key: dict[str, Any] = {
-        "truth": ax.plot(times[drawn], truth[drawn], color=style.GREY, lw=1.1, marker=lone, ms=20)[0]
+        "truth": ax.plot(times[drawn], truth[drawn], color=style.INK, lw=0.9, marker=lone, ms=20, zorder=2.7)[
+            0
+        ]
     }
     for method, at in chosen.items():
         rebuilt, shade = data["reconstruction"].values[at, drawn, sensor, kind], _method_colour(method)
-        line = ax.plot(times[drawn], rebuilt, color=shade, lw=1.2, marker=lone, ms=20, zorder=2.5)[0]
+        line = ax.plot(times[drawn], rebuilt, color=shade, lw=1.1, marker=lone, ms=20, zorder=2.5)[0]
         key[method_label(result.summary, method)] = line
         if method == "smoother" and "smoother_sd" in data:
             reach = 1.96 * data["smoother_sd"].values[drawn, sensor, kind]
@@ -83,7 +86,7 @@ def draw_series(
 
     def dots(label: str, values: Floats, present: Bools, **look: Any) -> None:
         if len(taken := _thinned(window[present[window]])):
-            size = float(np.clip(24 / len(taken) ** 0.5, 1.2, 4))
+            size = float(np.clip(30 / len(taken) ** 0.5, 1.5, 4.5))
             key[label] = ax.plot(times[taken], values[taken], ls="none", ms=size, zorder=3, **look)[0]
 
     dots("received", received, np.isfinite(received), marker="o", color=style.INK, mew=0)

@@ -19,7 +19,7 @@ INK, GREY, FAINT, ALARM = "#1f2933", "#7b8794", "#d5dae0", "#c81e1e"
 SIZE = (5.2, 3.7)  # inches; at this size the text is still legible across a phone
 SMALL = 9  # points
 
-_LEGEND_CHARACTERS, _LEGEND_ENTRIES = 66, 12
+_LEGEND_CHARACTERS, _LEGEND_ENTRIES = 70, 12
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 

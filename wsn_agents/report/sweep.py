@@ -34,7 +34,9 @@ def interval(row: Row, metric: str) -> Floats:
 
 
 def is_unconverged(row: Row) -> bool:
-    return bool(interval(row, "converged")[0] < 1)
+    """Whether gossip or a solver failed to converge in any of a setting's runs."""
+    verdicts = (name for name in row if name.partition(".")[0].endswith("converged"))
+    return any(interval(row, name)[0] < 1 for name in verdicts)
 
 
 def draw_sweep(

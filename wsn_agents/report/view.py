@@ -7,13 +7,13 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from wsn_agents.arrays import Floats
 from wsn_agents.report.style import FAINT, GREY, SMALL
 from wsn_agents.report.wording import number
 
-DOT_LIMIT = 3_000  # sensors; more are averaged in the cells of a grid
+DOT_LIMIT = 3_000  # sensors; more share the cells of a grid
 _CELLS_ACROSS, _SENSORS_A_CELL = 160, 6
 _FLOOR_LIMIT = 6
 _SHEAR, _DEPTH = 0.45, 0.5  # how far right and up a metre of y moves a point in an oblique view
@@ -27,10 +27,10 @@ class View:
     floors: dict[str, Floats]  # the outline of each, by label
     remark: str  # how the picture departs from a plan in metres; empty if it is one
 
-    @property
-    def dot_area(self) -> float:
-        """In square points."""
-        return float(np.clip(9_000 / len(self.points), 5, 130))
+    def dot_area(self, ax: Axes) -> float:
+        """In square points: the sensors cover a fixed share of the axes, within limits."""
+        room = ax.bbox.width * ax.bbox.height * (72 / ax.figure.dpi) ** 2
+        return float(np.clip(0.08 * room / len(self.points), 2, 100))
 
     @property
     def span(self) -> float:
@@ -41,40 +41,52 @@ class View:
         for label, outline in self.floors.items():
             ax.fill(*outline.T, facecolor="#f4f6f8", edgecolor=FAINT, linewidth=0.8, zorder=0)
             ax.annotate(
-                label, outline[1], (4, 0), textcoords="offset points", fontsize=SMALL - 1, color=GREY, va="bottom"
+                label, outline[2], (3, 0), textcoords="offset points", va="top",
+                fontsize=SMALL - 1, color=GREY, annotation_clip=False,
             )  # fmt: skip
+        margin = self.span * (0.06 if len(self.points) <= DOT_LIMIT else 0.02)
+        ax.update_datalim([self.points.min(axis=0) - margin, self.points.max(axis=0) + margin])
+        ax.margins(0)
         ax.set_aspect("equal", adjustable="datalim")
-        ax.margins(0.06 if len(self.points) <= DOT_LIMIT else 0.01)
         if self.remark:
             ax.set(xticks=[], yticks=[])
             ax.spines[:].set_visible(False)
             ax.set_xlabel(self.remark, color=GREY, fontsize=SMALL)
-        else:
-            ax.set(xlabel="x (m)", ylabel="y (m)")
-            for axis in (ax.xaxis, ax.yaxis):
-                axis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+            return
+        ax.set(xlabel="x (m)", ylabel="y (m)")
+        # Fixed ticks: automatic ones change as the layout stretches the limits, and push the labels out.
+        for axis, (low, high) in zip((ax.xaxis, ax.yaxis), ax.dataLim.get_points().T, strict=True):
+            count = max(2, round(6 * (high - low) / max(ax.dataLim.size)))
+            ticks = np.asarray(MaxNLocator(count, steps=[1, 2, 5, 10]).tick_values(low, high))
+            axis.set_major_locator(FixedLocator(ticks[(low <= ticks) & (ticks <= high)].tolist()))
 
-    def paint(self, ax: Axes, values: Floats, colours: Any, scale: Normalize) -> Any:
-        """Colour the sensors by value. Those without one are hollow, or left out of their cell's mean."""
+    def paint(
+        self, ax: Axes, values: Floats, colours: Any, scale: Normalize, keep: np.ufunc | None = None
+    ) -> Any:
+        """Colour the sensors by value. Those without one are crosses, or are left out of their cell.
+
+        A cell shows one of its sensors, since their mean would hide noise and disagreement.
+        `keep`, such as `np.fmin`, says which.
+        """
         known = np.isfinite(values)
         values = np.clip(values[known], -1e150, 1e150)
         if len(self.points) <= DOT_LIMIT:
-            ax.scatter(
-                *self.points[~known].T, s=self.dot_area / 2, facecolors="none", edgecolors=GREY, lw=0.6
-            )
-            return ax.scatter(
-                *self.points[known].T, s=self.dot_area * 1.3, c=values, cmap=colours, norm=scale,
-                edgecolors=GREY, linewidths=0.4 * (len(self.points) <= 500),
-            )  # fmt: skip
+            x, y = self.points.T
+            if not known.all():
+                ax.scatter(x[~known], y[~known], s=self.dot_area(ax) / 2, marker="x", color=GREY, lw=0.8)
+            area = min(5 * self.dot_area(ax), 150)
+            return ax.scatter(x[known], y[known], s=area, c=values, cmap=colours, norm=scale, linewidths=0)
         across = min(_CELLS_ACROSS, int((len(self.points) / _SENSORS_A_CELL) ** 0.5))
         corner, side = self.points.min(axis=0), self.span / across
         cells = np.minimum((self.points - corner) / side, across - 1).astype(int)
         columns, rows = cells.max(axis=0) + 1
-        cell = (cells[:, 1] * columns + cells[:, 0])[known]
-        with np.errstate(invalid="ignore"):
-            means = np.bincount(cell, values, rows * columns) / np.bincount(cell, minlength=rows * columns)
+        image, cell = np.full((rows, columns), np.nan), (cells[known, 1], cells[known, 0])
+        if keep is None:
+            image[cell] = values
+        else:
+            keep.at(image, cell, values)
         return ax.imshow(
-            means.reshape(rows, columns), colours, scale, origin="lower", interpolation="nearest", zorder=0.5,
+            image, colours, scale, origin="lower", interpolation="nearest", zorder=0.5,
             extent=(corner[0], corner[0] + columns * side, corner[1], corner[1] + rows * side),
         )  # fmt: skip
 
@@ -93,7 +105,10 @@ def view_of(data: xr.Dataset) -> View:
     if len(points) <= DOT_LIMIT and (spread := _spread_out(points)) is not None:
         points = spread
         remarks.append("Sensors in one place are spread out")
-    return View(points, places[-1, :2], floors, "\n".join(remarks))
+    sink, span = places[-1, :2], np.ptp(points, axis=0).max() or 1.0
+    if len(points) <= DOT_LIMIT and (points == sink).all(axis=1).any():
+        sink = sink - span * min(0.04, 0.3 / len(points) ** 0.5)  # beside that sensor, and not over it
+    return View(points, sink, floors, "\n".join(remarks))
 
 
 def _oblique(places: Floats) -> tuple[Floats, dict[str, Floats]]:

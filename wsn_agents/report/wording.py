@@ -20,7 +20,7 @@ def number(value: float | None, unit: str = "") -> str:
 
 
 def decibels(value: float | None) -> str:
-    return f"{value:.1f} dB" if is_number(value) else MISSING
+    return f"{value:.1f}\N{NO-BREAK SPACE}dB" if is_number(value) else MISSING
 
 
 def clipped(text: object, length: int) -> str:
