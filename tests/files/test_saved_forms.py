@@ -247,6 +247,10 @@ def test_a_fraction_or_thousands_is_asked_not_guessed(read):
         (respelled("%H:%M"), "has no date"),
         (FORMS["day first"].replace("13/03", "03/13"), "mixed orders"),
         (CLEAN.replace("node", "room"), "--node-column"),
+        (
+            lines("time,room,temp,humidity", "0,a,1,2", "1,b,3,4", "2,a,1,2", "3,b,3,4"),
+            "'room' hold node ids",
+        ),
         (FORMS["long"].replace("type,value", "what,amount"), "--type-column"),
         (CLEAN.replace("pressure", "temperature"), "2 columns called 'temperature'"),
         (lines(HEADER, *ROWS, "time,node,pressure,temperature", *ROWS), "line 8: a second header"),
@@ -301,10 +305,12 @@ INTEL = [
         lines(*INTEL).replace("\n", "\r\n"),
         lines(*INTEL).replace("\n", "  \n"),
         lines("", *INTEL, ""),
+        lines("date time epoch moteid temperature humidity light voltage", *INTEL),
+        lines("date time epoch moteid temperature humidity light voltage", *INTEL).replace(" ", ","),
         lines(*INTEL[:2], "2004-02-28 01:00:46.2 6 1 19.", *INTEL[2:]),
         lines(*INTEL, "2004-02-28 01:00:46.2 6     "),
     ],
-    ids=["plain", "crlf", "trailing spaces", "empty lines", "cut row", "no mote"],
+    ids=["plain", "crlf", "trailing spaces", "empty lines", "header", "as csv", "cut row", "no mote"],
 )
 def test_intel_lab_log(read, content):
     readings = read(content, "data.txt")

@@ -69,7 +69,7 @@ def figure(value: float | None) -> str:
 
 
 def described(summary: dict[str, Any], headline: str, rows: list[list[str]]) -> str:
-    """A headline, a table, the notes, and where the result went."""
+    """What was read, a headline, a table and the notes."""
     size = " x ".join(
         counted(count, noun)
         for count, noun in (
@@ -81,5 +81,4 @@ def described(summary: dict[str, Any], headline: str, rows: list[list[str]]) -> 
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     table = ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     notes = [f"Note: {note}" for note in summary["notes"]]
-    written = [f"Wrote {summary['out']}"] if summary["out"] else []
-    return "\n".join([f"Read {size}.", headline, *table, *notes, *written])
+    return "\n".join([f"Read {size}.", headline, *table, *notes])

@@ -8,7 +8,7 @@ from itertools import islice
 from wsn_agents.files import intel
 from wsn_agents.files.header import SEARCHED_ROWS, column_names, filled, find_start, is_remark, named_header
 from wsn_agents.files.rows import parse_rows, split_line
-from wsn_agents.files.table import Table
+from wsn_agents.files.table import Table, key
 
 # Commas come late, because they also serve as decimal marks between the others.
 SEPARATORS = ("\t", ";", "|", ",")
@@ -18,8 +18,11 @@ LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 def parse_text(text: str, source: str, known: Collection[str]) -> Table:
     lines = _head(text)
-    if any(intel.ROW.fullmatch(line) for line in lines) and not _split(lines, " ", known)[1]:
-        return intel.parse_log(text, source)
+    if any(intel.ROW.fullmatch(line) for line in lines):
+        if not _split(lines, " ", known)[1]:
+            return intel.parse_log(text, source)
+        if [key(name) for name in lines[0].split()][:3] == ["date", "time", "epoch"]:
+            return intel.parse_log(text[len(lines[0]) :], source, lines[0].split())
     separator = _separator(lines, known)
     if separator == " ":
         # Columns may be aligned with runs of spaces. NetworkX ends an edge with its attributes in braces.

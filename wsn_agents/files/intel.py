@@ -45,8 +45,8 @@ def read_sound_log(path: Path) -> Table | None:
     return None
 
 
-def parse_log(text: str, source: str) -> Table:
+def parse_log(text: str, source: str, header: list[str] | None = None) -> Table:
     text = re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+(?=\r|$)", r"\1", text)  # spaces after the last cell
-    table = parse_rows(text, source, " ", list(COLUMNS), skipped=0)
+    table = parse_rows(text, source, " ", header or list(COLUMNS), skipped=int(header is not None))
     del table.names[2], table.columns[2]
     return table

@@ -16,7 +16,7 @@ from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.limits import MAX_TYPES
 from wsn_agents.files.nodes import NODE_NAMES
-from wsn_agents.files.numbers import read_numbers
+from wsn_agents.files.numbers import MISSING, read_numbers
 from wsn_agents.files.settings import ReadingsFormat, option
 from wsn_agents.files.stamps import CLOCK_ONLY
 from wsn_agents.files.table import Table, key, listing, matches, trimmed
@@ -115,7 +115,11 @@ def read_entries(table: Table, time: int, format: ReadingsFormat, types: Sequenc
     if format.value_column is not None and value is not None:
         rest = [value]
     names = {i: table.plain_name(i, like=time) for i in rest}
-    if types is not None:
+    if types is None:
+        counters = [i for i in rest if key(names[i]) in (*TIME_NAMES, "id")]
+        _note_unused(table, counters)
+        names = {i: name for i, name in names.items() if i not in counters}
+    else:
         names = {rest[i]: name for name, i in choose_types(table.source, list(names.values()), types).items()}
     numbers = _numbers(table, list(names), format, all_needed=types is not None)
     return Entries(ids, [names[i] for i in numbers], codes, list(numbers.values()))
@@ -138,6 +142,13 @@ def _likely_layout(
         return "long"
     if node is not None or format.value_column is not None:
         return "rows"
+    for column in rest[:20]:
+        worded = _mostly(table.columns[column], r"^\s*\pL") and not _mostly(table.columns[column], MISSING)
+        if worded and format.missing is None and 1 < len(table.labels(column)[1]) <= len(table.lines) / 2:
+            raise InputError(
+                f"{table.source}: does column {table.names[column]!r} hold node ids? If so, name it with "
+                f"{option('node_column')}. If not, give rows or wide as {option('layout')}."
+            )
     quantities = [re.fullmatch(QUANTITY, key(table.names[i])) for i in rest]
     if any(quantities) and len({found[1] for found in quantities if found}) * 2 > len(rest):
         return "rows"  # one logger's own export

@@ -128,7 +128,7 @@ def _drop_repeated_headers(table: Table) -> None:
             for name, column in zip(table.names, table.columns, strict=True):
                 if (column[row].as_py() or "").strip("\ufeff ").lstrip("'") != name.lstrip("'"):
                     raise InputError(
-                        f"{table.source}, {table.place(int(row))}: a second header, with other columns than the "
-                        "first. Give every part of the file the same columns in the same order."
+                        f"{table.source}, {table.place(int(row))}: a second header, unlike the first. "
+                        "Give every part of the file the same columns in the same order."
                     )
         table.drop(repeated, "repeating the header")

@@ -75,8 +75,8 @@ def _from_numbers(table: Table, column: int, format: ReadingsFormat) -> Stamps:
         raise table.bad_cell(np.isnan(numbers), column, NOT_A_TIME)
     unit: str | None = format.time_unit or ("slot" if key(table.names[column]) == "slot" else None)
     if unit is None:
-        if (ticks := _compact_dates(numbers)) is not None:
-            return Stamps(ticks)
+        if (dates := _compact_dates(numbers)) is not None:
+            return Stamps(dates)
         unit = _likely_unit(numbers)
         if unit != "slot":
             meaning = "spreadsheet days" if unit == "excel" else f"Unix time in {unit}"
@@ -88,8 +88,8 @@ def _from_numbers(table: Table, column: int, format: ReadingsFormat) -> Stamps:
         )
     # Spreadsheet days are saved with too few digits to give more than whole seconds, unless they need to.
     grain = SECOND if unit == "excel" and np.abs(ticks / SECOND - np.rint(ticks / SECOND)).max() < 0.05 else 1
-    ticks = np.rint(ticks / grain).astype(np.int64) * grain
-    return Stamps(ticks, dated=unit != "slot", zone=None if unit in ("slot", "excel") else "UTC")
+    whole = np.rint(ticks / grain).astype(np.int64) * grain
+    return Stamps(whole, dated=unit != "slot", zone=None if unit in ("slot", "excel") else "UTC")
 
 
 def _likely_unit(numbers: Floats) -> str:

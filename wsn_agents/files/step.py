@@ -39,7 +39,7 @@ def find_step(ticks: Ints, all_gaps: Ints, dated: bool) -> int | None:
     if lattice == 0:
         return None
     if not len(all_gaps):
-        all_gaps = np.diff(np.unique(ticks).astype(np.int64))
+        all_gaps = gaps_within_series(ticks, np.zeros(len(ticks), np.int64))
     gaps = all_gaps[:: len(all_gaps) // SAMPLED_GAPS | 1]
     if not dated and lattice % SECOND == 0 and _quantile(gaps, 0.5) <= 100 * lattice:
         return lattice  # slot numbers
