@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
@@ -71,7 +72,9 @@ def _perform(name: str, as_json: bool, *arguments: Any, **options: Any) -> None:
 
     module = import_module(f"wsn_agents.commands.{name}")
     given = {key: value for key, value in options.items() if value is not None}
-    summary = getattr(module, name)(*arguments, **given).summary
+    # Ray prints its own notices to standard output, which is for the summary alone.
+    with redirect_stdout(sys.stderr):
+        summary = getattr(module, name)(*arguments, **given).summary
     print(summary_json(summary) if as_json else module.describe(summary))
     if given.get("out") and not as_json:
         print(f"Saved in {given['out']}")

@@ -27,7 +27,7 @@ from wsn_agents.topology.settings import (
 if TYPE_CHECKING:
     from wsn_agents.gossip.protocol import Protocol
 
-_PATH_KEYS = ("topology.path", "topology.links", "data.path")
+PATH_KEYS = ("topology.path", "topology.links", "data.path")
 _DEFAULTS = {"run": ("cluster", 1e-3), "consensus": ("network", 1e-6)}
 
 Source = str | Path | Mapping[str, Any] | None
@@ -68,6 +68,9 @@ class Scenario(Settings):
 
         weights = {"weights": self.gossip.weights} if self.gossip.weights else {}
         return find_protocol(self.gossip.protocol, self.gossip.options | weights)
+
+    def has_built_in_protocol(self) -> bool:
+        return isinstance(self.gossip.protocol, str) and ":" not in self.gossip.protocol
 
     def to_toml(self) -> str:
         tables = self.model_dump(mode="json", exclude_none=True)
@@ -147,7 +150,7 @@ def anchored(document: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     from wsn_agents.gossip.locate import locate
 
     document = {name: dict(table) if isinstance(table, dict) else table for name, table in document.items()}
-    for table, key in (dotted.split(".") for dotted in (*_PATH_KEYS, "gossip.protocol")):
+    for table, key in (dotted.split(".") for dotted in (*PATH_KEYS, "gossip.protocol")):
         value = document[table].get(key) if isinstance(document.get(table), dict) else None
         if isinstance(value, str | Path):
             found = (
@@ -217,7 +220,7 @@ def _parse_assignment(text: str) -> tuple[str, Any]:
     if not key or not equals:
         raise InputError(f"--set {text} is not KEY=VALUE. Write it like --set sampling.rho=0.1.")
     try:
-        return key, value if key in _PATH_KEYS and value[:1] not in "'\"" else tomllib.loads(
+        return key, value if key in PATH_KEYS and value[:1] not in "'\"" else tomllib.loads(
             f"value = {value}"
         )["value"]
     except tomllib.TOMLDecodeError:

@@ -24,13 +24,16 @@ from wsn_agents.engine.state import (
     UNREAD,
     Beacons,
     Sensors,
+    StoppingRule,
     Wiring,
 )
 from wsn_agents.engine.waves import SURVEY, drop_link, join_tree, read_beacon, report, stamp
 
 
-def exchange_beacons(wiring: Wiring, sensors: Sensors, beacons: Beacons, step: int, tolerance: float) -> None:
-    """Run before the protocol's step. With a tolerance of 0, sensors survey but never stop."""
+def exchange_beacons(
+    wiring: Wiring, sensors: Sensors, beacons: Beacons, step: int, rule: StoppingRule
+) -> None:
+    """Run before the protocol's step."""
     ring = beacons.version.shape[0]
     slot, newest = step % ring, (step - 1) % ring
     indptr, neighbour, status, heard_at = wiring.indptr, wiring.neighbour, sensors.status, beacons.heard_at
@@ -49,7 +52,7 @@ def exchange_beacons(wiring: Wiring, sensors: Sensors, beacons: Beacons, step: i
         if own.tree == 0:
             # A sensor that boots late yields to any tree, and founds its own once it has a reference.
             join_tree(wiring, sensors, beacons, i, stamp(0, wiring.rank[i]), -1, step)
-            mind.noticed = step > 0
+            mind.noticed = mind.rebooted = step > 0
 
         heard = 0
         for at in range(first, end):
@@ -90,7 +93,7 @@ def exchange_beacons(wiring: Wiring, sensors: Sensors, beacons: Beacons, step: i
             mind.offering = own.origin != 0 and not everywhere & SAME_ORIGIN
         due = not mind.waiting and own.reported < own.wave and step >= own.report_at
         if due and (own.wave == SURVEY or sensors.phase[i] == RUNNING):
-            report(wiring, sensors, beacons, i, step, tolerance, ring - 1)
+            report(wiring, sensors, beacons, i, step, rule)
 
         mind.on_air = not (own.stopped and mind.quiet) or (step + wiring.rank[i]) % HEARTBEAT == 0
         beacons.version[slot, i] = mind.version if mind.on_air else 0

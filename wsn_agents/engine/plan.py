@@ -12,7 +12,14 @@ from wsn_agents.engine.compiler import Variant
 from wsn_agents.engine.partition import Place
 from wsn_agents.engine.program import Prices, Program
 from wsn_agents.engine.records import layouts
-from wsn_agents.engine.state import BEACON_BYTES, GROUP_COLUMNS, HEARTBEAT, NARROW_LANES, WIDE_LANES
+from wsn_agents.engine.state import (
+    BEACON_BYTES,
+    GROUP_COLUMNS,
+    HEARTBEAT,
+    NARROW_LANES,
+    WIDE_LANES,
+    StoppingRule,
+)
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.certificate import FIELDS
 from wsn_agents.gossip.protocol import Graph
@@ -59,7 +66,7 @@ class Plan:
             protocol,
             Variant(WIDE_LANES if wide else NARROW_LANES, self.weights is not None, lossy, full),
             beacons,
-            stop_at=self.tolerance if self.settings.stop == "sensors" else 0.0,
+            StoppingRule(self.tolerance, self.settings.stop == "sensors"),
             seed=scenario.seed,
             delay=links.delay,
             burst=links.burst,

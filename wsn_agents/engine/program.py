@@ -1,7 +1,5 @@
 """All that a shard needs to know about a scenario's gossip, decided once."""
 
-import sys
-import sysconfig
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,6 +8,8 @@ import numpy as np
 
 from wsn_agents.arrays import Floats
 from wsn_agents.engine.compiler import Variant
+from wsn_agents.engine.shipping import pickled_by_value
+from wsn_agents.engine.state import StoppingRule
 from wsn_agents.gossip.protocol import Protocol
 
 # A short float keeps a sign and eight bits of exponent, as float32 and bfloat16 do.
@@ -21,7 +21,7 @@ class Program:
     protocol: Protocol
     variant: Variant
     beacons: bool  # sensors watch links and survey the network
-    stop_at: float  # the sensors' own tolerance, or 0 if they do not stop themselves
+    rule: StoppingRule
     seed: int
     delay: int
     burst: float | None
@@ -35,7 +35,7 @@ class Program:
         return 2.0**dropped + 1 if dropped > 0 else 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (_by_value(vars(self)),)
+        return _unpack, (pickled_by_value(vars(self)),)
 
 
 @dataclass(frozen=True)
@@ -52,23 +52,3 @@ class Prices:
 
 def _unpack(fields: bytes) -> Program:
     return Program(**cloudpickle.loads(fields))
-
-
-def _by_value(value: Any) -> bytes:
-    """Pickle with the user's own modules inside, since a cluster's nodes do not have their files."""
-    installed = (sys.prefix, sys.base_prefix, *map(sysconfig.get_path, ("purelib", "platlib")))
-    own = [
-        module
-        for name, module in list(sys.modules.items())
-        if not name.startswith("wsn_agents")
-        and getattr(module, "__name__", None) == name
-        and not (vars(module).get("__file__") or sys.prefix).startswith(installed)
-        and name not in cloudpickle.list_registry_pickle_by_value()
-    ]
-    for module in own:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        return bytes(cloudpickle.dumps(value))
-    finally:
-        for module in own:
-            cloudpickle.unregister_pickle_by_value(module)

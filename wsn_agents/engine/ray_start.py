@@ -30,6 +30,8 @@ _QUIET = {
 }
 # Despite its name, this keeps Ray on loopback on Linux too.
 LOOPBACK_ONLY = {**_QUIET, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
+# Many actors to a core is the intent here, and Ray warns of it above four times this number.
+_MANY_ACTORS = {"RAY_worker_maximum_startup_concurrency": "32"}
 _CONNECT_SECONDS = 4
 _OBJECT_STORE_BYTES = 2**30
 
@@ -47,7 +49,7 @@ def ray_session(address: str | None = None) -> Iterator[None]:
     if address := _cluster_address(address):
         _check_reachable(address)
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _QUIET if address else LOOPBACK_ONLY))
+        stack.enter_context(mock.patch.dict(os.environ, _QUIET if address else LOOPBACK_ONLY | _MANY_ACTORS))
         stack.enter_context(_signals_restored())
         import ray
         from ray._private import ray_constants

@@ -35,7 +35,8 @@ def map_on_ray(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator
 
 def as_completed(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[tuple[Any, Any]]:
     """Each item with its result as soon as there is one, or with the error if its worker kept dying."""
-    submitted = ((_apply.remote(function, item), item) for item in items)
+    stored = ray.put(function)
+    submitted = ((_apply.remote(stored, item), item) for item in items)
     flying = dict(islice(submitted, 4 * sum(cluster_cores().values())))
     while flying:
         (done,), _ = ray.wait(list(flying))

@@ -26,28 +26,15 @@ from wsn_agents.engine.state import (
 )
 from wsn_agents.engine.vectors import lane, spoke
 
-BROADCASTS: bool
-FLOAT_SLOTS: int  # the leading slots of a message that hold floats
-WEIGHTED: bool
-LOSSY: bool  # messages may be lost, links cut and sensors dead
-FULL: bool  # also: delay, rounded payloads, and links that sensors doubt
-start: Any
-connect: Any
-receive: Any
-scan: Any
-update: Any
-transmit: Any  # `broadcast` or `send`
-fetch_self: Any
-fetch_sensor: Any
-store_sensor: Any
-fetch_link: Any
-store_link: Any
-blank_message: Any
-fetch_message: Any
-store_message: Any
-fetch_values: Any
-store_values: Any
-blank_values: Any
+_UNBOUND: Any = None
+BROADCASTS = WEIGHTED = _UNBOUND
+LOSSY = _UNBOUND  # messages may be lost, links cut and sensors dead
+FULL = _UNBOUND  # also: delay, rounded payloads, and links that sensors doubt
+FLOAT_SLOTS = _UNBOUND  # the leading slots of a message that hold floats
+start = connect = receive = scan = update = _UNBOUND
+transmit = _UNBOUND  # `broadcast` or `send`
+fetch_self = fetch_sensor = store_sensor = fetch_link = store_link = _UNBOUND
+blank_message = fetch_message = store_message = blank_values = fetch_values = store_values = _UNBOUND
 
 
 def advance(

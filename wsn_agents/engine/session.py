@@ -141,7 +141,8 @@ class Session:
         waiting = look[GOSSIPING] + look[STOPPED] < look[ALIVE]
         if course.setup_rounds is None and not waiting:
             course.setup_rounds = step
-        if waiting or error < course.least_error * (1 - 1e-6):
+        # A setback, as when the protocol is retuned, starts the watch for a stall afresh.
+        if waiting or not course.least_error * (1 - 1e-6) <= error <= 10 * course.least_error:
             course.least_error, course.improved_at = error, step
         stop = plan.settings.stop
         noticed = course.changed_at is None or step >= min(course.changed_at + plan.settle, self.limit)

@@ -240,7 +240,7 @@ class ShardGossip:
                 fate, before, self.link_ids, chain[0], chain[-1], self.cut, fate_key, program.delay
             )
         if program.beacons:
-            self.run_beacons(self.wiring, sensors, self.beacons, step, program.stop_at)
+            self.run_beacons(self.wiring, sensors, self.beacons, step, program.rule)
         self.run_protocol(
             self.wiring, sensors, self.options, step, self.clock + step, draw_key, program.split
         )

@@ -50,7 +50,7 @@ BEACON = np.dtype(
     [
         ("tree", "i8"),  # (step it was founded, root's lot): the highest wins
         ("origin", "i8"),  # (step at which gossip starts, root's lot): the lowest wins; 0 for none
-        ("surveyed", "i8"),  # the tree that measured `hops` and `mean_degree`
+        ("surveyed", "i8"),  # (step at which `hops` and `mean_degree` were found, root's lot)
         ("link_ends", "i8"),  # this and the next three describe the sender's subtree
         ("size", "i4"),
         ("height", "i4"),
@@ -70,8 +70,11 @@ BEACON_BYTES = 40  # the same fields, packed as a mote would
 MIND = np.dtype(
     [
         ("excess", "f8"),  # at a root: the last certificate's bound over the tolerance
+        ("decay", "f4"),  # and the rounds in which it has lately fallen by e, or 0
         ("judged_at", "i4"),  # and the step of its snapshot
         ("version", "i4"),  # 1 + the step in which the beacon last changed
+        ("corrections", "u1"),  # that this root has made to its survey
+        ("rebooted", "?"),
         ("noticed", "?"),  # a change that calls for a new tree
         ("touched", "?"),  # the next three need working out again
         ("waiting", "?"),  # some link is not CLEARED
@@ -82,6 +85,11 @@ MIND = np.dtype(
     ],
     align=True,
 )
+
+
+class StoppingRule(NamedTuple):
+    tolerance: float
+    stops: bool  # otherwise certificates only keep the survey true
 
 
 class Wiring(NamedTuple):

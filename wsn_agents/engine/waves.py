@@ -28,6 +28,7 @@ from wsn_agents.engine.state import (
     UNREAD,
     Beacons,
     Sensors,
+    StoppingRule,
     Wiring,
     centre,
     copy_lanes,
@@ -36,8 +37,10 @@ from wsn_agents.engine.state import (
 from wsn_agents.gossip.certificate import HIGH, LOW, add_estimate, add_reading, clear, excess, merge
 
 SURVEY = 1
-# A new survey replaces the old only if it differs by more than this factor, as retuning sets gossip back.
+# Retuning sets gossip back, so a new survey replaces the old only if it differs by more than this factor.
 RETUNE = 1.5
+# Well-tuned gossip cuts its error by e in about this many rounds for each hop of the network's length.
+DECAY_A_HOP = 0.4
 
 
 def stamp(step: int, rank: int) -> int:
@@ -66,7 +69,9 @@ def read_beacon(
         _adopt_origin(wiring, sensors, beacons, i, heard.origin, step)
         beacons.counts[i, REFERENCES_HEARD] += 1
     if heard.tree > own.tree:
-        join_tree(wiring, sensors, beacons, i, heard.tree, wiring.rank[j], step)
+        # After a reboot, the neighbour may be this sensor's own child, so it takes no parent.
+        parent = -1 if mind.rebooted and own.origin == 0 else wiring.rank[j]
+        join_tree(wiring, sensors, beacons, i, heard.tree, parent, step)
 
     status[at] &= ~(UNREAD | SAME_ORIGIN)
     if heard.origin == own.origin:
@@ -117,30 +122,25 @@ def drop_link(wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, at: An
 def join_tree(
     wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, tree: int, parent: int, step: int
 ) -> None:
-    own = beacons.own[i]
-    if own.stopped and own.origin != 0 and sensors.phase[i] == IDLE:
+    own, mind = beacons.own[i], beacons.mind[i]
+    if own.stopped:
         sensors.phase[i] = RUNNING
     own.tree, own.parent, own.stopped, own.reported = tree, parent, False, 0
     own.size = own.height = own.length = own.link_ends = 0
-    beacons.mind[i].excess = np.inf
+    mind.excess, mind.decay, mind.corrections = np.inf, 0.0, 0
     _mark_links(wiring, sensors, i, UNREAD, CLEARED | CHILD | ASLEEP)
     _begin_wave(wiring, sensors, beacons, i, SURVEY, 0, step)
 
 
-def report(
-    wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, step: int, tolerance: float, pace: int
-) -> None:
-    """Add this sensor to its children's reports. A root then judges them. A hop takes at most `pace` steps."""
+def report(wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, step: int, rule: StoppingRule) -> None:
+    """Add this sensor to its children's reports. A root then acts on the whole."""
     own, mind = beacons.own[i], beacons.mind[i]
     for column in range(beacons.report.shape[1]):
         if own.wave == SURVEY:
             add_reading(beacons.report[i, column], sensors.reading[i, column])
         else:
-            estimate, reading = (
-                moments_at(sensors.estimate, i, column),
-                moments_at(sensors.moments, i, column),
-            )
-            add_estimate(beacons.report[i, column], estimate, reading)
+            reading = moments_at(sensors.moments, i, column)
+            add_estimate(beacons.report[i, column], moments_at(sensors.estimate, i, column), reading)
     if own.wave == SURVEY:
         own.size += 1
         own.link_ends += sensors.degree[i]
@@ -151,35 +151,51 @@ def report(
     if mind.reporting:
         return
 
-    reaches_all = step + own.height * pace + 1
+    longest_hop = beacons.version.shape[0] - 1
+    reaches_all = step + own.height * longest_hop + 1
     if own.wave == SURVEY:
         _conclude_survey(wiring, sensors, beacons, i, reaches_all, step)
-        if tolerance > 0:
-            _begin_wave(wiring, sensors, beacons, i, SURVEY + 1, reaches_all + own.height, step)
-        return
-    worst = 0.0
-    for column in range(beacons.report.shape[1]):
-        worst = max(worst, excess(beacons.report[i, column], tolerance))
-    if worst <= 1:
-        _stop(wiring, sensors, beacons, i, step)
-        return
-    # Time the next wave for when the bound should be met, but trust the trend only so far.
-    due = 0.0
-    if worst < mind.excess < np.inf:
-        since = own.report_at - mind.judged_at
-        due = own.report_at + since * min(np.log(2 * worst) / np.log(mind.excess / worst), 1.5)
+        due = reaches_all + own.height
+    else:
+        worst = 0.0
+        for column in range(beacons.report.shape[1]):
+            worst = max(worst, excess(beacons.report[i, column], rule.tolerance))
+        if worst <= 1:
+            if rule.stops:
+                _stop(wiring, sensors, beacons, i, step)
+            return
+        due = _follow_trend(wiring, beacons, i, worst, step)
+    _begin_wave(wiring, sensors, beacons, i, own.wave + 1, max(reaches_all, due), step)
+
+
+def _follow_trend(wiring: Wiring, beacons: Beacons, i: Any, worst: float, step: int) -> int:
+    """The step at which the bound should be met. Also corrects the survey if gossip is far too slow."""
+    own, mind = beacons.own[i], beacons.mind[i]
+    since, before, due = own.report_at - mind.judged_at, mind.decay, 0.0
+    mind.decay = since / np.log(mind.excess / worst) if worst < mind.excess < np.inf else 0.0
     mind.excess, mind.judged_at = worst, own.report_at
-    _begin_wave(wiring, sensors, beacons, i, own.wave + 1, max(reaches_all, int(due)), step)
+    if mind.decay > 0:
+        # The trend is trusted only so far ahead.
+        due = own.report_at + min(mind.decay * np.log(2 * worst), 1.5 * since)
+    # Loss and delay slow gossip no more than they slowed this wave.
+    expected = DECAY_A_HOP * own.hops * max((step - own.report_at) / max(own.height, 1), 1.0)
+    if mind.decay > 4 * expected and 0.7 < before / mind.decay < 1.4 and mind.corrections < 2:
+        # A bottleneck makes a network act longer than it is, and the decay grows with the square of that.
+        own.hops *= np.sqrt(mind.decay / expected)
+        own.surveyed = stamp(step + 1, wiring.rank[i])
+        mind.excess, mind.decay, due = np.inf, 0.0, step + 2 * own.hops
+        mind.corrections += 1
+    return int(due)
 
 
 def _conclude_survey(
     wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, start_at: int, step: int
 ) -> None:
     own = beacons.own[i]
-    hops, mean_degree = max(own.length, 1), max(own.link_ends / own.size, 1.0)
+    hops, mean_degree = own.length + 1, max(own.link_ends / own.size, 1.0)
     if own.surveyed == 0 or not 1 / RETUNE < hops / mean_degree / (own.hops / own.mean_degree) < RETUNE:
         own.hops, own.mean_degree = hops, mean_degree
-    own.surveyed = own.tree
+    own.surveyed = stamp(step + 1, wiring.rank[i])
     if own.origin == 0:
         for column in range(sensors.reference.shape[1]):
             low, high = beacons.report[i, column, LOW], beacons.report[i, column, HIGH]

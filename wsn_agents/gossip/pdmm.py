@@ -19,10 +19,9 @@ class Pdmm(Protocol):
 
     penalty = 0.0  # c; 0 takes it from the survey
     relaxation = 0.95
-    reach = 0.5
+    reach = 0.3  # c times the mean degree, for each hop of the network's length
 
     class Sensor(Protocol.Sensor):
-        penalty: float
         z_sum: Values
 
     class Link(Protocol.Link):
@@ -33,12 +32,9 @@ class Pdmm(Protocol):
         if self.penalty < 0 or not 0 < self.relaxation < 1:
             raise InputError("pdmm needs a penalty of at least 0, and a relaxation between 0 and 1.")
 
-    def start(self, sensor: Sensor) -> None:
-        sensor.penalty = _penalty(self, sensor)
-
     def connect(self, sensor: Sensor, link: Link) -> None:
         # With this z the link carries nothing, and leaves the estimate where it is.
-        link.z = sensor.penalty * sensor.estimate
+        link.z = _penalty(self, sensor) * sensor.estimate
 
     def receive(self, sensor: Sensor, link: Link, message: Protocol.Message) -> None:
         link.z += self.relaxation * (message.value - link.z)
@@ -47,12 +43,11 @@ class Pdmm(Protocol):
         sensor.z_sum += link.z
 
     def update(self, sensor: Sensor) -> None:
-        sensor.estimate = (sensor.reading + sensor.z_sum) / (1 + sensor.penalty * sensor.degree)
+        sensor.estimate = (sensor.reading + sensor.z_sum) / (1 + _penalty(self, sensor) * sensor.degree)
         sensor.z_sum = 0.0
-        sensor.penalty = _penalty(self, sensor)
 
     def send(self, sensor: Sensor, link: Link, message: Protocol.Message) -> None:
-        message.value = 2 * sensor.penalty * sensor.estimate - link.z
+        message.value = 2 * _penalty(self, sensor) * sensor.estimate - link.z
 
 
 def _penalty(pdmm: Pdmm, sensor: Pdmm.Sensor) -> float:

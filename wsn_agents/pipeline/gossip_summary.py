@@ -27,11 +27,7 @@ def gossip_facts(
     verdict = next((verdict for verdict in verdicts if verdict != "converged"), "converged")
     totals = dict(zip(TRACE, trace[-1].tolist(), strict=True))
     settings, exchanged = plan.settings, plan.settings.scope == "neighbourhood"
-    name = (
-        settings.protocol
-        if isinstance(settings.protocol, str) and ":" not in settings.protocol
-        else type(plan.protocol).__name__
-    )
+    name = settings.protocol if plan.scenario.has_built_in_protocol() else type(plan.protocol).__name__
     return {
         "protocol": "one exchange" if exchanged else name,
         "global_knowledge": None if exchanged else plan.protocol.global_knowledge(),

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from wsn_agents.engine.checkpoints import FOLDER, Checkpoints
-from wsn_agents.engine.compiler import fingerprint
+from wsn_agents.engine.fingerprint import fingerprint
 from wsn_agents.engine.launch import compile_rounds, open_runtime
 from wsn_agents.engine.plan import Plan
 from wsn_agents.engine.runtime import Runtime
@@ -50,7 +50,7 @@ def carry_out(
     Sessions have up to `columns` columns, or none. `inputs` are the readings, which a checkpoint must match.
     """
     # A mistake in the user's own protocol is reported before Ray starts. Otherwise the two overlap.
-    if columns and not type(plan.protocol).__module__.startswith("wsn_agents."):
+    if columns and not plan.scenario.has_built_in_protocol():
         progress.stage("Compiling the protocol")
         compile_rounds(plan)
     with _checkpoints(plan, destination, inputs) as checkpoints:

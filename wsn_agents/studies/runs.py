@@ -1,0 +1,122 @@
+"""One run of a study: what identifies it, and how a worker anywhere carries it out."""
+
+import functools
+import hashlib
+import pickle
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import cloudpickle
+
+from wsn_agents.engine.settings import EngineSettings
+from wsn_agents.errors import InputError, RunError
+from wsn_agents.pipeline.destination import Destination
+from wsn_agents.progress import Progress
+from wsn_agents.scenario import PATH_KEYS, Scenario, without_engine
+
+_METRICS = (
+    "converged", "false_stop", "biased", "error", "rounds", "setup_rounds", "messages", "transmissions", "bytes", "gossip_j",
+    "dropped", "alive", "components", "measured_factor", "predicted_factor", "first_battery_death_round", "snr_db", "rmse",
+    "solvers_converged", "energy_j", "awake_j", "total_j", "battery_days", "first_battery_death_slot",
+)  # fmt: skip
+_IN_ONE_THREAD = EngineSettings(kind="local", shards=1, checkpoint_seconds=1e9)
+
+
+def input_files(scenario: Scenario) -> dict[str, Path]:
+    """The files that a scenario reads, by dotted key."""
+    paths = {key: functools.reduce(getattr, key.split("."), scenario) for key in PATH_KEYS}
+    return {key: path for key, path in paths.items() if isinstance(path, Path)}
+
+
+class Identities:
+    """Hashes of all that decides a setting's results, so that a rerun repeats only what has changed."""
+
+    def __init__(self) -> None:
+        self.of_file = functools.cache(_hash_file)
+        package = Path(__file__).parents[1]
+        self.product = [
+            _hash_file(path) for path in sorted(package.rglob("*.py")) if "report" not in path.parts[-2:]
+        ]
+
+    def of(self, command: str, scenario: Scenario) -> str:
+        parts: list[Any] = [self.product, command, without_engine(scenario.to_toml())]
+        parts += map(self.of_file, input_files(scenario).values())
+        source = (
+            scenario.gossip.protocol.rpartition(":")[0] if isinstance(scenario.gossip.protocol, str) else ""
+        )
+        if source.endswith(".py"):
+            parts.append(self.of_file(Path(source)))
+        if not scenario.has_built_in_protocol():
+            from wsn_agents.engine.fingerprint import fingerprint
+
+            parts.append(fingerprint(scenario.protocol()))
+        objects = [given for given in (scenario.topology.graph, scenario.data.readings) if given is not None]
+        parts += [hashlib.sha256(pickle.dumps(given)).hexdigest() for given in objects]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+
+
+def _hash_file(path: Path) -> str:
+    try:
+        with path.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+@dataclass(frozen=True)
+class Worker:
+    """Everything that a worker needs, since it may share no disk with the driver."""
+
+    command: str
+    scenarios: list[bytes]  # by setting, pickled with the user's protocol inside
+    files: dict[Path, bytes]
+
+    def __call__(self, run: tuple[int, int]) -> dict[str, Any]:
+        """The metrics of (setting, replication), or the reason that there are none."""
+        began, (setting, replication) = time.perf_counter(), run
+        try:
+            scenario = cloudpickle.loads(self.scenarios[setting])
+            # Settings share their seeds, and so their random draws, which sharpens comparisons.
+            scenario = scenario.model_copy(
+                update={"seed": scenario.seed + replication, "engine": _IN_ONE_THREAD}
+            )
+            simulate = import_module(f"wsn_agents.commands.{self.command}").simulate
+            with tempfile.TemporaryDirectory(prefix="wsn-run") as folder:
+                summary = simulate(
+                    self._with_files_in(Path(folder), scenario), Destination(), Progress()
+                ).summary
+        except (InputError, RunError) as error:
+            return {"error": str(error)}
+        except Exception as error:  # one failed run must not lose the others
+            return {"error": f"{type(error).__name__}: {error}"}
+        chosen = {name: summary[name] for name in _METRICS if name in summary}
+        if "filter" in summary:
+            chosen["filter_gain_db"] = summary["filter"]["gain_db"]
+        return {
+            "metrics": dict(_flattened(chosen)),
+            "digest": summary["digest"],
+            "seconds": time.perf_counter() - began,
+        }
+
+    def _with_files_in(self, folder: Path, scenario: Scenario) -> Scenario:
+        for key, path in input_files(scenario).items():
+            if path in self.files:
+                (table, name), copy = key.split("."), folder / f"{key}-{path.name}"
+                copy.write_bytes(self.files[path])
+                scenario = scenario.model_copy(
+                    update={table: getattr(scenario, table).model_copy(update={name: copy})}
+                )
+        return scenario
+
+
+def _flattened(values: dict[str, Any], prefix: str = "") -> Iterator[tuple[str, float | None]]:
+    for name, value in values.items():
+        if isinstance(value, dict):
+            yield from _flattened(value, f"{prefix}{name}.")
+        else:
+            yield prefix + name, None if value is None else float(value)

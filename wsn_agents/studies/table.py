@@ -1,0 +1,90 @@
+"""The runs of a study as labelled arrays, a table of means, and tidy files."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from scipy.special import stdtrit
+
+from wsn_agents.files.atomic import replacing
+from wsn_agents.files.writing import as_text
+from wsn_agents.studies.study import TABLE_FILES, Study
+
+Records = dict[tuple[int, int], dict[str, Any]]  # by (setting, replication)
+
+
+def study_dataset(study: Study, records: Records) -> xr.Dataset:
+    """Each metric by (setting, replication), NaN for a run that failed."""
+    shape = len(study.settings), study.replications
+    metrics: dict[str, np.ndarray] = {}
+    for run in sorted(records):
+        for name, value in records[run].get("metrics", {}).items():
+            if name not in metrics:
+                metrics[name] = np.full(shape, np.nan)
+            metrics[name][run] = np.nan if value is None else value
+    labels = {"case": [setting.case for setting in study.settings]}
+    labels |= {key: [setting.varied[key] for setting in study.settings] for key in study.vary}
+    return xr.Dataset(
+        # A type's name may hold a slash, which NetCDF forbids.
+        {
+            name.replace("/", "_"): (("setting", "replication"), values)
+            for name, values in metrics.items()
+            if not np.isnan(values).all()
+        },
+        {
+            "setting": range(shape[0]),
+            "replication": range(shape[1]),
+            **{key: ("setting", np.array(values)) for key, values in labels.items()},
+        },
+    )
+
+
+def interval(values: np.ndarray) -> dict[str, float | None]:
+    """The mean of the known values, with Student's 95% interval."""
+    known = values[np.isfinite(values)]
+    mean = float(known.mean()) if len(known) else None
+    if mean is None or len(known) < 2:
+        return {"mean": mean, "low": None, "high": None}
+    half = float(stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / np.sqrt(len(known)))
+    return {"mean": mean, "low": mean - half, "high": mean + half}
+
+
+def means_table(study: Study, data: xr.Dataset, records: Records) -> list[dict[str, Any]]:
+    metrics = {str(name): values.values for name, values in data.data_vars.items()}
+    return [
+        {
+            "case": setting.case,
+            **setting.varied,
+            "runs": sum("metrics" in records[at, replication] for replication in range(study.replications)),
+            **{name: interval(values[at]) for name, values in metrics.items()},
+        }
+        for at, setting in enumerate(study.settings)
+    ]
+
+
+def write_tables(
+    study: Study, data: xr.Dataset, table: list[dict[str, Any]], records: Records, folder: Path
+) -> None:
+    """One row for each run, and one for each setting and metric."""
+    runs = pd.DataFrame(
+        {"case": study.settings[at].case, **study.settings[at].varied, "replication": replication}
+        | {"seed": study.settings[at].scenario.seed + replication}
+        | record.get("metrics", {})
+        | {"digest": record.get("digest"), "failure": record.get("error")}
+        for (at, replication), record in sorted(records.items())
+    )
+    means = pd.DataFrame(
+        [
+            {key: row[key] for key in ("case", *study.vary, "runs")} | {"metric": name, **row[str(name)]}
+            for row in table
+            for name in data.data_vars
+        ],
+        columns=["case", *study.vary, "runs", "metric", "mean", "low", "high"],
+    )
+    for name, frame in zip(TABLE_FILES, (runs, means), strict=True):
+        with replacing(folder / name) as scratch:
+            frame.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell).rename(
+                columns=as_text
+            ).to_csv(scratch, index=False)
