@@ -1,16 +1,19 @@
 """Loading a file in the Intel Lab's data.txt format, beside a bare `pandas.read_csv`.
 
-Run as `python -m experiments.benchmarks.reading [--quick]`. Each load runs in a process of its own, on
-one thread. Times leave out imports, and memory is the peak above the level after them.
+Run as `python -m experiments.benchmarks.reading [--quick]`. Each load runs in a process of its own.
+Both readers get the same threads: one, then one for each core. Times are the best of a few, and leave out
+imports. Memory is the peak above the level after them.
 """
 
 import argparse
 import json
+import os
 import resource
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -41,7 +44,10 @@ def write_log(path, rows):
     pa.csv.write_csv(pa.table(columns, names=list("abcdefgh")), path, options)
 
 
-def load(reader, path):
+def load(reader, path, threads):
+    pa.set_cpu_count(int(threads))
+    with suppress(pd.errors.OptionError):  # before 3.1, pandas reads on one thread
+        pd.set_option("mode.max_threads", int(threads))
     before, start = psutil.Process().memory_info().rss, time.perf_counter()
     if reader == "wsn":
         found = int(read_readings(path).values.sel(type="voltage").count())
@@ -57,33 +63,43 @@ def child(*arguments):
     return subprocess.run(command, check=True, stdout=subprocess.PIPE).stdout
 
 
-def measure(reader, path, rows, repeats):
-    seconds, megabytes, found = min(json.loads(child("--load", reader, path)) for _ in range(repeats))
-    assert found == rows, f"{reader} read {found} of {rows} rows"
-    print(f"{reader:8}{rows:>11,} rows {seconds:7.2f} s {megabytes:7.0f} MB", flush=True)
-    return np.array([seconds, megabytes])
+def compare(whole, tenth, rows, threads, repeats):
+    jobs = [("wsn", whole, rows), ("pandas", whole, rows), ("wsn", tenth, rows // 10)]
+    runs = np.array(
+        [
+            [json.loads(child("--load", reader, path, threads)) for reader, path, _ in jobs]
+            for _ in range(repeats)
+        ]
+    )
+    ours, peer, small = best = runs.min(axis=0)
+    print(f"Threads: {threads}")
+    for (reader, _, size), (seconds, megabytes, found) in zip(jobs, best, strict=True):
+        assert found == size, f"{reader} read {found} of {size} rows"
+        print(f"  {reader:8}{size:>11,} rows {seconds:7.2f} s {megabytes:7.0f} MB")
+    print(f"  Time against pandas.read_csv: {ours[0] / peer[0]:.2f}x (target: at most 2x)")
+    print(
+        f"  A tenth of the rows: {small[0] / ours[0]:.2f} of the time, {small[1] / ours[1]:.2f} of the memory"
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true")
-    parser.add_argument("--load", nargs=2, help=argparse.SUPPRESS)
+    parser.add_argument("--load", nargs=3, help=argparse.SUPPRESS)
     parser.add_argument("--write", nargs=2, help=argparse.SUPPRESS)
     options = parser.parse_args()
     if options.load:
         return load(*options.load)
     if options.write:
         return write_log(options.write[0], int(options.write[1]))
-    rows, repeats = (100_000, 1) if options.quick else (2_300_000, 2)
+    rows, repeats = (100_000, 1) if options.quick else (2_300_000, 3)
     with tempfile.TemporaryDirectory() as folder:
         whole, tenth = Path(folder, "data.txt"), Path(folder, "tenth.txt")
         # A child inherits its parent's peak memory, so the parent must stay small.
         child("--write", whole, rows)
         child("--write", tenth, rows // 10)
-        ours, peer = (measure(reader, whole, rows, repeats) for reader in ("wsn", "pandas"))
-        share = measure("wsn", tenth, rows // 10, repeats) / ours
-    print(f"Time against pandas.read_csv: {ours[0] / peer[0]:.2f}x (target: at most 2x)")
-    print(f"A tenth of the rows: {share[0]:.2f} of the time, {share[1]:.2f} of the memory")
+        for threads in [1] if options.quick else sorted({1, os.cpu_count()}):
+            compare(whole, tenth, rows, threads, repeats)
     return None
 
 

@@ -156,9 +156,9 @@ class Table:
             empty = pc.is_null(cells, nan_is_null=True)
             if cells.type == pa.string():
                 empty = pc.or_kleene(empty, pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")))
+            if not pc.any(empty).as_py():
+                return np.zeros(len(where), bool)
             where &= flags(empty)
-            if not where.any():
-                break
         return where
 
     def labels(self, column: int) -> tuple[Ints, NDArray[Any]]:
