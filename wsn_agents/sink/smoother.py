@@ -10,7 +10,7 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sink.block import Block, Reconstruction
-from wsn_agents.sink.state_space import kalman, kriging, learning
+from wsn_agents.sink.state_space import daily, kalman, kriging, learning
 
 STUCK = 5  # this many samples, all equal, make a series constant
 SATURATED = 3  # this many samples at a type's very highest or lowest value make that a limit
@@ -54,12 +54,13 @@ def reconstruct(block: Block) -> Reconstruction:
             modelled.append(_Standard(kind, series, centre, scale))
 
     residuals = [0.0]
-    fits = learning.learn([each.series for each in modelled]) if modelled else []
+    day = daily.slots_per_day(block.period, len(samples))
+    fits = learning.learn([each.series for each in modelled], day, block.positions) if modelled else []
     for each, fit in zip(modelled, fits, strict=True):
-        mean, spread, residual = _infer(fit.model, each.series)
+        mean, spread, residual = _infer(fit, each.series)
         limits = _limits(samples[..., each.kind])
         values[:, each.series.nodes, each.kind] = np.clip(each.centre + each.scale * mean, *limits)
-        sd[:, each.series.nodes, each.kind] = each.scale * spread * fit.widening
+        sd[:, each.series.nodes, each.kind] = each.scale * spread
         residuals.append(residual)
 
     exact = ~np.isnan(samples) & (noise == 0)
@@ -83,17 +84,18 @@ def _summarise(columns: Floats) -> tuple[Floats, Floats, Bools]:
     return centre, scale, flat & (counts >= STUCK)
 
 
-def _infer(model: kalman.Model, series: learning.Series) -> tuple[Floats, Floats, float]:
+def _infer(fit: learning.Fit, series: learning.Series) -> tuple[Floats, Floats, float]:
     """The mean, the standard deviation, and the largest residual of sample = mean + noise."""
-    posterior = kalman.smooth(model, series.samples, variance=True)
-    mean, white, seen = kalman.mean(model, posterior), model.own[:, -1], ~np.isnan(series.samples)
+    posterior = kalman.smooth(fit.model, series.samples - fit.cycle, variance=True)
+    mean = fit.cycle + kalman.mean(fit.model, posterior)
+    white, seen = fit.model.own[:, -1], ~np.isnan(series.samples)
     residual = np.abs(series.samples - mean - white * posterior.pulls[:, -1])[seen].max()
     # White variation beyond the known noise is part of the signal, and a sample reveals its share.
     signal = white - series.noise
     revealed = np.where(seen, signal / white, 0)
     mean += signal * posterior.pulls[:, -1]
     variance = (1 - revealed) ** 2 * posterior.variance.clip(0) + (1 - revealed) * signal
-    return mean, np.sqrt(variance), float(residual)
+    return mean, fit.widening * np.sqrt(variance), float(residual)
 
 
 def _limits(samples: Floats) -> tuple[float, float]:

@@ -11,12 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
-from wsn_agents.sink.state_space import kalman
+from wsn_agents.sink.state_space import daily, kalman
 from wsn_agents.sink.state_space.calibration import hold_out, widenings
+from wsn_agents.sink.state_space.correlations import pool, rescale, to_correlation
 from wsn_agents.sink.state_space.volatility import Layer, Volatility, share
 
 STEPS = 14
 BLIND_STEPS = 10  # these do not see the held-out samples
+CYCLE_STEP = 8  # this one takes the daily cycle out
 STEADY_STEPS = 2  # volatility waits until the sources have roughly the right sizes
 LIFETIMES = np.array([60.0, 1.6, 0.3])  # of the three parts, in mean gaps between a series' samples
 LOADINGS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, -1, 0], [1, 0, -1], [0, 1, -1]], float)
@@ -48,43 +50,57 @@ class Series:
 
 @dataclass(frozen=True)
 class Fit:
+    cycle: Floats  # (time, n): the model is of the samples less this
     model: kalman.Model
     widening: float  # what the model's standard deviations must be multiplied by to be honest
 
 
-def learn(types: list[Series]) -> list[Fit]:
+def learn(types: list[Series], day: int | None = None, positions: Floats | None = None) -> list[Fit]:
     """A model for each type. Types are learned together, as nodes alike in one tend to be in all.
 
     A model fitted to samples is too sure of itself. So some samples are kept from the first steps,
     and the errors made on them measure by how much.
     """
     learners = [_Learner(series) for series in types]
-    for learner, pooled in zip(learners, _pooled_correlations(learners), strict=True):
+
+    def targets() -> list[Floats]:
+        return pool([(learner.series.nodes, learner.correlation()) for learner in learners], positions)
+
+    for learner, pooled in zip(learners, targets(), strict=True):
         learner.begin(pooled)
     errors = []
     for step in range(STEPS):
-        for learner, pooled in zip(learners, _pooled_correlations(learners), strict=True):
+        for learner, pooled in zip(learners, targets(), strict=True):
             samples, held = learner.series.samples, learner.held_out
             visible = np.where(held, np.nan, samples) if step < BLIND_STEPS else samples
-            posterior = learner.improve(visible, pooled, volatile=step >= STEADY_STEPS)
+            model = learner.model()
+            posterior = kalman.smooth(model, visible - learner.cycle)
+            learner.improve(model, posterior, pooled, volatile=step >= STEADY_STEPS)
+            if day and step == CYCLE_STEP:
+                estimate = kalman.mean(model, posterior)
+                learner.cycle = daily.cycle(estimate, ~np.isnan(visible), day, learner.gap)
             if step == BLIND_STEPS:
                 errors.append(posterior.leave_one_out(held))
         share([learner.shared_volatility for learner in learners])
         share([learner.own_volatility for learner in learners])
-    return [Fit(each.model(), factor) for each, factor in zip(learners, widenings(errors), strict=True)]
+    return [
+        Fit(each.cycle, each.model(), factor)
+        for each, factor in zip(learners, widenings(errors), strict=True)
+    ]
 
 
 class _Learner:
     def __init__(self, series: Series) -> None:
         self.series = series
         seen = ~np.isnan(series.samples)
-        self.held_out, gap = hold_out(seen), _mean_gap(seen)
+        self.gap = gap = _mean_gap(seen)
+        self.held_out, self.cycle = hold_out(seen), np.zeros(seen.shape)
         self.decay = np.exp(-1 / (LIFETIMES * gap))
         changes = _covariance_of_changes(series.samples, round(gap))
         # Sizes are kept in units in which every source explains the same share of a gap's change.
         shares = 1 / (len(LOADINGS) * _response(self.decay, round(gap)))
         self.unit = np.outer(np.r_[shares, 1], changes.diagonal())
-        self.shared = _rescale(_correlation(changes), self.unit[:-1])
+        self.shared = rescale(to_correlation(changes), self.unit[:-1])
         self.source_size = np.r_[np.full(len(LOADINGS), FIRST_OWN), FIRST_NOISE][:, None]
         self.series_size = np.ones(seen.shape[1])
         self.own = self.source_size * self.series_size
@@ -93,7 +109,7 @@ class _Learner:
 
     def begin(self, pooled: Floats) -> None:
         guess = (1 - FIRST_COMMON - FIRST_ALONE) * pooled + FIRST_COMMON + FIRST_ALONE * np.eye(len(pooled))
-        self.shared = _rescale(guess, self.unit[:-1])
+        self.shared = rescale(guess, self.unit[:-1])
 
     def model(self) -> kalman.Model:
         (slots, n), sources = self.series.samples.shape, len(LOADINGS)
@@ -112,11 +128,11 @@ class _Learner:
         return self.shared.diagonal(axis1=1, axis2=2) / self.unit[:-1]
 
     def correlation(self) -> Floats:
-        return np.average(_correlation(self.shared), axis=0, weights=self.sizes().mean(axis=1))
+        return np.average(to_correlation(self.shared), axis=0, weights=self.sizes().mean(axis=1))
 
-    def improve(self, samples: Floats, pooled: Floats, *, volatile: bool) -> kalman.Posterior:
-        model = self.model()
-        posterior = kalman.smooth(model, samples)
+    def improve(
+        self, model: kalman.Model, posterior: kalman.Posterior, pooled: Floats, *, volatile: bool
+    ) -> None:
         pulls = posterior.pulls[:, :-1]
         weighted = (pulls * np.sqrt(model.level)[..., None]).swapaxes(0, 1)
         self._improve_shared(weighted.mT @ weighted, posterior.shared_information, pooled)
@@ -128,12 +144,11 @@ class _Learner:
             self.own_volatility.update(energy, freedom)
             energy = (pulls * kalman.shared_shocks(model, posterior)).sum(axis=2, keepdims=True)
             self.shared_volatility.update(energy, np.maximum(posterior.shared_freedom, 0)[..., None])
-        return posterior
 
     def _improve_shared(self, scatter: Floats, information: Floats, pooled: Floats) -> None:
         """MacKay's update for a matrix: where Q is I, Q ← freedom^-½ energy freedom^-½, priors added."""
         sizes = self.sizes()
-        target = _rescale(pooled, np.outer(sizes.sum(1), sizes.sum(0)) / sizes.sum() * self.unit[:-1])
+        target = rescale(pooled, np.outer(sizes.sum(1), sizes.sum(0)) / sizes.sum() * self.unit[:-1])
         root = np.linalg.cholesky(self.shared)
         energy, freedom = root.mT @ scatter @ root, root.mT @ information @ root
         growth = (np.linalg.trace(energy) + 1) / (np.linalg.trace(freedom) + 1)
@@ -151,20 +166,6 @@ class _Learner:
         self.source_size = (by_source + self.source_size) / (freedom.sum(axis=1, keepdims=True) + 1)
         self.series_size = ((found / self.source_size).sum(axis=0) + 2) / (freedom.sum(axis=0) + 2)
         self.own = (found + OWN_POOLING * self.source_size * self.series_size) / (freedom + OWN_POOLING)
-
-
-def _pooled_correlations(learners: list[_Learner]) -> list[Floats]:
-    """For each type, the mean of all types' correlations between its nodes."""
-    views = [(learner.series.nodes, learner.correlation()) for learner in learners]
-    return [np.mean([_borrow(*view, *other) for other in views], axis=0) for view in views]
-
-
-def _borrow(nodes: Ints, correlation: Floats, other_nodes: Ints, other: Floats) -> Floats:
-    """Another type's correlations. Nodes that lack that type keep their regression on the rest."""
-    _, here, there = np.intersect1d(nodes, other_nodes, return_indices=True)
-    borrowed, replaced = other[np.ix_(there, there)], correlation[np.ix_(here, here)]
-    regression = np.linalg.solve(replaced, correlation[here])
-    return _correlation(correlation + regression.T @ (borrowed - replaced) @ regression)
 
 
 def _mean_gap(seen: np.ndarray) -> float:
@@ -190,12 +191,3 @@ def _response(decay: Floats, lag: int) -> Floats:
     """By source, the stationary variance of a change over `lag` slots under shocks of variance 1."""
     by_parts = 2 * (1 - decay**lag) / (1 - np.outer(decay, decay))
     return np.einsum("ca,ab,cb->c", LOADINGS, by_parts, LOADINGS)
-
-
-def _correlation(covariance: Floats) -> Floats:
-    return _rescale(covariance, 1 / covariance.diagonal(axis1=-2, axis2=-1))
-
-
-def _rescale(matrix: Floats, variances: Floats) -> Floats:
-    scale = np.sqrt(variances)
-    return matrix * scale[..., :, None] * scale[..., None, :]

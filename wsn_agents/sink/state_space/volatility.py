@@ -40,7 +40,7 @@ class Volatility:
             # The overall size belongs to the covariances, which are correcting it in this same step.
             found *= old * (expected.sum(0) + 1) / (found.sum(0) + 1)
             reach = layer.reach * self.gap
-            new = (_window(found, reach) + layer.prior) / (_window(expected, reach) + layer.prior)
+            new = (window(found, reach) + layer.prior) / (window(expected, reach) + layer.prior)
             energy = energy * (old / new)
             self.factors[number] = new
 
@@ -55,7 +55,7 @@ def share(volatilities: list[Volatility]) -> None:
                 each.factors[number] = np.exp(log + layer.across_types * (centre - log))
 
 
-def _window(values: Floats, reach: float) -> Floats:
+def window(values: Floats, reach: float) -> Floats:
     """Σs exp(-|t - s| / reach) values[s], for every t."""
     flat, decay = values.reshape(len(values), -1), np.exp(-1 / reach)
     total = accumulate(flat.copy(), decay) + accumulate(flat[::-1].copy(), decay)[::-1] - flat
