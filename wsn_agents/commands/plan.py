@@ -1,0 +1,133 @@
+"""`wsn plan`: the cheapest sampling that keeps a pilot recording within error targets."""
+
+import time
+from collections.abc import Mapping
+from dataclasses import replace
+from itertools import count, product
+from math import isfinite
+from numbers import Real
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.errors import InputError
+from wsn_agents.files.readings import ReadingsSource
+from wsn_agents.files.results import Result
+from wsn_agents.files.settings import format_from
+from wsn_agents.planning.advice import candidates_dataset, describe, plan_summary
+from wsn_agents.planning.goal import Goal
+from wsn_agents.planning.pilot import Pilot
+from wsn_agents.planning.search import Search, Sink
+from wsn_agents.progress import showing_progress
+from wsn_agents.scenario import Overrides, anchored, changes, merged, validated
+
+__all__ = ["describe", "plan"]
+
+# Interpolation is nearly free and gives the others a first guess. The usual winner comes next.
+_METHOD_ORDER = ("linear", "smoother", "gs-cs", "lv-map", "cs", "cp")
+_NOT_FOR_SET = {
+    "sampling.rho": "is what a plan finds",
+    "data.path": "is the pilot, which is already given",
+    "data.readings": "is the pilot, which is already given",
+}
+
+
+def plan(
+    readings: ReadingsSource, nodes: str | Path | None = None, *,
+    target: Mapping[str, float], set: Overrides = None, progress: bool = True, **format_options: Any,
+) -> Result:  # fmt: skip
+    """Find the rho, policy, filter and method of least energy that keep each type's RMSE within `target`.
+
+    `set` changes scenario keys, as in `set={"links.loss": 0.2}`. The result has the figures of each
+    `candidate`, the choice first, and its `scenario_toml` repeats the choice with `run`.
+    """
+    began = time.perf_counter()
+    _check_targets(target)
+    document = _shared_scenario(readings, nodes, target, changes(set, None), format_options)
+    with showing_progress(progress) as bar:
+        bar.stage("Planning")
+        pilot = Pilot(document, bar)
+        goal, seeds = _goal(pilot, target), count(pilot.scenario.seed + 1)
+        search = Search(pilot, goal, _sinks(pilot), seeds)
+        found = search.best(_policies(pilot), _filters(pilot))
+        choice, without = found[0], None
+        # The error of a few faulty motes can decide the plan, so say what the others would need.
+        outliers = goal.outliers([pilot.plain_trial(), *choice.trials])
+        if outliers.any():
+            others = Search(pilot, replace(goal, nodes=~outliers), search.sinks, seeds)
+            without = others.goal, others.best([choice.setting.policy], [choice.setting.filter])[0]
+    summary = plan_summary(search, found, without) | {"seconds": time.perf_counter() - began}
+    scenario = validated(merged(document, pilot.keys(choice.setting) | {"seed": choice.seeds[0]}))
+    return Result(summary, candidates_dataset(summary), scenario.to_toml())
+
+
+def _check_targets(target: Mapping[str, float]) -> None:
+    if not isinstance(target, Mapping) or not target:
+        raise InputError('A plan needs a target for some type, such as target={"temperature": 0.2}.')
+    for name, rmse in target.items():
+        if not (isinstance(rmse, Real) and isfinite(rmse) and float(rmse) > 0):
+            raise InputError(
+                f"The target for {name} is {rmse!r}. Give an RMSE above 0, in the readings' units."
+            )
+
+
+def _shared_scenario(
+    readings: ReadingsSource, nodes: str | Path | None, target: Mapping[str, float],
+    given: dict[str, Any], format_options: dict[str, Any],
+) -> dict[str, Any]:  # fmt: skip
+    validated(merged(given, {"data.blocks": None} if isinstance(given.get("data"), dict) else {}))
+    for dotted, reason in _NOT_FOR_SET.items():
+        table, key = dotted.split(".")
+        if key in given.get(table, {}):
+            raise InputError(f"{dotted} {reason}. Remove it from --set.")
+    data = format_from(format_options).model_dump(exclude_none=True)
+    data["path" if isinstance(readings, str | Path) else "readings"] = readings
+    document = {"data": data | {"types": list(target), "blocks": "all"}}
+    if nodes is not None:
+        document["topology"] = {"path": nodes}
+    elif not given.get("topology", {}).keys() & {"kind", "path", "links", "graph"}:
+        if layout_keys := given.get("topology", {}).keys() - {"sink", "cluster_size"}:
+            raise InputError(
+                f"topology.{min(layout_keys)} needs a layout. Give a node file with --nodes, or set topology.kind."
+            )
+        document["topology"] = {"kind": "star"}
+    return merged(anchored(document, Path.cwd()), given)
+
+
+def _goal(pilot: Pilot, target: Mapping[str, float]) -> Goal:
+    for name in target:
+        if name not in pilot.types:
+            raise InputError(f"There is a target for {name}, which data.types leaves out. Add it there.")
+        pilot.require_readings(name)
+    return Goal(
+        np.array([pilot.types.index(name) for name in target]),
+        np.array(list(target.values()), float),
+        np.ones(pilot.recording.network.size, bool),
+    )
+
+
+def _policies(pilot: Pilot) -> list[str]:
+    sampling = pilot.scenario.sampling
+    if "policy" in sampling.model_fields_set:
+        return [sampling.policy]
+    return ["staggered", "random"] if sampling.shared else ["staggered", "adaptive", "random"]
+
+
+def _filters(pilot: Pilot) -> list[str]:
+    scenario = pilot.scenario
+    if "method" in scenario.filter.model_fields_set:
+        return [scenario.filter.method]
+    if not (pilot.is_noisy and pilot.knows_neighbours):
+        return ["none"]
+    with_geometry = pilot.recording.network.located and scenario.gossip.scope in (None, "neighbourhood")
+    return ["none", "local-gp", "eb"] if with_geometry else ["none", "eb"]
+
+
+def _sinks(pilot: Pilot) -> list[Sink]:
+    sink = pilot.scenario.sink
+    free_fit = pilot.is_noisy and "fit" not in sink.model_fields_set
+    methods = [method for method in _METHOD_ORDER if method in sink.methods]
+    if not methods:
+        raise InputError("sink.methods is empty, so nothing would be rebuilt. Name at least one method.")
+    return list(product(methods, ["within-noise", "exact"] if free_fit else [sink.fit]))

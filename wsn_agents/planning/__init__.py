@@ -1,0 +1,1 @@
+"""The search behind `wsn plan`: trial runs on a pilot recording."""
