@@ -147,17 +147,19 @@ def sweep_answer(summary: Summary) -> Answer:
     answer = Answer(
         f"{plural(runs, 'run')} of wsn {summary['study_command']}, in {plural(len(table), 'setting')}"
     )
-    for metric in summary["headline"][:3]:
-        known = sorted(
-            (mean, at) for at, row in enumerate(table) if is_number(mean := interval(row, metric)[0])
-        )
-        if known and known[0][0] == known[-1][0]:
-            answer.sentences.append(f"Mean {metric} is {number(known[0][0])} throughout.")
-        elif known:
-            low, high = (
-                f"{number(mean)} ({_setting(summary, table[at])})" for mean, at in (known[0], known[-1])
-            )
-            answer.sentences.append(f"Mean {metric} runs from {low} to {high}.")
+    for rank, metric in enumerate(summary["headline"][:6]):
+        means = {at: mean for at, row in enumerate(table) if is_number(mean := interval(row, metric)[0])}
+        if not means:
+            continue
+        ends = min(means, key=means.__getitem__), max(means, key=means.__getitem__)
+        low, high = (number(means[at]) for at in ends)
+        if low == high:
+            answer.sentences.append(f"Mean {metric} is {low} throughout.")
+        elif rank:
+            answer.sentences.append(f"Mean {metric} ranges from {low} to {high}.")
+        else:
+            least, most = (_setting(summary, table[at]) for at in ends)
+            answer.sentences.append(f"Mean {metric} ranges from {low} ({least}) to {high} ({most}).")
     if summary["not_converged"]:
         answer.warnings.append(
             f"{summary['not_converged']:,} of {plural(runs, 'run')} did NOT converge. The means include them."
@@ -176,7 +178,7 @@ def sweep_answer(summary: Summary) -> Answer:
 
 
 def _setting(summary: Summary, row: dict[str, Any]) -> str:
-    parts = [row["case"], *(f"{key} = {setting_text(row.get(key))}" for key in summary["vary"])]
+    parts = [row["case"], *(f"{key}={setting_text(row.get(key))}" for key in summary["vary"])]
     doubt = "; NOT all converged" if is_unconverged(row) else ""
     return clipped(", ".join(filter(None, parts)), 120) + doubt
 

@@ -10,7 +10,6 @@ from wsn_agents.files.results import Result
 from wsn_agents.report import style
 from wsn_agents.report.events import mark_events
 
-
 COSTS = {"round": "rounds", **{name: name for name in ("messages", "transmissions", "bytes", "joules")}}
 _LOWEST, _HIGHEST = 1e-20, 1e40
 

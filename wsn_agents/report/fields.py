@@ -100,7 +100,7 @@ def _draw(
     view = view_of(data)
     painted = view.paint(ax, values, colours, scale, keep)
     view.frame(ax)
-    ticks = MaxNLocator(6, steps=[1, 2, 5, 10])
+    ticks = MaxNLocator(6, integer=bool(np.ptp(scale.inverse([0, 1])) >= 2), steps=[1, 2, 5, 10])
     bar = ax.figure.colorbar(painted, ax=ax, ticks=ticks, aspect=28, pad=0.03)
     bar.ax.tick_params(labelsize=SMALL, length=2)
     bar.ax.spines[:].set_visible(False)

@@ -137,7 +137,8 @@ def _draw_links(ax: Axes, view: View, links: Ints, key: dict[str, Any]) -> None:
 def _draw_routes(ax: Axes, view: View, parent: Ints, hops: Ints, key: dict[str, Any]) -> None:
     served, places = sensors_served(parent, hops), np.vstack([view.points, view.sink])
     routed = np.count_nonzero(served)
-    busiest = np.argsort(-served, kind="stable")[: min(routed, _LINE_LIMIT)]
+    ties = np.arange(len(served)) * 0.618034 % 1  # scatters equally busy routes, such as a star's
+    busiest = np.argsort(ties - served)[: min(routed, _LINE_LIMIT)]
     segments = places[np.column_stack([busiest, parent[busiest]])]  # the sink is -1, the last place
     segments = segments[: np.searchsorted(np.cumsum(_lengths(segments)), _ROUTE_INK * view.span) + 1]
     if routed:

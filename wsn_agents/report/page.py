@@ -20,7 +20,7 @@ from PIL import Image
 
 from wsn_agents.files.results import Result, summary_json
 from wsn_agents.report import answer, sections
-from wsn_agents.report.style import SIZE, choice
+from wsn_agents.report.style import OWN_FIGURE, SIZE, choice
 from wsn_agents.report.wording import clipped
 
 _DPI = 180  # about twice the size on the screen
@@ -68,7 +68,7 @@ def render(result: Result) -> str:
 
 
 def _picture(result: Result, drawing: sections.Drawing, wide: bool = False) -> Picture:
-    figure = Figure(figsize=_WIDE if wide else SIZE, dpi=_DPI, layout="constrained")
+    figure = Figure(figsize=_WIDE if wide else SIZE, dpi=_DPI, layout="constrained", gid=OWN_FIGURE)
     canvas = FigureCanvasAgg(figure)
     try:
         ax = drawing(result, figure.add_subplot())

@@ -95,6 +95,8 @@ def draw_series(
     key |= mark_events(ax, result.summary["events"], "slot", during, lambda at: times[at])
     if len(window) > 1:
         ax.set_xlim(times[during[0]], times[during[-1]])
+    else:
+        ax.set_xlim(times[window[0]] - 1, times[window[0]] + 1)
     ax.ticklabel_format(axis="y", useOffset=False)
     style.rule(ax)
     names = style.plain(data["type"].values[kind], 22), style.plain(data["node"].values[sensor], 16)

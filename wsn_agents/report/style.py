@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 from matplotlib.font_manager import FontProperties, findfont, get_font
 from matplotlib.ticker import FuncFormatter, LogLocator, NullLocator
 
@@ -19,7 +20,8 @@ INK, GREY, FAINT, ALARM = "#1f2933", "#7b8794", "#d5dae0", "#c81e1e"
 SIZE = (5.2, 3.7)  # inches; at this size the text is still legible across a phone
 SMALL = 9  # points
 
-_LEGEND_CHARACTERS, _LEGEND_ENTRIES = 70, 12
+_LEGEND_CHARACTERS, _LEGEND_ROW = 62, 11.5  # across; points
+OWN_FIGURE = "wsn-agents"  # the id of a figure made here, which may grow to hold a long legend
 _SUPERSCRIPTS = str.maketrans("-0123456789", "⁻⁰¹²³⁴⁵⁶⁷⁸⁹")
 
 
@@ -38,7 +40,7 @@ def prepared(ax: Axes | None) -> Axes:
     if ax is None:
         from matplotlib import pyplot
 
-        ax = pyplot.figure(figsize=SIZE, layout="constrained").add_subplot()
+        ax = pyplot.figure(figsize=SIZE, layout="constrained", gid=OWN_FIGURE).add_subplot()
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color(GREY)
     ax.tick_params(color=GREY, labelsize=SMALL)
@@ -48,7 +50,7 @@ def prepared(ax: Axes | None) -> Axes:
 
 def finished(ax: Axes, title: str, key: Mapping[str, Any] | None = None) -> Axes:
     """Add the title and, between it and the plot, a legend of artists by label."""
-    labels, rows = list(key or ())[:_LEGEND_ENTRIES], 0
+    labels, rows = list(key or ()), 0
     if key:
         columns = max(1, _LEGEND_CHARACTERS // (max(map(len, labels)) + 5))
         columns = len(labels) if sum(len(label) + 5 for label in labels) <= _LEGEND_CHARACTERS else columns
@@ -61,9 +63,9 @@ def finished(ax: Axes, title: str, key: Mapping[str, Any] | None = None) -> Axes
         # Set afterwards, since Matplotlib can drop a label that starts with an underscore.
         for text, label in zip(legend.get_texts(), labels, strict=True):
             text.set_text(label)
-        if len(key) > len(labels):
-            title += f" ({len(labels)} of {len(key):,} named)"
-    ax.set_title(title, loc="left", y=1, pad=7 + 12 * rows, fontsize=10.5, fontweight="bold")
+        if rows > 2 and isinstance(figure := ax.figure, Figure) and figure.get_gid() == OWN_FIGURE:
+            figure.set_figheight(figure.get_figheight() + (rows - 2) * _LEGEND_ROW / 72)
+    ax.set_title(title, loc="left", y=1, pad=8 + _LEGEND_ROW * rows, fontsize=10.5, fontweight="bold")
     return ax
 
 

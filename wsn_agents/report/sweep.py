@@ -14,9 +14,9 @@ from wsn_agents.report.wording import MISSING, is_number
 
 Row = dict[str, Any]
 
-_LINE_LIMIT, _TICK_LIMIT = 36, 12
-_LOGARITHMIC_FROM = 30  # the ratio of the largest value to the smallest
-_MARKERS = "osD^"
+_LINE_LIMIT, _TICK_LIMIT = 18, 12
+_LOGARITHMIC_FROM = {"x": 10, "y": 30}  # the ratio of the largest value to the smallest
+_MARKERS = "os"
 
 
 def setting_text(value: Any) -> str:
@@ -64,7 +64,7 @@ def draw_sweep(
     places, numeric = _horizontal_axis(ax, [row.get(against) for row in rows])
     mean, low, high = np.array([interval(row, metric) for row in rows]).T
     hollow = np.array([is_unconverged(row) for row in rows])
-    if _spans_decades(mean):
+    if _spans_decades(mean, "y"):
         style.logarithmic(ax, "y")
         low = np.where(low <= 0, mean.min() / 3, low)
 
@@ -99,7 +99,7 @@ def _varies(rows: list[Row], key: str) -> bool:
 
 def _named(key: str, row: Row) -> str:
     value = setting_text(row.get(key))
-    return value if key == "case" else f"{key.rpartition('.')[2]} = {value}"
+    return value if key == "case" else f"{key.rpartition('.')[2]}={value}"
 
 
 def _unused(label: str, key: dict[str, Any]) -> str:
@@ -107,8 +107,8 @@ def _unused(label: str, key: dict[str, Any]) -> str:
     return f"{label} [{len(key) + 1}]" if label in key else label
 
 
-def _spans_decades(values: Floats) -> bool:
-    return bool(values.min() > 0 and values.max() >= _LOGARITHMIC_FROM * values.min())
+def _spans_decades(values: Floats, axis: str) -> bool:
+    return bool(values.min() > 0 and values.max() >= _LOGARITHMIC_FROM[axis] * values.min())
 
 
 def _horizontal_axis(ax: Axes, values: list[Any]) -> tuple[Floats, bool]:
@@ -121,8 +121,10 @@ def _horizontal_axis(ax: Axes, values: list[Any]) -> tuple[Floats, bool]:
     places = np.array(values if numeric else [ranks[text] for text in texts], float)
     ticks = sorted(dict(zip(places, texts, strict=True)).items())
     if numeric:
-        if logarithmic := _spans_decades(places):
+        if logarithmic := _spans_decades(places, "x"):
             style.logarithmic(ax, "x")
+        else:
+            ax.locator_params(axis="x", integer=not (places % 1).any())
         along = np.log(np.unique(places)) if logarithmic else np.unique(places)
         if len(ticks) > 1 and np.diff(along).min() < np.ptp(along) / _TICK_LIMIT:
             return places, True  # too close to be named one by one

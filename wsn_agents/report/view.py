@@ -98,7 +98,7 @@ def view_of(data: xr.Dataset) -> View:
     if places.shape[1] == 3 and np.ptp(places[:-1, 2]) > 0:
         sides = " × ".join(number(side) for side in np.ptp(places[:-1], axis=0))
         places, floors = _oblique(places)
-        remarks.append(f"{sides} m, seen obliquely" + (" with the floors pulled apart" if floors else ""))
+        remarks.append(f"{sides} m, " + ("floors pulled apart" if floors else "seen obliquely"))
     if not data.attrs.get("located", 1):
         remarks = ["A drawing: the sensors have no positions"]
     points = places[:-1, :2]
