@@ -26,6 +26,7 @@ def wake(phase: Floats, readings: Floats, budget: int, day: int) -> Bools:
     """The (time, node) mask, with exactly `budget` slots for each node. A day has `day` slots."""
     slots, nodes, _ = readings.shape
     gap = slots / budget
+    day = day if 2 < day < slots else slots  # with no day to learn from, the block is one long first day
     surprise = _Surprise(readings.shape, gap, day)
     awake = np.zeros((slots, nodes), bool)
     credit, left = phase.copy(), np.full(nodes, budget)
@@ -73,7 +74,7 @@ class _Surprise:
         self.time, self.slope, self.recent, self.total, self.span = np.zeros((5, types, nodes))
         self.woke = np.zeros(nodes, np.int64)
         # Sums and weights over earlier days, by time of day.
-        self.daily = np.zeros((day if 2 < day < slots else 0, 2, types, nodes))
+        self.daily = np.zeros((day if day < slots else 0, 2, types, nodes))
 
     def observe(self, slot: int, nodes: np.ndarray, values: Floats) -> None:
         at = np.s_[:, nodes]

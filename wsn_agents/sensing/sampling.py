@@ -33,6 +33,8 @@ def choose_slots(
     uses `period`, the seconds between slots, to learn from the same time on earlier days.
     """
     _check(policy)
+    if not period > 0:
+        raise InputError(f"The period is {period}, but it is the seconds between slots: give more than 0.")
     slots, nodes = readings.shape[:2]
     budget = sample_budget(rho, slots)
     if budget == slots:

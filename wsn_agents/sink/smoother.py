@@ -10,9 +10,8 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sink.block import Block, Reconstruction
-from wsn_agents.sink.state_space import daily, kalman, kriging, learning
+from wsn_agents.sink.state_space import daily, kalman, kriging, learning, units
 
-STUCK = 5  # this many samples, all equal, make a series constant
 SATURATED = 3  # this many samples at a type's very highest or lowest value make that a limit
 TOLERANCE = 1e-4  # on the residual, in standard deviations of a series
 
@@ -44,7 +43,7 @@ def reconstruct(block: Block) -> Reconstruction:
     for kind in np.flatnonzero(present.any(axis=0)):
         nodes = np.flatnonzero(present[:, kind])
         columns = samples[:, nodes, kind]
-        centre, scale, stuck = _summarise(columns)
+        centre, scale, stuck = units.summarise(columns)
         values[:, nodes, kind] = centre
         sd[:, nodes, kind] = scale / np.sqrt((~np.isnan(columns)).sum(axis=0))
         if not stuck.all():
@@ -69,19 +68,6 @@ def reconstruct(block: Block) -> Reconstruction:
         _fill_from_neighbours(values, sd, present, block.positions)
     residual = float(np.max(residuals))
     return Reconstruction(values, residual <= TOLERANCE, sd, {"residual": residual})
-
-
-def _summarise(columns: Floats) -> tuple[Floats, Floats, Bools]:
-    """Each series' centre and scale, and whether it is constant. Short series borrow a scale."""
-    counts = (~np.isnan(columns)).sum(axis=0)
-    lowest = np.nanmin(columns, axis=0)
-    centre, spread = lowest + np.nanmean(columns - lowest, axis=0), np.nanstd(columns - lowest, axis=0)
-    flat = spread == 0
-    if flat.all():  # nothing has been seen to change, so only a lone sample leaves room for doubt
-        return centre, np.where(counts > 1, 0, centre.std() or np.abs(centre)), flat
-    typical = np.median(spread[~flat])
-    scale = typical * np.where(flat, 1, spread / typical) ** (1 - 1 / counts)
-    return centre, scale, flat & (counts >= STUCK)
 
 
 def _infer(fit: learning.Fit, series: learning.Series) -> tuple[Floats, Floats, float]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from wsn_agents.arrays import Bools, Floats
+from wsn_agents.sink.state_space.units import in_service
 from wsn_agents.sink.state_space.volatility import window
 
 DAY = 86_400  # seconds
@@ -25,7 +26,7 @@ def cycle(estimate: Floats, seen: Bools, day: int, gap: float) -> Floats:
     first has n times the evidence.
     """
     changes = np.diff(estimate, axis=0, prepend=estimate[:1])
-    informed = window(seen.any(axis=1).astype(float), gap / 2) > np.exp(-2)
+    informed = in_service(seen.any(axis=1), gap / 4)
     if informed.sum() < 2 * day:
         return np.zeros_like(estimate)
     slow = window(changes, gap / 2)

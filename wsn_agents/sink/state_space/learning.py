@@ -14,6 +14,7 @@ from wsn_agents.arrays import Floats, Ints
 from wsn_agents.sink.state_space import daily, kalman
 from wsn_agents.sink.state_space.calibration import hold_out, widenings
 from wsn_agents.sink.state_space.correlations import pool, rescale, to_correlation
+from wsn_agents.sink.state_space.units import in_service, mean_gap
 from wsn_agents.sink.state_space.volatility import Layer, Volatility, share
 
 STEPS = 14
@@ -93,7 +94,7 @@ class _Learner:
     def __init__(self, series: Series) -> None:
         self.series = series
         seen = ~np.isnan(series.samples)
-        self.gap = gap = _mean_gap(seen)
+        self.gap = gap = mean_gap(seen)
         self.held_out, self.cycle = hold_out(seen), np.zeros(seen.shape)
         self.decay = np.exp(-1 / (LIFETIMES * gap))
         changes = _covariance_of_changes(series.samples, round(gap))
@@ -104,8 +105,8 @@ class _Learner:
         self.source_size = np.r_[np.full(len(LOADINGS), FIRST_OWN), FIRST_NOISE][:, None]
         self.series_size = np.ones(seen.shape[1])
         self.own = self.source_size * self.series_size
-        self.shared_volatility = Volatility(SHARED_LAYERS, gap)
-        self.own_volatility = Volatility(OWN_LAYERS, gap)
+        self.shared_volatility = Volatility(SHARED_LAYERS, gap, seen)
+        self.own_volatility = Volatility(OWN_LAYERS, gap, seen)
 
     def begin(self, pooled: Floats) -> None:
         guess = (1 - FIRST_COMMON - FIRST_ALONE) * pooled + FIRST_COMMON + FIRST_ALONE * np.eye(len(pooled))
@@ -168,23 +169,17 @@ class _Learner:
         self.own = (found + OWN_POOLING * self.source_size * self.series_size) / (freedom + OWN_POOLING)
 
 
-def _mean_gap(seen: np.ndarray) -> float:
-    """Slots from one sample of a series to its next. The longest 2% are outages, and are cut short."""
-    series, slots = np.nonzero(seen.T)
-    gaps = np.diff(slots)[np.diff(series) == 0]
-    return max(2.0, float(gaps.clip(max=np.quantile(gaps, 0.98)).mean())) if len(gaps) else len(seen) + 1.0
-
-
 def _covariance_of_changes(samples: Floats, lag: int) -> Floats:
     """Of the changes over `lag` slots in the linearly interpolated series."""
-    slots = np.arange(len(samples) + lag)
-    known = [np.flatnonzero(~np.isnan(column)) for column in samples.T]
+    slots, seen = np.arange(len(samples) + lag), ~np.isnan(samples)
+    known = [np.flatnonzero(column) for column in seen.T]
     lines = np.array([np.interp(slots, at, column[at]) for at, column in zip(known, samples.T, strict=True)])
-    changes = lines[:, lag:] - lines[:, :-lag]
-    covariance = changes @ changes.T / len(samples)
-    # A series with few samples shows too little change, so each gets a part of the typical one.
-    typical = np.median(covariance.diagonal()) or 1.0
-    return covariance + np.diag([typical / len(at) for at in known])
+    serving = in_service(seen, lag).T
+    changes = (lines[:, lag:] - lines[:, :-lag]) * serving
+    covariance, served = changes @ changes.T / len(samples), serving.mean(axis=1)
+    # A series is taken to be typical during its outages, and the more so the fewer samples it has.
+    typical = np.median(covariance.diagonal() / served) or 1.0
+    return covariance + np.diag(typical * (1 - served + 1 / seen.sum(axis=0)))
 
 
 def _response(decay: Floats, lag: int) -> Floats:

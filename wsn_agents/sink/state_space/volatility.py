@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sink.state_space.recursions import accumulate
 
 
@@ -24,8 +24,11 @@ class Layer:
 
 
 class Volatility:
-    def __init__(self, layers: tuple[Layer, ...], gap: float) -> None:
-        self.layers, self.gap = layers, gap
+    def __init__(self, layers: tuple[Layer, ...], gap: float, seen: Bools) -> None:
+        # When all series are read together, nothing can be said about the slots in between.
+        pauses = np.diff(np.flatnonzero(seen.any(axis=1)), append=len(seen))
+        self.layers = layers
+        self.reaches = [max(layer.reach * gap, np.quantile(pauses, 0.25) / 2) for layer in layers]
         self.factors: list[Floats] = [np.ones((1, 1, 1)) for _ in layers]
 
     def product(self) -> Floats:
@@ -39,7 +42,7 @@ class Volatility:
             expected = freedom.sum(layer.pooled, keepdims=True)
             # The overall size belongs to the covariances, which are correcting it in this same step.
             found *= old * (expected.sum(0) + 1) / (found.sum(0) + 1)
-            reach = layer.reach * self.gap
+            reach = self.reaches[number]
             new = (window(found, reach) + layer.prior) / (window(expected, reach) + layer.prior)
             energy = energy * (old / new)
             self.factors[number] = new

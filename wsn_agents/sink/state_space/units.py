@@ -1,0 +1,43 @@
+"""The centre and scale of each series of a type, allowing for series that saw only part of the record."""
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats
+from wsn_agents.sink.state_space.volatility import window
+
+STUCK = 5  # this many samples, all equal, make a series constant
+OUTAGE = 4  # a slot this many gaps from its series' nearest sample is in an outage
+
+
+def mean_gap(seen: Bools) -> float:
+    """Slots from one sample of a series to its next. The longest 2% are outages, and are cut short."""
+    series, slots = np.nonzero(seen.T)
+    gaps = np.diff(slots)[np.diff(series) == 0]
+    return max(2.0, float(gaps.clip(max=np.quantile(gaps, 0.98)).mean())) if len(gaps) else len(seen) + 1.0
+
+
+def in_service(seen: Bools, gap: float) -> Bools:
+    return window(seen.astype(float), gap) > np.exp(-OUTAGE)
+
+
+def summarise(columns: Floats) -> tuple[Floats, Floats, Bools]:
+    """For (time, n) samples: each series' centre and scale, and whether it is constant.
+
+    A series that was read for one night has a low mean and a small spread. So its centre allows for where
+    the others stood meanwhile, and its scale leans on theirs by the share of the record that it missed.
+    """
+    seen = ~np.isnan(columns)
+    counts, lowest = seen.sum(axis=0), np.nanmin(columns, axis=0)
+    centre, spread = lowest + np.nanmean(columns - lowest, axis=0), np.nanstd(columns - lowest, axis=0)
+    flat = spread == 0
+    if flat.all():  # nothing has been seen to change, so only a lone sample leaves room for doubt
+        return centre, np.where(counts > 1, 0, centre.std() or np.abs(centre)), flat
+    stuck, gap = flat & (counts >= STUCK), mean_gap(seen)
+    served = in_service(seen, gap).sum(axis=0)
+    trust = np.minimum(served / served[~flat].max(), 1) * (1 - 1 / counts) * ~flat
+    typical = np.quantile(spread, 0.5, weights=trust, method="inverted_cdf")
+    scale = typical * np.where(flat, 1, spread / typical) ** trust
+    weights = seen * trust
+    standard = np.nan_to_num((columns - centre) / scale)
+    network = window((weights * standard).sum(axis=1), gap) / (window(weights.sum(axis=1), gap) + 1)
+    return centre - ~stuck * scale * (network @ seen) / counts, scale, stuck
