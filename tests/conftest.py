@@ -1,6 +1,7 @@
 import pytest
 from hypothesis import settings
 
+import wsn_agents
 from experiments import reference
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
@@ -23,3 +24,10 @@ def cases(shared):
 @pytest.fixture(scope="session")
 def fields(shared):
     return reference.module("fields")
+
+
+@pytest.fixture(scope="module")
+def ray_cluster():
+    """The product's own silent Ray, kept up for one file of tests."""
+    with wsn_agents.ray_session():
+        yield

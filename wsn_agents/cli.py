@@ -40,6 +40,7 @@ Folder = Annotated[
 ]
 OutFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to write the readings.")]
 NodeFile = Annotated[Path | None, typer.Option("--nodes", metavar="FILE", help="The nodes' positions.")]
+Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON, and nothing else.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace existing results.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue an unfinished run in --out.")]
@@ -76,8 +77,8 @@ def _perform(name: str, as_json: bool, *arguments: Any, **options: Any) -> None:
     with redirect_stdout(sys.stderr):
         summary = getattr(module, name)(*arguments, **given).summary
     print(summary_json(summary) if as_json else module.describe(summary))
-    if given.get("out") and not as_json:
-        print(f"Saved in {given['out']}")
+    if "out" in given and "out" not in summary and not as_json:
+        print(f"Saved in {given['out']}; open report.html there.")
     if summary.get("failed"):
         raise typer.Exit(FAILED)
     if not all([summary.get("converged", True), *summary.get("solvers_converged", {}).values()]):
@@ -89,7 +90,8 @@ def run(
     scenario: ScenarioFile = None,
     set: Set = None,
     out: Folder = None,
-    json: Json = False,
+    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Json = False,
     force: Force = False,
     resume: Resume = False,
 ) -> None:
@@ -102,7 +104,8 @@ def consensus(
     scenario: ScenarioFile = None,
     set: Set = None,
     out: Folder = None,
-    json: Json = False,
+    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Json = False,
     force: Force = False,
     resume: Resume = False,
 ) -> None:
@@ -115,7 +118,8 @@ def topology(
     scenario: ScenarioFile = None,
     set: Set = None,
     out: Folder = None,
-    json: Json = False,
+    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Json = False,
     force: Force = False,
 ) -> None:
     """Describe a network, and draw it in --out."""
@@ -129,7 +133,8 @@ def sweep(
         Path, typer.Option(metavar="DIR", help="Each run is saved here; a rerun does what is missing.")
     ],
     set: Set = None,
-    json: Json = False,
+    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Json = False,
     force: Force = False,
     resume: Annotated[bool, typer.Option("--resume", help="A sweep always continues what it finds.")] = False,
 ) -> None:
@@ -146,7 +151,8 @@ def plan(
     ],
     nodes: NodeFile = None,
     set: Set = None,
-    json: Json = False,
+    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Json = False,
     **format: Any,
 ) -> None:
     """Find the cheapest sampling that meets an error target."""
@@ -170,12 +176,16 @@ def reconstruct(
     out: OutFile,
     nodes: NodeFile = None,
     method: Annotated[str, typer.Option(help="smoother, gs-cs, cs, lv-map, cp or linear.")] = "smoother",
-    json: Json = False,
+    types: Types = None,
+    sd_out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each cell's standard deviation.")] = None,
+    seed: Annotated[int, typer.Option(help="Chooses the samples that are held out.")] = 0,
+    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Json = False,
     force: Force = False,
     **format: Any,
 ) -> None:
     """Fill the gaps in a file of readings."""
-    _perform("reconstruct", json, readings, nodes, method=method, out=out, force=force, **format)
+    _perform("reconstruct", json, readings, nodes, method=method, types=_names(types), sd_out=sd_out, seed=seed, out=out, force=force, **format)
 
 
 @app.command()
@@ -189,7 +199,9 @@ def denoise(
         list[str] | None, typer.Option(metavar="S|TYPE=S", help="The noise's sigma (default: estimated).")
     ] = None,
     method: Annotated[str, typer.Option(help="local-gp, eb or moving-average.")] = "local-gp",
-    json: Json = False,
+    types: Types = None,
+    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Json = False,
     force: Force = False,
     **format: Any,
 ) -> None:
@@ -202,12 +214,16 @@ def denoise(
         readings,
         nodes,
         range=range,
-        sigma=noise,
+        sigma=noise, types=_names(types),
         method=method,
         out=out,
         force=force,
         **format,
     )
+
+
+def _names(text: str | None) -> list[str] | None:
+    return None if text is None else [name.strip() for name in text.split(",")]
 
 
 def _by_type(assignments: list[str], option: str) -> dict[str, float]:
@@ -232,7 +248,9 @@ def main() -> None:
     # Unwinding, as on Ctrl-C, ends the processes that a run started.
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     # The matrices here are small, and one thread each is the fastest.
-    os.environ.setdefault("OMP_NUM_THREADS", "1")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # A node id that the terminal cannot show must not lose the summary.
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (InputError, RunError) as error:

@@ -10,7 +10,7 @@ from wsn_agents.engine.state import BEACON, DROP_CAUSES, GROUP_COLUMNS, MIND, Be
 from wsn_agents.gossip.certificate import FIELDS
 
 _AXES = {
-    "phase": "row", "degree": "row", "fresh": "row", "survey": "row", "reading": "row", "reference": "row",
+    "phase": "row", "degree": "row", "fresh": "row", "calm": "row", "survey": "row", "reading": "row", "reference": "row",
     "moments": "group row", "estimate": "group row", "memory": "group row", "tally": "group row",
     "drops": "group row", "link_memory": "group link", "status": "link", "fate": "ring link",
     "own": "row", "mind": "row", "report": "row", "snapshot": "group row", "counts": "row", "heard_at": "link",
@@ -26,6 +26,7 @@ def allocate(program: Program, rows: int, links: int, columns: int) -> tuple[Sen
     sensors = Sensors(
         phase=np.zeros(rows, np.uint8),
         degree=np.zeros(rows, np.int32),
+        calm=np.full(rows, not program.beacons),
         fresh=np.zeros(rows, bool),
         survey=np.zeros((rows, 2), np.float32),
         reading=np.zeros((rows, columns)),

@@ -18,13 +18,19 @@ def stays_bad(loss: Floats, burst: float | None) -> Floats:
     return loss if burst is None else np.where(loss > 0, np.maximum(1 - 1 / burst, loss), 0.0)
 
 
-def loss_thresholds(loss: Floats, burst: float | None) -> Table:
+def loss_thresholds(loss: Floats, burst: float | None, links: int) -> Table:
     """Rows of 32-bit chances of loss by link: at first, after a delivery and after a loss."""
     chances = [loss]
     if burst is not None:
         stay = stays_bad(loss, burst)
         chances += [loss * (1 - stay) / (1 - loss), stay]
-    return np.minimum(np.array(chances) * _SCALE, _SCALE - 1).astype(np.uint32)
+    scaled = np.minimum(np.array(chances) * _SCALE, _SCALE - 1).astype(np.uint32)
+    return np.array(np.broadcast_to(scaled, (len(scaled), links)), order="C")
+
+
+def chain(thresholds: Table, first: bool) -> tuple[Table, Table]:
+    """The chances of loss after a delivery and after a loss. The first round has no past."""
+    return (thresholds[0], thresholds[0]) if first or len(thresholds) == 1 else (thresholds[1], thresholds[2])
 
 
 def patience(loss: Floats, burst: float | None, delay: int, links: int) -> Table:
@@ -46,8 +52,21 @@ def draw_fates(
 ) -> None:
     """Fill `fate`. Gilbert-Elliott loss is a chain whose state is the link's fate in the round before."""
     for at in range(np.uint64(len(link_ids))):
-        bits = mix(key, np.uint64(link_ids[at]))
         good, bad = after_delivery[at], after_loss[at]
-        lost = np.uint32(bits) < (bad if before[at] & LOST else good)
-        late = ((bits >> np.uint64(32)) * np.uint64(delay + 1)) >> np.uint64(32)
-        fate[at] = np.uint8(late) | np.uint8(LOST * lost) | np.uint8(CUT * cut[at])
+        lost = _hash(link_ids[at], key) < (bad if before[at] & LOST else good)
+        fate[at] = np.uint8(LOST * lost) | np.uint8(CUT * cut[at])
+    if delay:
+        key = mix(key, np.uint64(0))
+        for at in range(np.uint64(len(link_ids))):
+            fate[at] |= np.uint8(
+                (np.uint64(_hash(link_ids[at], key)) * np.uint64(delay + 1)) >> np.uint64(32)
+            )
+
+
+def _hash(link_id: Any, key: Any) -> Any:
+    """Three rounds of multiply and shift in 32 bits, which a processor does for many links at once."""
+    bits = np.uint32(np.uint32(link_id ^ np.uint32(key)) * np.uint32(0x9E3779B1))
+    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) + np.uint32(key >> np.uint64(32)))
+    bits = np.uint32(bits * np.uint32(0x85EBCA6B))
+    bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))
+    return np.uint32(bits ^ (bits >> np.uint32(16)))

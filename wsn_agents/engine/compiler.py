@@ -92,26 +92,24 @@ def _compiled_hooks(protocol: Protocol, records: dict[str, Layout]) -> dict[str,
     for hook, method in hooks.items():
         check_fields(hook, method, records)
     done: dict[Any, Any] = {}
-    return {hook: _callee(method, {}, done, inline=True) for hook, method in hooks.items()}
+    return {hook: _callee(method, {}, done) for hook, method in hooks.items()}
 
 
-def _with_compiled_calls(
-    function: Any, bound: dict[str, Any], done: dict[Any, Any], inline: bool = False
-) -> Any:
+def _with_compiled_calls(function: Any, bound: dict[str, Any], done: dict[Any, Any]) -> Any:
     scope = function.__globals__ | bound
     for name, value in referenced(function).items():
         if is_plain(value) and value is not function:
-            # Records stay in registers only if everything that they are passed to is inlined.
-            scope[name] = _callee(value, bound, done, inline or bool(bound))
+            scope[name] = _callee(value, bound, done)
     return FunctionType(
         function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
     )
 
 
-def _callee(function: Any, bound: dict[str, Any], done: dict[Any, Any], inline: bool) -> Any:
+def _callee(function: Any, bound: dict[str, Any], done: dict[Any, Any]) -> Any:
+    """Always inlined: a real call would copy every array's header, and force records out of registers."""
     if function not in done:
-        copy = _with_compiled_calls(function, bound, done, inline)
+        copy = _with_compiled_calls(function, bound, done)
         # Numba imports a function's module when it loads cached code, and a user's may be out of reach.
         copy.__globals__["__name__"] = copy.__module__ = __name__
-        done[function] = numba.njit(forceinline=inline, no_cpython_wrapper=True, **_OPTIONS)(copy)
+        done[function] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(copy)
     return done[function]

@@ -44,8 +44,9 @@ def check_types(hook: str, compiled: Any, records: dict[str, Layout]) -> None:
     try:
         compiled.compile(signature)
     except Exception as error:  # Numba raises several unrelated kinds
-        place = getattr(error, "loc", None)
-        line = place.line if place and place.filename == method.__code__.co_filename else None
+        # Numba gives the place in one of two forms, and often only in its text.
+        place = re.search(re.escape(method.__code__.co_filename) + r'(?: \(|", line )(\d+)', str(error))
+        line = int(place[1]) if place else getattr(getattr(error, "loc", None), "line", None)
         raise mistake(
             method,
             line,

@@ -40,19 +40,14 @@ def exchange_once(plan: Plan, world: World, payload_bytes: Ints, clock: int) -> 
     size = payload_bytes + packets * device.header_bytes
     seconds, ack = radio_seconds(device, packets, size), message_cost(device, 0)
     lossy = bool(plan.loss.any())
-    chances = np.array(
-        np.broadcast_to(
-            channel.loss_thresholds(plan.loss, links.burst).T, (len(sender), 3 if links.burst else 1)
-        ).T,
-        order="C",
-    )
+    chances = channel.loss_thresholds(plan.loss, links.burst, len(sender))
     fate, link_ids = np.zeros(len(sender), np.uint8), np.arange(len(sender), dtype=np.uint32)
 
     def delivered(turn: int) -> Bools:
         if lossy:
-            chain = chances[:1] if turn == 0 else chances[-2:]
+            chain = channel.chain(chances, first=turn == 0)
             key = random_bits(stream_key(plan.scenario.seed, "exchange", clock), [turn])[0]
-            kernel(channel.draw_fates)(fate, fate.copy(), link_ids, chain[0], chain[-1], ~working, key, 0)
+            kernel(channel.draw_fates)(fate, fate.copy(), link_ids, *chain, ~working, key, 0)
         return working & (fate & LOST == 0)
 
     def by_sensor(ends: Ints, chosen: Bools, weights: Floats | None = None) -> Floats:

@@ -17,6 +17,8 @@ from wsn_agents.arrays import Ints
 from wsn_agents.topology.graph import as_matrix, components, reverse_links, spatial_order
 from wsn_agents.topology.network import Network
 
+_SORTED_STRETCH = 1024  # sensors along the curve, whose data stay in cache together
+
 
 class Route(NamedTuple):
     """The rows and links that one shard sends to another, in the local numbers of one of them."""
@@ -132,7 +134,9 @@ def _ranked(network: Network) -> tuple[Ints, Ints, Ints, Ints]:
     # Keeping each component together spares cluster-wide gossip nearly all exchanges.
     component = components(network.indptr, network.indices)[order]
     first_rank = np.unique(component, return_index=True)[1]
-    order = order[np.argsort(first_rank[component], kind="stable")].astype(np.int32)
+    # A run of equal degrees lets the processor predict where each sensor's loop over links ends.
+    stretch = np.arange(network.size) // np.clip(network.size // 32, 1, _SORTED_STRETCH)
+    order = order[np.lexsort((network.degrees[order], stretch, first_rank[component]))].astype(np.int32)
     rank = np.argsort(order).astype(np.int32)
     numbers = np.arange(len(network.indices), dtype=np.int32)
     matrix = as_matrix(network.indptr, rank[network.indices], numbers)[order]

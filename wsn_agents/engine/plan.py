@@ -60,8 +60,8 @@ class Plan:
             self.battery = scenario.energy.battery_j
         changes = world.scripted or self.battery is not None
         beacons = watches or (changes and protocol.watches_links)
-        full = beacons or links.delay > 0 or links.bits < 64
-        lossy = full or changes or self.random_fates or wide
+        full = beacons or changes or wide or links.delay > 0 or links.bits < 64
+        lossy = full or self.random_fates
         self.program = Program(
             protocol,
             Variant(WIDE_LANES if wide else NARROW_LANES, self.weights is not None, lossy, full),

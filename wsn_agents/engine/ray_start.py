@@ -28,10 +28,12 @@ _QUIET = {
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
-# Despite its name, this keeps Ray on loopback on Linux too.
-LOOPBACK_ONLY = {**_QUIET, "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0"}
-# Many actors to a core is the intent here, and Ray warns of it above four times this number.
-_MANY_ACTORS = {"RAY_worker_maximum_startup_concurrency": "32"}
+_LOOPBACK_ONLY = _QUIET | {
+    # Despite its name, this keeps Ray on loopback on Linux too.
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
+    # Many actors to a core is the intent here, and Ray warns of it above four times this number.
+    "RAY_worker_maximum_startup_concurrency": "32",
+}
 _CONNECT_SECONDS = 4
 _OBJECT_STORE_BYTES = 2**30
 
@@ -48,24 +50,20 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         return
     if address := _cluster_address(address):
         _check_reachable(address)
+    on_loopback = address is None or address.startswith(("127.", "localhost:"))
     with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _QUIET if address else LOOPBACK_ONLY | _MANY_ACTORS))
+        stack.enter_context(silenced(on_loopback))
         stack.enter_context(_signals_restored())
         import ray
-        from ray._private import ray_constants
 
-        # Ray reads these once, and the user may have imported it before.
-        stack.enter_context(mock.patch.object(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address:
             stack.callback(ray.shutdown)
             try:
                 ray.init(address=address, **options)
-            except (ConnectionError, ValueError, RuntimeError) as error:
+            except Exception as error:  # no cluster found, another version, a refused token, and more
                 raise RunError(f"Could not join the Ray cluster at {address}: {error}") from None
         else:
-            stack.enter_context(mock.patch.object(ray_constants, "ENABLE_RAY_CLUSTER", False))
-            stack.enter_context(without_api_server())
             # Socket paths overflow under a long folder, such as the one that macOS gives.
             folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
             stack.callback(shutil.rmtree, folder, ignore_errors=True)
@@ -82,6 +80,24 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def silenced(on_loopback: bool = True) -> Iterator[None]:
+    """Any Ray started inside this block reports to nobody and, `on_loopback`, uses no other address."""
+    with ExitStack() as stack:
+        stack.enter_context(mock.patch.dict(os.environ, _LOOPBACK_ONLY if on_loopback else _QUIET))
+        from ray._private import ray_constants
+        from ray._private.node import Node
+
+        # Ray reads these once, and the user may have imported it before.
+        constants = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False} | (
+            {"ENABLE_RAY_CLUSTER": False} if on_loopback else {}
+        )
+        stack.enter_context(mock.patch.multiple(ray_constants, **constants))
+        # The API server queries metadata addresses even with the dashboard off, and has no switch.
+        stack.enter_context(mock.patch.object(Node, "start_api_server", lambda *_, **__: None))
+        yield
+
+
 def joins_a_cluster(address: str | None) -> bool:
     """Whether `ray_session` would use a Ray that may reach beyond this machine."""
     return _is_running() or _cluster_address(address) is not None
@@ -95,13 +111,6 @@ def _cluster_address(address: str | None) -> str | None:
     # `ray job submit` names its cluster in the environment.
     address = address or os.environ.get("RAY_ADDRESS")
     return address if address and address != "local" else None
-
-
-def without_api_server() -> Any:
-    """Ray's API server queries metadata addresses even with the dashboard off, and has no switch."""
-    from ray._private.node import Node
-
-    return mock.patch.object(Node, "start_api_server", lambda *_, **__: None)
 
 
 def _check_reachable(address: str) -> None:

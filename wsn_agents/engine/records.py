@@ -14,7 +14,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, models, register_model
 
-from wsn_agents.engine.vectors import Vector
+from wsn_agents.engine.vectors import Vector, fill_lanes
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.protocol import Protocol, Values
 
@@ -91,8 +91,28 @@ def _declared(part: type) -> dict[str, str]:
     return fields
 
 
+@intrinsic
+def prefetch(typing: Any, table: Any, row: Any) -> Any:
+    """Ask the processor to start loading a row of a table."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        array, word = context.make_array(table)(context, builder, args[0]), ir.IntType(32)
+        offset = builder.mul(args[1], builder.extract_value(array.strides, 0))
+        address = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        builder.call(function, [address, word(0), word(3), word(1)])  # to read, into every cache, as data
+        return context.get_dummy_value()
+
+    return types.none(table, types.uint64), emit
+
+
 def accessors(layout: Layout) -> dict[str, Any]:
-    """Compiled `blank()`, `fetch(table, row)` and `store(table, row, record)` for one record."""
+    """Compiled functions for one record.
+
+    They are `blank()`, `fetch(table, row)`, `store(table, row, record)`, `copy(record)`, and
+    `blend(record, other, mask)`, which makes `record` equal to `other` if the mask's bits are set.
+    """
     record, stored = layout.record, layout.stored
 
     def allocate(builder: Any) -> Any:
@@ -126,4 +146,38 @@ def accessors(layout: Layout) -> dict[str, Any]:
 
         return types.none(table, types.uint64, record), emit
 
-    return {"blank": blank, "fetch": fetch, "store": store}
+    @intrinsic
+    def duplicate(typing: Any, original: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            twin = allocate(builder)
+            cgutils.raw_memcpy(builder, twin, args[0], cgutils.intp_t(record.size), 1)
+            return twin
+
+        return record(record), emit
+
+    @intrinsic
+    def blend(typing: Any, target: Any, other: Any, mask: Any) -> Any:
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            for name, kind in (layout.kept | layout.given).items():
+                _blend_field(builder, *args, record.offset(name), layout.slots(kind), kind == "bool")
+            return context.get_dummy_value()
+
+        return types.none(record, record, types.int64), emit
+
+    return {"blank": blank, "fetch": fetch, "store": store, "copy": duplicate, "blend": blend}
+
+
+def _blend_field(
+    builder: Any, target: Any, other: Any, mask: Any, offset: int, slots: int, one_byte: bool
+) -> None:
+    """Take the bits under the mask from `other`. A field that is the same in both compiles to nothing."""
+    bits: Any = ir.IntType(8 if one_byte else 64)
+    mask = builder.trunc(mask, bits)
+    if slots > 1:
+        bits = ir.VectorType(bits, slots)
+        mask = fill_lanes(builder, bits, mask)
+    mine, theirs = (cgutils.get_record_member(builder, record, offset, bits) for record in (target, other))
+    kept = builder.load(mine, align=1)
+    builder.store(
+        builder.xor(kept, builder.and_(builder.xor(kept, builder.load(theirs, align=1)), mask)), mine, align=1
+    )

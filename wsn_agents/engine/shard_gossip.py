@@ -8,7 +8,7 @@ from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.draws import random_bits, stream_key
 from wsn_agents.engine import channel
 from wsn_agents.engine.allocation import ON_AIR, allocate, list_tables
-from wsn_agents.engine.beacons import exchange_beacons
+from wsn_agents.engine.beacons import attend, pass_repeats
 from wsn_agents.engine.compiler import kernel, option_table, protocol_round
 from wsn_agents.engine.halo import News, Shared
 from wsn_agents.engine.motes import Motes
@@ -66,18 +66,18 @@ class ShardGossip:
             neighbour := _own_copy(piece.neighbour),
             source=neighbour if hasattr(program.protocol, "broadcast") else _own_copy(piece.reverse),
             weight=np.zeros(0) if weight is None else np.array(weight, float),
+            undo=-np.sign(np.arange(256)),
             patience=np.array(
                 np.broadcast_to(patience, links if program.beacons else 0) if len(loss) == 1 else patience
             ),
         )
         self.link_ids = np.array(link_ids, np.uint32)
-        thresholds = channel.loss_thresholds(loss, program.burst)
-        self.thresholds = np.array(
-            np.broadcast_to(thresholds, (len(thresholds), len(link_ids) or len(loss))), order="C"
-        )
+        self.thresholds = channel.loss_thresholds(loss[: len(link_ids) or 1], program.burst, len(link_ids))
         self.options = option_table(program.protocol)
         self.run_protocol = protocol_round(program.protocol, program.variant)
-        self.run_beacons, self.draw_fates = kernel(exchange_beacons), kernel(channel.draw_fates)
+        self.pass_repeats, self.attend = kernel(pass_repeats), kernel(attend)
+        self.draw_fates = kernel(channel.draw_fates)
+        self.busy = np.zeros(piece.computed * program.beacons, np.uint32)
         self.look, self.recentre = kernel(look), kernel(recentre)
 
     def begin(
@@ -125,6 +125,7 @@ class ShardGossip:
                 # A rebooted sensor has forgotten the network, and finds its neighbours by listening.
                 known = situation.open & situation.alive[self.piece.neighbour] & (self.step == 0)
                 sensors.status[links] = known[links] * np.uint8(LIVE)
+                sensors.calm[booted] = False
                 beacons.own[booted], beacons.mind[booted], beacons.heard_at[links] = 0, 0, self.step
                 sensors.reference[booted] = sensors.reading[booted]
             elif self.program.variant.full:
@@ -137,7 +138,7 @@ class ShardGossip:
             sensors.phase[booted] = IDLE if self.program.beacons else STARTING
             self.recentre(sensors, np.array(booted, np.int64), True)
         if self.program.beacons:
-            beacons.mind["noticed"][reread] = True
+            beacons.mind["noticed"][reread], beacons.mind["busy_at"][reread] = True, 0
             unstarted = reread[beacons.own["origin"][reread] == 0]
             self.recentre(sensors, np.array(unstarted, np.int64), True)
         self.written = 1
@@ -234,13 +235,14 @@ class ShardGossip:
         program, sensors, step = self.program, self.sensors, self.step
         if step and len(self.link_ids):
             ring = len(sensors.fate)
-            chain = self.thresholds[:1] if step == 1 else self.thresholds[-2:]
+            chain = channel.chain(self.thresholds, first=step == 1)
             fate, before = sensors.fate[(step - 1) % ring], sensors.fate[(step - 2) % ring]
-            self.draw_fates(
-                fate, before, self.link_ids, chain[0], chain[-1], self.cut, fate_key, program.delay
-            )
+            self.draw_fates(fate, before, self.link_ids, *chain, self.cut, fate_key, program.delay)
         if program.beacons:
-            self.run_beacons(self.wiring, sensors, self.beacons, step, program.rule)
+            count = self.pass_repeats(
+                self.wiring, sensors, self.beacons, step, not len(self.link_ids), self.busy
+            )
+            self.attend(self.wiring, sensors, self.beacons, step, self.busy[:count], program.rule)
         self.run_protocol(
             self.wiring, sensors, self.options, step, self.clock + step, draw_key, program.split
         )

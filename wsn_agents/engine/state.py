@@ -40,11 +40,14 @@ FRESH = 128  # the protocol has not connected this link yet
 SENT, HEARD, OUTGOING = range(3)
 # Columns of `drops`.
 DROP_CAUSES = ("loss", "link_down", "receiver_dead")
+BY_LOSS, BY_CUT, TO_THE_DEAD = range(3)
 
 
 # Columns of `Beacons.counts`. A report or a reference rides on a beacon.
 BEACONS_SENT, BEACONS_HEARD, REPORTS_SENT, REPORTS_HEARD, REFERENCES_SENT, REFERENCES_HEARD = range(6)
 HEARTBEAT = 4  # once a sensor and its neighbours have stopped, it sends one beacon in this many rounds
+
+NEVER = 2**31 - 1
 
 BEACON = np.dtype(
     [
@@ -72,6 +75,8 @@ MIND = np.dtype(
         ("excess", "f8"),  # at a root: the last certificate's bound over the tolerance
         ("decay", "f4"),  # and the rounds in which it has lately fallen by e, or 0
         ("judged_at", "i4"),  # and the step of its snapshot
+        ("busy_at", "i4"),  # the step from which it has something to do even if it hears no news
+        ("all_heard_at", "i4"),  # no link's `heard_at` is really earlier than this
         ("version", "i4"),  # 1 + the step in which the beacon last changed
         ("corrections", "u1"),  # that this root has made to its survey
         ("rebooted", "?"),
@@ -101,6 +106,7 @@ class Wiring(NamedTuple):
     neighbour: Table  # by link
     source: Table  # by link: the row of `mail` that it hears
     weight: Table  # by link; empty if the protocol has none
+    undo: Table  # by fate: all bits set unless it is prompt delivery; a table, so that it stays a mask
     patience: Table  # by link: the rounds of silence after which it is suspected
 
 
@@ -109,6 +115,7 @@ class Sensors(NamedTuple):
 
     phase: Table  # (row,)
     degree: Table  # (row,)
+    calm: Table  # (row,): every link is LIVE and of the SAME_ORIGIN, and none is UNREAD
     fresh: Table  # (row,): some link is FRESH
     survey: Table  # (row, 2): hops and mean degree
     reading: Table  # (row, column), NaN where there is none

@@ -37,11 +37,16 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, ir.VectorType(ir.DoubleType(), vector.lanes))
 
 
+def fill_lanes(builder: Any, vector: Any, value: Any) -> Any:
+    """An LLVM vector with one value in every lane."""
+    first = builder.insert_element(vector(None), value, ir.IntType(32)(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), vector.count)(None))
+
+
 def _fill(context: Any, builder: Any, scalar: Any, vector: Vector, value: Any) -> Any:
-    value = context.cast(builder, value, scalar, types.float64)
-    blank = context.get_constant_null(vector)
-    first = builder.insert_element(blank, value, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), vector.lanes)(None))
+    return fill_lanes(
+        builder, context.get_value_type(vector), context.cast(builder, value, scalar, types.float64)
+    )
 
 
 for _scalar in _SCALARS:

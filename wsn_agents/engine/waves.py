@@ -242,5 +242,6 @@ def _stop(wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, step: int)
 
 
 def _mark_links(wiring: Wiring, sensors: Sensors, i: Any, raised: int, lowered: int) -> None:
+    sensors.calm[i] = False
     for at in range(wiring.indptr[i], wiring.indptr[i + np.uint64(1)]):
         sensors.status[at] = (sensors.status[at] | raised) & ~lowered

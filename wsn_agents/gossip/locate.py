@@ -1,6 +1,11 @@
-"""Finds the file of a user's protocol, without importing anything."""
+"""Finds a user's own code, without importing anything."""
 
+import site
+import sysconfig
 from pathlib import Path
+from typing import Any
+
+_INSTALLED = (sysconfig.get_path("stdlib"), *site.getsitepackages(), site.getusersitepackages())
 
 
 def locate(name: str, folders: list[Path]) -> str:
@@ -11,3 +16,16 @@ def locate(name: str, folders: list[Path]) -> str:
         if source and (folder / relative).is_file():
             return f"{(folder / relative).resolve()}:{class_name}"
     return name
+
+
+def is_users_own(name: str, module: Any) -> bool:
+    """Whether an entry of `sys.modules` is a Python file that is neither installed nor part of this package."""
+    fields = getattr(module, "__dict__", {})
+    file = fields.get("__file__") or ""
+    ours = name.partition(".")[0] == "wsn_agents"
+    return (
+        fields.get("__name__") == name
+        and file.endswith(".py")
+        and not file.startswith(_INSTALLED)
+        and not ours
+    )

@@ -7,8 +7,10 @@ import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
+from unittest import mock
 
 from wsn_agents.errors import InputError
+from wsn_agents.gossip.locate import is_users_own
 from wsn_agents.gossip.protocol import Protocol
 
 BUILT_IN = (
@@ -43,7 +45,9 @@ def find_protocol(name: Any, options: dict[str, Any]) -> Protocol:
 
 def _import(source: str) -> ModuleType:
     try:
-        return _run_file(Path(source)) if source.endswith(".py") else importlib.import_module(source)
+        return (
+            _run_file(Path(source).absolute()) if source.endswith(".py") else importlib.import_module(source)
+        )
     except Exception as error:
         if isinstance(error, FileNotFoundError) or getattr(error, "name", None) == source:
             raise InputError(
@@ -55,12 +59,18 @@ def _import(source: str) -> ModuleType:
 
 
 def _run_file(path: Path) -> ModuleType:
-    """Run the file afresh, since both Python's module and bytecode caches can hide an edit."""
+    """Run the file, and the user's modules that it imports, afresh: Python's caches could hide an edit."""
+    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
     module = ModuleType(f"wsn_user_{path.stem}")
-    module.__file__ = str(path)
-    sys.path.insert(0, str(path.parent))
+    module.__file__, module.__package__ = str(path), ".".join(path.parent.relative_to(root).parts)
+    before = set(sys.modules)
+    sys.modules[module.__name__] = module
     try:
-        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+        with mock.patch.multiple(sys, path=[str(root), *sys.path], dont_write_bytecode=True):
+            importlib.invalidate_caches()
+            exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     finally:
-        sys.path.remove(str(path.parent))
+        for name in set(sys.modules) - before:
+            if is_users_own(name, sys.modules[name]):
+                del sys.modules[name]
     return module

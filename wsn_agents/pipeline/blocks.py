@@ -111,16 +111,22 @@ class MainJob:
         self.known = self.world.copy()
 
         positions = self.world.positions if self.network.located else None
-        noise = sensed.sigma if self.scenario.sink.fit == "within-noise" else None
-        known = Block(np.zeros(0), positions, self.recording.period, earlier, noise, self.scenario.seed)
         reconstructions = {}
         for method in self.scenario.sink.methods:
             job.progress.stage(f"Reconstructing {name.replace('block', 'block ')} with {method}")
+            noise = sensed.sigma if self._fits_within_noise(method) else None
+            known = Block(np.zeros(0), positions, self.recording.period, earlier, noise, self.scenario.seed)
             solved, _ = job.checkpoints.remember(
                 f"{name}-{method}", partial(self._reconstruct, method, known)
             )
             reconstructions[method] = Reconstruction(**solved)
         return BlockResult(truth, sensed, reconstructions, events, self.world.alive)
+
+    def _fits_within_noise(self, method: str) -> bool:
+        """By default the papers' methods and the baseline pass through the samples, as published."""
+        noise_is_stated = self.recording.noise is not None or self.scenario.filter.sigma is not None
+        fit = self.scenario.sink.fit
+        return fit == "within-noise" or (fit == "auto" and method == "smoother" and noise_is_stated)
 
     def _reconstruct(self, method: str, known: Block) -> Record:
         return vars(self.job.runtime.call_sink("reconstruct", method, known))

@@ -2,6 +2,7 @@
 
 import hashlib
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -57,16 +58,17 @@ def carry_out(
         progress.stage("Starting")
         with open_runtime(plan, columns, other_bytes, with_sink=plan.wide) as runtime:
 
-            def attempt() -> T:
+            def attempt() -> tuple[T, float]:
                 if columns:
                     progress.stage("Starting the sensors")
                     compile_rounds(plan)
                     runtime.call("gossip.configure", plan.configuration)
-                return work(Job(plan, runtime, checkpoints, progress))
+                began = time.perf_counter()
+                return work(Job(plan, runtime, checkpoints, progress)), time.perf_counter() - began
 
-            done = runtime.recovering(attempt)
+            done, seconds = runtime.recovering(attempt)
     facts = {"engine": plan.scenario.engine.kind, "shards": len(runtime.places), "actors": runtime.actors}
-    return done, facts | {"recoveries": runtime.recoveries}
+    return done, facts | {"recoveries": runtime.recoveries, "simulation_seconds": seconds}
 
 
 @contextmanager

@@ -108,8 +108,9 @@ class SinkSettings(Settings):
         ("gs-cs", "lv-map", "smoother", "linear"),
         description="any of cs, gs-cs, cp, lv-map, linear, smoother",
     )
-    fit: Literal["exact", "within-noise"] = Field(
-        "exact", description="pass through the samples, or only within filter.sigma of them"
+    fit: Literal["auto", "exact", "within-noise"] = Field(
+        "auto",
+        description="pass through the samples, or within filter.sigma; `auto` frees only the smoother, given noise",
     )
 
     _methods_once = field_validator("methods")(_distinct)

@@ -43,9 +43,9 @@ def study_dataset(study: Study, records: Records) -> xr.Dataset:
 
 def interval(values: np.ndarray) -> dict[str, float | None]:
     """The mean of the known values, with Student's 95% interval."""
-    known = values[np.isfinite(values)]
+    known = values[~np.isnan(values)]
     mean = float(known.mean()) if len(known) else None
-    if mean is None or len(known) < 2:
+    if mean is None or len(known) < 2 or not np.isfinite(mean):
         return {"mean": mean, "low": None, "high": None}
     half = float(stdtrit(len(known) - 1, 0.975) * known.std(ddof=1) / np.sqrt(len(known)))
     return {"mean": mean, "low": mean - half, "high": mean + half}

@@ -1,0 +1,27 @@
+"""The default protocol's rounds beside its rivals': python -m experiments.convergence_targets
+
+Connected geometric graphs of 1,000 sensors and mean degree 12, to 1e-6, over ten seeds. The default
+stops by itself, set-up included. The others are stopped by the observer.
+"""
+
+import numpy as np
+
+import wsn_agents
+
+
+def mean_rounds(protocol, loss):
+    scenario = {
+        "topology": {"kind": "geometric", "nodes": 1000, "degree": 12, "connected": True},
+        "links": {"loss": loss},
+        "gossip": {"protocol": protocol, "stop": "sensors" if protocol == "pdmm" else "observer"},
+        "engine": {"kind": "local"},
+    }
+    summaries = [wsn_agents.consensus(scenario, seed=seed, progress=False).summary for seed in range(10)]
+    assert all(summary["converged"] for summary in summaries)
+    return np.mean([summary["rounds"] for summary in summaries])
+
+
+if __name__ == "__main__":
+    for rival, loss in (("running-sum", 0.2), ("chebyshev", 0.0)):
+        ours, theirs = mean_rounds("pdmm", loss), mean_rounds(rival, loss)
+        print(f"loss {loss:.0%}: pdmm {ours:.0f} rounds, {rival} {theirs:.0f}, ratio {ours / theirs:.3f}")
