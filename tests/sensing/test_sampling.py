@@ -7,6 +7,7 @@ from scipy.stats import chisquare
 from wsn_agents.draws import node_keys
 from wsn_agents.errors import InputError
 from wsn_agents.sensing.sampling import POLICIES, choose_slots, schedule_bytes
+from wsn_agents.sink.linear import interpolate
 
 every_policy = pytest.mark.parametrize("policy", POLICIES)
 
@@ -89,10 +90,14 @@ def test_adaptive_ignores_units():
 
 
 def test_adaptive_follows_a_burst_and_still_reaches_the_end():
-    steps = np.random.default_rng(0).normal(size=(600, 30, 1))
+    steps = np.random.default_rng(0).normal(size=(600, 200, 1))
     steps[300:380] *= 20
-    awake = choose("adaptive", steps.cumsum(axis=0), rho=0.1)
-    assert awake[300:380].mean() > 2 * awake[200:280].mean()
+    truth = steps.cumsum(axis=0)
+    awake, evenly = (choose(policy, truth, rho=0.1) for policy in ("adaptive", "staggered"))
+    errors = [
+        np.std(interpolate(np.where(mask[..., None], truth, np.nan)) - truth) for mask in (awake, evenly)
+    ]
+    assert errors[0] < 0.9 * errors[1]
     assert awake[-5:].any(axis=0).all()
     assert gaps(awake).max() <= 31
 

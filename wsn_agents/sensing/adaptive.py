@@ -13,7 +13,7 @@ import numpy as np
 from wsn_agents.arrays import Bools, Floats
 
 TREND = 0.6  # the share of the last slope that the next sample is expected to continue
-FORGETTING = 0.75  # how far one calm sample lowers the recent surprise; a rise counts in full
+FORGETTING = 0.5  # how far one calm sample lowers the recent surprise; a rise counts in full
 EARLIER_DAYS = 1.7  # the weight of many earlier days, against 1 for the recent surprise
 DAY_MEMORY = 0.8  # the weight of a day, against 1 for the day after it
 DAY_BLUR = 1 / 72  # of a day: be ready for an event that comes twenty minutes early
@@ -55,13 +55,13 @@ def wake(phase: Floats, readings: Floats, budget: int, day: int) -> Bools:
 
 
 def _expected_urgency(before: Floats, slot: int, gap: float, day: int) -> Floats:
-    """Over the slots left: mostly what the last day's would add up to, and partly the mean so far."""
+    """Over the slots left: a blend of the mean so far and what the last day's would add up to."""
     mean = (before[slot + 1] + 2 * gap) / (slot + 1 + 2 * gap)
     if slot < day:
         return mean
     left, begin = len(before) - 1 - slot, before[slot - day]
     repeated = (left // day) * (before[slot] - begin) + (before[slot - day + left % day] - begin)
-    return 0.25 * mean + (0.75 / left) * repeated
+    return 0.6 * mean + (0.4 / left) * repeated
 
 
 class _Surprise:
@@ -103,7 +103,8 @@ class _Surprise:
         expected = self.recent
         if len(self.daily):
             total, days = self.daily[slot % self.day] + self.daily[(slot + self.blur) % self.day]
-            weight = EARLIER_DAYS / (days + 1)
-            expected = (expected + weight * total) / (1 + weight * days)
+            usual, weight = total / np.maximum(days, 1), EARLIER_DAYS * days / (days + 1)
+            # A root mean square, so that a quiet yesterday does not hide an event today.
+            expected = np.sqrt((expected * expected + weight * usual * usual) / (1 + weight))
         ratio = np.divide(expected * self.span, self.total, out=np.ones_like(expected), where=self.total > 0)
         return np.sqrt(sum(ratio * ratio) / len(ratio))

@@ -15,27 +15,33 @@ from wsn_agents.sink.state_space import daily, kalman
 from wsn_agents.sink.state_space.calibration import hold_out, widenings
 from wsn_agents.sink.state_space.correlations import pool, rescale, to_correlation
 from wsn_agents.sink.state_space.units import in_service, mean_gap
-from wsn_agents.sink.state_space.volatility import Layer, Volatility, share
+from wsn_agents.sink.state_space.volatility import SERIES, SOURCES, Layer, Volatility, share
 
-STEPS = 14
-BLIND_STEPS = 10  # these do not see the held-out samples
-CYCLE_STEP = 8  # this one takes the daily cycle out
-STEADY_STEPS = 2  # volatility waits until the sources have roughly the right sizes
-LIFETIMES = np.array([60.0, 1.6, 0.3])  # of the three parts, in mean gaps between a series' samples
+STEPS = 12
+BLIND_STEPS = 9  # these do not see the held-out samples
+CYCLE_STEP = 7  # this one takes the daily cycle out
+STEADY_STEPS = 3  # volatility waits until the sources have roughly the right sizes
+LIFETIMES = np.array([120.0, 1.2, 0.35])  # of the three parts, in mean gaps between a series' samples
 LOADINGS = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [1, -1, 0], [1, 0, -1], [0, 1, -1]], float)
-SHARED_LAYERS = (Layer((1, 2), 0.16, 2.0, across_types=0.3), Layer((2,), 0.4, 4.0))
-OWN_LAYERS = (Layer((1, 2), 0.8, 2.0, across_types=0.3), Layer((1,), 1.5, 1.5), Layer((1,), 0.3, 3.0))
+SHARED_LAYERS = (
+    Layer((SOURCES, SERIES), reach=0.17, prior=2.3, across_types=0.3),
+    Layer((SERIES,), reach=0.6, prior=2.6, across_types=0.2),
+)
+OWN_LAYERS = (
+    Layer((SOURCES, SERIES), reach=0.6, prior=1.7, across_types=0.3),
+    Layer((SOURCES,), reach=0.9, prior=0.8, across_types=0.4),
+)
 
 # Priors, in degrees of freedom. A series with 100 samples has 100 to spend.
-DAMPING = 5.0  # holds a covariance where it is, in directions about which the samples say little
-POOLING = 3.0  # pulls it towards the correlations of all sources and types
-OWN_POOLING = 3.0  # pulls a series' own variances towards the mix that other series have
+DAMPING = 9.0  # holds a covariance where it is, in directions about which the samples say little
+POOLING = 4.0  # pulls it towards the correlations of all sources and types
+OWN_POOLING = 1.0  # pulls a series' own variances towards the mix that other series have
 
 # The first guess, as shares of a series' variance over one gap.
-FIRST_OWN = 0.2
-FIRST_NOISE = 0.005
-FIRST_COMMON = 0.4
-FIRST_ALONE = 0.2
+FIRST_OWN = 0.33
+FIRST_NOISE = 0.001
+FIRST_COMMON = 0.33
+FIRST_ALONE = 0.16
 
 JITTER = 1e-9  # of a series' variance: keeps matrices definite when series are exact copies
 

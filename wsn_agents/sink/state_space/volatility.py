@@ -12,12 +12,14 @@ import numpy as np
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sink.state_space.recursions import accumulate
 
+SOURCES, SERIES = 1, 2  # the axes after time
+
 
 @dataclass(frozen=True)
 class Layer:
     """One factor. It varies over time, and over those of (source, series) that it does not pool."""
 
-    pooled: tuple[int, ...]  # axes of (time, source, series)
+    pooled: tuple[int, ...]  # of SOURCES and SERIES
     reach: float  # of the exponential window, in mean gaps between a series' samples
     prior: float
     across_types: float = 0.0  # the weight, in logarithms, of the other types' opinion
