@@ -5,6 +5,7 @@ node or the driver. The digest and the reconstruction must be those of an undist
 """
 
 import argparse
+import os
 import random
 import subprocess
 import sys
@@ -12,6 +13,7 @@ import tempfile
 import time
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import psutil
@@ -29,7 +31,11 @@ SETTINGS = [
 @contextmanager
 def two_node_cluster():
     """A head and a worker node, as processes of this machine that talk over loopback."""
-    with silenced(), tempfile.TemporaryDirectory(prefix="wsn", dir="/tmp") as folder:
+    with (
+        silenced(),
+        tempfile.TemporaryDirectory(prefix="wsn", dir="/tmp") as folder,
+        mock.patch.dict(os.environ, RAY_TMPDIR=folder),
+    ):
         from ray.cluster_utils import Cluster
 
         cluster = Cluster()
@@ -40,7 +46,7 @@ def two_node_cluster():
                 "health_check_period_ms": 400,
                 "health_check_failure_threshold": 4,
             }
-            add_node(cluster, temp_dir=folder, include_dashboard=False, _system_config=checks)
+            add_node(cluster, include_dashboard=False, _system_config=checks)
             add_node(cluster)
             yield cluster
         finally:
@@ -80,6 +86,8 @@ def disturbed_run(cluster, out, victim, blocks_done, delay):
     ):
         time.sleep(0.01)
     time.sleep(delay)
+    if driver.poll() is not None:
+        raise RuntimeError(f"The run ended before anything was killed. {driver.stderr.read()}")
     if victim == "driver":
         driver.kill()
         driver.communicate()

@@ -90,8 +90,7 @@ def run(
     scenario: ScenarioFile = None,
     set: Set = None,
     out: Folder = None,
-    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
-Json = False,
+    json: Json = False,
     force: Force = False,
     resume: Resume = False,
 ) -> None:
@@ -104,8 +103,7 @@ def consensus(
     scenario: ScenarioFile = None,
     set: Set = None,
     out: Folder = None,
-    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
-Json = False,
+    json: Json = False,
     force: Force = False,
     resume: Resume = False,
 ) -> None:
@@ -118,8 +116,7 @@ def topology(
     scenario: ScenarioFile = None,
     set: Set = None,
     out: Folder = None,
-    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
-Json = False,
+    json: Json = False,
     force: Force = False,
 ) -> None:
     """Describe a network, and draw it in --out."""
@@ -133,8 +130,7 @@ def sweep(
         Path, typer.Option(metavar="DIR", help="Each run is saved here; a rerun does what is missing.")
     ],
     set: Set = None,
-    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
-Json = False,
+    json: Json = False,
     force: Force = False,
     resume: Annotated[bool, typer.Option("--resume", help="A sweep always continues what it finds.")] = False,
 ) -> None:
@@ -151,8 +147,7 @@ def plan(
     ],
     nodes: NodeFile = None,
     set: Set = None,
-    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
-Json = False,
+    json: Json = False,
     **format: Any,
 ) -> None:
     """Find the cheapest sampling that meets an error target."""
@@ -177,15 +172,28 @@ def reconstruct(
     nodes: NodeFile = None,
     method: Annotated[str, typer.Option(help="smoother, gs-cs, cs, lv-map, cp or linear.")] = "smoother",
     types: Types = None,
-    sd_out: Annotated[Path | None, typer.Option(metavar="FILE", help="Also write each cell's standard deviation.")] = None,
+    sd_out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write each cell's standard deviation.")
+    ] = None,
     seed: Annotated[int, typer.Option(help="Chooses the samples that are held out.")] = 0,
-    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
-Json = False,
+    json: Json = False,
     force: Force = False,
     **format: Any,
 ) -> None:
     """Fill the gaps in a file of readings."""
-    _perform("reconstruct", json, readings, nodes, method=method, types=_names(types), sd_out=sd_out, seed=seed, out=out, force=force, **format)
+    _perform(
+        "reconstruct",
+        json,
+        readings,
+        nodes,
+        method=method,
+        types=_names(types),
+        sd_out=sd_out,
+        seed=seed,
+        out=out,
+        force=force,
+        **format,
+    )
 
 
 @app.command()
@@ -200,8 +208,7 @@ def denoise(
     ] = None,
     method: Annotated[str, typer.Option(help="local-gp, eb or moving-average.")] = "local-gp",
     types: Types = None,
-    json: Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
-Json = False,
+    json: Json = False,
     force: Force = False,
     **format: Any,
 ) -> None:
@@ -214,7 +221,8 @@ Json = False,
         readings,
         nodes,
         range=range,
-        sigma=noise, types=_names(types),
+        sigma=noise,
+        types=_names(types),
         method=method,
         out=out,
         force=force,
