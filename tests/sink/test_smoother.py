@@ -83,6 +83,14 @@ def test_dead_constant_and_lone_sensors(walks):
     assert (result.sd[50:, 2].mean(axis=0) > result.sd[50:, 3].mean(axis=0)).all()
 
 
+def test_types_may_be_on_different_nodes(walks):
+    truth, samples = walks(nodes=8, types=3)
+    samples[:, :3, 0] = samples[:, 6:, 1] = samples[:, 1:, 2] = np.nan
+    values = reconstruct(Block(samples)).values
+    assert np.array_equal(np.isnan(values).any(axis=0), np.isnan(samples).all(axis=0))
+    assert rmse(values, truth) < rmse(interpolate(samples), truth)
+
+
 @pytest.mark.parametrize("wild", [122.0, 1e12])
 def test_a_failing_sensor_does_not_harm_the_others(wild, walks):
     truth, samples = walks(slots=200, nodes=9)

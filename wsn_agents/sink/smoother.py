@@ -32,7 +32,7 @@ def reconstruct(block: Block) -> Reconstruction:
     `converged` says that the result solves the learned model's equations to within `TOLERANCE`.
     """
     slots, _, types = block.samples.shape
-    present = ~np.isnan(block.samples).all(axis=0)
+    present = np.count_nonzero(~np.isnan(block.samples), axis=0) > 0
     samples = np.asarray(block.samples, float)
     if block.earlier is not None:
         samples = np.concatenate([np.where(present, block.earlier, np.nan), samples])
@@ -50,7 +50,7 @@ def reconstruct(block: Block) -> Reconstruction:
             centre, scale = centre[~stuck], scale[~stuck]
             standard = (columns[:, ~stuck] - centre) / scale
             series = learning.Series(standard, nodes[~stuck], (noise[kind] / scale) ** 2)
-            modelled.append(_Standard(kind, series, centre, scale))
+            modelled.append(_Standard(int(kind), series, centre, scale))
 
     residuals = [0.0]
     day = daily.slots_per_day(block.period, len(samples))
@@ -86,7 +86,7 @@ def _infer(fit: learning.Fit, series: learning.Series) -> tuple[Floats, Floats, 
 
 def _limits(samples: Floats) -> tuple[float, float]:
     """Where a type saturates, as light does in the dark and in the sun, and humidity at 100%."""
-    low, high = np.nanmin(samples), np.nanmax(samples)
+    low, high = float(np.nanmin(samples)), float(np.nanmax(samples))
     return (
         low if (samples == low).sum() >= SATURATED else -np.inf,
         high if (samples == high).sum() >= SATURATED else np.inf,

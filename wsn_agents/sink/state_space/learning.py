@@ -68,7 +68,7 @@ def learn(types: list[Series], day: int | None = None, positions: Floats | None 
     A model fitted to samples is too sure of itself. So some samples are kept from the first steps,
     and the errors made on them measure by how much.
     """
-    learners = [_Learner(series) for series in types]
+    learners, nodes = [_Learner(series) for series in types], [series.nodes for series in types]
 
     def targets() -> list[Floats]:
         return pool([(learner.series.nodes, learner.correlation()) for learner in learners], positions)
@@ -88,8 +88,8 @@ def learn(types: list[Series], day: int | None = None, positions: Floats | None 
                 learner.cycle = daily.cycle(estimate, ~np.isnan(visible), day, learner.gap)
             if step == BLIND_STEPS:
                 errors.append(posterior.leave_one_out(held))
-        share([learner.shared_volatility for learner in learners])
-        share([learner.own_volatility for learner in learners])
+        share([learner.shared_volatility for learner in learners], nodes)
+        share([learner.own_volatility for learner in learners], nodes)
     return [
         Fit(each.cycle, each.model(), factor)
         for each, factor in zip(learners, widenings(errors), strict=True)

@@ -6,10 +6,11 @@ sums are taken over a window in time, and `prior` degrees of freedom pull each f
 """
 
 from dataclasses import dataclass
+from functools import reduce
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.sink.state_space.recursions import accumulate
 
 SOURCES, SERIES = 1, 2  # the axes after time
@@ -22,7 +23,7 @@ class Layer:
     pooled: tuple[int, ...]  # of SOURCES and SERIES
     reach: float  # of the exponential window, in mean gaps between a series' samples
     prior: float
-    across_types: float = 0.0  # the weight, in logarithms, of the other types' opinion
+    across_types: float  # the weight, in logarithms, of the other types' opinion
 
 
 class Volatility:
@@ -34,7 +35,7 @@ class Volatility:
         self.factors: list[Floats] = [np.ones((1, 1, 1)) for _ in layers]
 
     def product(self) -> Floats:
-        return np.prod(np.broadcast_arrays(*self.factors), axis=0)
+        return reduce(np.multiply, self.factors)
 
     def update(self, energy: Floats, freedom: Floats) -> None:
         """Refit each factor to what those before it leave. Both arrays are (time, source, series)."""
@@ -50,14 +51,17 @@ class Volatility:
             self.factors[number] = new
 
 
-def share(volatilities: list[Volatility]) -> None:
+def share(volatilities: list[Volatility], nodes: list[Ints]) -> None:
     """Move the factors of a network's sensor types towards each other: an event disturbs them all."""
     for number, layer in enumerate(volatilities[0].layers):
-        if layer.across_types:
-            logs = [np.log(each.factors[number]) for each in volatilities]
-            centre = np.mean(logs, axis=0)
-            for each, log in zip(volatilities, logs, strict=True):
-                each.factors[number] = np.exp(log + layer.across_types * (centre - log))
+        logs = [np.log(each.factors[number]) for each in volatilities]
+        columns = [np.zeros(1, int)] * len(nodes) if SERIES in layer.pooled else nodes
+        types = np.bincount(np.concatenate(columns))
+        total = np.zeros((*logs[0].shape[:2], len(types)))
+        for log, at in zip(logs, columns, strict=True):
+            total[..., at] += log
+        for each, log, at in zip(volatilities, logs, columns, strict=True):
+            each.factors[number] = np.exp(log + layer.across_types * (total[..., at] / types[at] - log))
 
 
 def window(values: Floats, reach: float) -> Floats:
