@@ -1,0 +1,61 @@
+"""A real two-node Ray cluster on loopback, and the `wsn` command as its driver."""
+
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+from experiments import kill_workers
+from tests.jobs import consensus
+
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with kill_workers.two_node_cluster() as running:
+        yield running
+
+
+@pytest.mark.parametrize(("victim", "blocks_done"), [("sink", 1), ("node", 2), ("driver", 1)])
+def test_a_killed_process_changes_nothing(cluster, tmp_path, victim, blocks_done):
+    whole = kill_workers.undisturbed_run()
+    result = kill_workers.disturbed_run(cluster, tmp_path, victim, blocks_done, delay=0.05)
+    assert result.summary["digest"] == whole.summary["digest"]
+    assert victim == "driver" or result.summary["recoveries"] > 0
+    np.testing.assert_allclose(result["reconstruction"], whole["reconstruction"], atol=1e-9, rtol=0)
+
+
+def test_a_users_modules_are_shipped_and_shards_spread_over_the_nodes(cluster, tmp_path):
+    (tmp_path / "steps.py").write_text("def step(values):\n    return 0.05 * values\n")
+    (tmp_path / "mine.py").write_text(
+        "from wsn_agents import Protocol\nfrom steps import step\n"
+        "class Nudge(Protocol):\n"
+        "    def broadcast(self, sensor, message):\n        message.value = sensor.estimate\n"
+        "    def receive(self, sensor, link, message):\n        sensor.estimate += step(message.value - sensor.estimate)\n"
+    )
+    scenario = tmp_path / "scenario.toml"
+    scenario.write_text(
+        '[topology]\nnodes = 70\n[gossip]\nprotocol = "mine:Nudge"\nstop = "never"\nmax_rounds = 50\n'
+    )
+    command = [
+        sys.executable,
+        "-m",
+        "wsn_agents",
+        "consensus",
+        scenario,
+        "--json",
+        "--set",
+        f"engine.address={cluster.address}",
+    ]
+    with subprocess.Popen(command, stdout=subprocess.PIPE) as driver:
+        raylets = set()
+        while driver.poll() is None:
+            raylets |= {
+                process.ppid() for process in kill_workers.actors("SensorActor") if process.is_running()
+            }
+        summary = json.load(driver.stdout)
+    assert summary["actors"] == 2 and len(raylets) >= 2
+    assert summary["digest"] == consensus(scenario).summary["digest"]

@@ -1,0 +1,89 @@
+"""Real actors on the product's own Ray."""
+
+import ipaddress
+import os
+import threading
+import time
+
+import numpy as np
+import psutil
+import pytest
+
+import wsn_agents
+from experiments.kill_workers import actors
+from experiments.own_protocol import Metropolis
+from tests.jobs import FAULTS, SMALL, consensus, run
+from wsn_agents import InputError
+from wsn_agents.gossip.registry import BUILT_IN
+
+pytestmark = [pytest.mark.usefixtures("ray_cluster"), pytest.mark.xdist_group("ray")]
+ON_RAY = {"engine.kind": "ray"}
+
+
+def test_in_process_two_shards_and_one_actor_for_each_sensor_agree():
+    changes = {"topology.nodes": 8, "links.loss": 0.1, "data.blocks": 2, "sink.methods": "gs-cs"}
+    local, two, each = (
+        run(set=changes),
+        run(set=changes | ON_RAY, shards=2),
+        run(set=changes | ON_RAY, shards="auto"),
+    )
+    assert [result.summary["actors"] for result in (local, two, each)] == [0, 3, 9]
+    assert local.summary["digest"] == two.summary["digest"] == each.summary["digest"]
+    np.testing.assert_allclose(each["reconstruction"], local["reconstruction"], rtol=1e-9)
+
+
+@pytest.mark.parametrize("protocol", [*BUILT_IN, Metropolis()], ids=lambda p: getattr(p, "__module__", p))
+def test_every_protocol_agrees_across_runtimes_under_faults(protocol):
+    tables = {"topology": SMALL, "gossip": {"protocol": protocol, "max_rounds": 150}}
+    on_ray = wsn_agents.consensus(FAULTS, engine={"shards": 2}, **tables).summary
+    assert (on_ray["actors"], on_ray["digest"]) == (2, consensus(FAULTS, **tables).summary["digest"])
+
+
+def test_a_shard_killed_during_gossip_is_replaced_from_a_checkpoint():
+    tables = {"topology": SMALL, "gossip": {"stop": "never", "max_rounds": 20_000}}
+    leftovers = actors("SensorActor")
+
+    def kill_when_gossiping():
+        deadline = time.monotonic() + 60
+        while time.monotonic() < deadline:
+            for process in set(actors("SensorActor.exchange")) - set(leftovers):
+                time.sleep(0.2)
+                return process.kill()
+        return None
+
+    killer = threading.Thread(target=kill_when_gossiping)
+    killer.start()
+    summary = wsn_agents.consensus(FAULTS, engine={"shards": 2, "checkpoint_seconds": 0.05}, **tables).summary
+    killer.join()
+    assert summary["recoveries"] == 1
+    assert summary["alive"] == 29  # the one scripted crash, and no other
+    assert summary["digest"] == consensus(FAULTS, **tables).summary["digest"]
+
+
+def test_a_sweep_on_ray_gives_the_local_table():
+    study = {"study": {"replications": 3, "cases": [{"gossip.protocol": Metropolis}, {"links.loss": 0.2}]}}
+    assert wsn_agents.sweep(study).data.identical(wsn_agents.sweep(study, engine={"kind": "local"}).data)
+
+
+def test_no_api_server_runs_and_every_socket_is_on_loopback():
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    commands, addresses = [], set()
+    for process in processes:
+        try:
+            commands.append(" ".join(process.cmdline()))
+            addresses |= {
+                end.ip for found in process.net_connections() for end in (found.laddr, found.raddr) if end
+            }
+        except psutil.Error:
+            continue
+    assert any("gcs_server" in command for command in commands)
+    assert not any(
+        "dashboard/dashboard.py" in command or "dashboard-" in command.split(" ")[0] for command in commands
+    )
+    assert addresses and all(ipaddress.ip_address(ip.removeprefix("::ffff:")).is_loopback for ip in addresses)
+    assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
+
+
+def test_too_many_actors_are_refused_with_the_estimate():
+    with pytest.raises(InputError, match=r"50,000 actors need about [\d,.]+ GB.*engine.shards"):
+        wsn_agents.consensus(topology={"kind": "ring", "nodes": 50_000}, engine={"shards": "per-sensor"})

@@ -1,0 +1,116 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import wsn_agents
+from tests.jobs import consensus
+from wsn_agents import InputError
+from wsn_agents.commands.sweep import describe
+from wsn_agents.studies.runs import Identities, Worker
+
+STUDY = """
+seed = 5
+engine.kind = "local"
+topology = { kind = "geometric", connected = true }
+[study]
+command = "consensus"
+replications = 3
+vary = { "topology.nodes" = [10, 20], links.loss = [0.0, 0.2] }
+cases = [{ "gossip.protocol" = "pdmm" }, { "gossip.protocol" = "running-sum", "gossip.stop" = "observer" }]
+"""
+
+
+@pytest.fixture
+def study(tmp_path, monkeypatch):
+    monkeypatch.setattr("wsn_agents.report.page.render", lambda result: "")
+    (tmp_path / "study.toml").write_text(STUDY)
+    return tmp_path / "study.toml"
+
+
+def test_the_table_holds_the_single_runs_and_students_interval(study, tmp_path):
+    result = wsn_agents.sweep(study, out=tmp_path / "out")
+    single = [
+        consensus(
+            seed=seed, topology={"kind": "geometric", "connected": True, "nodes": 20}, links={"loss": 0.2}
+        ).summary["rounds"]
+        for seed in (5, 6, 7)
+    ]
+    runs, table = (pd.read_csv(tmp_path / "out" / name) for name in ("runs.csv", "table.csv"))
+    chosen = "case == 'protocol=pdmm' and `topology.nodes` == 20 and `links.loss` == 0.2"
+    assert len(runs) == 24 and runs.query(chosen)["rounds"].tolist() == single
+    row = table.query(f"{chosen} and metric == 'rounds'").squeeze()
+    np.testing.assert_allclose([row["low"], row["high"]], stats.ttest_1samp(single, 0).confidence_interval())
+    assert result.summary["converged"] and "3 of 3" in describe(result.summary)
+    assert wsn_agents.sweep(tmp_path / "out/scenario.toml").data.identical(result.data)
+
+
+def test_a_rerun_does_only_what_is_missing_and_gives_the_same_table(study, tmp_path, monkeypatch):
+    wsn_agents.sweep(study, out=tmp_path / "whole")
+    work, done = Worker.__call__, []
+
+    def until_interrupted(self, run):
+        done.append(run)
+        if len(done) == 10:
+            raise KeyboardInterrupt
+        return work(self, run)
+
+    monkeypatch.setattr(Worker, "__call__", until_interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        wsn_agents.sweep(study, out=tmp_path / "cut")
+    assert wsn_agents.sweep(study, out=tmp_path / "cut").summary["reused"] == 9
+    for name in ("runs.csv", "table.csv"):
+        assert (tmp_path / "cut" / name).read_bytes() == (tmp_path / "whole" / name).read_bytes()
+    assert wsn_agents.sweep(study, ["study.replications=4"], out=tmp_path / "cut").summary["reused"] == 24
+    with pytest.raises(InputError, match="--force"):
+        wsn_agents.sweep(study, ["seed=6"], out=tmp_path / "cut")
+
+
+def test_one_failed_run_does_not_lose_the_others():
+    study = {
+        "study": {"vary": {"topology.nodes": [10, 3000]}},
+        "gossip": {"weights": "fdla"},
+        "topology": {"kind": "ring"},
+    }
+    result = wsn_agents.sweep(study, engine={"kind": "local"})
+    assert result.summary["failed"] == 1 and result["rounds"].notnull().values.ravel().tolist() == [
+        True,
+        False,
+    ]
+    assert "FAILED" in describe(result.summary)
+
+
+def test_the_main_job_can_be_swept():
+    study = {"study": {"command": "run", "vary": {"sampling.rho": [0.1, 0.8]}}, "sampling": {"block": 64}}
+    result = wsn_agents.sweep(
+        study, engine={"kind": "local"}, sink={"methods": "linear"}, filter={"method": "none"}
+    )
+    assert (result["awake_j"].diff("setting") > 0).all() and "snr_db.linear" in result.summary["headline"]
+
+
+def test_an_edited_input_file_is_another_run(tmp_path):
+    from wsn_agents.scenario import load_scenario
+
+    keys = []
+    for x in (1, 2):
+        (tmp_path / "nodes.csv").write_text(f"node,x,y\na,0,0\nb,{x},0\n")
+        keys.append(
+            Identities().of("consensus", load_scenario({"topology": {"path": tmp_path / "nodes.csv"}}))
+        )
+    assert keys[0] != keys[1]
+
+
+@pytest.mark.parametrize(
+    ("table", "words"),
+    [
+        ({"vary": {"links.los": [0.1]}}, "Did you mean loss"),
+        ({"vary": {"links.loss": [0.1, 2]}}, "links.loss cannot be 2"),
+        ({"vary": {"links.loss": 0.1}}, "list"),
+        ({"replication": 3}, "Did you mean replications"),
+        ({"replications": 10**7}, "limit"),
+        ({"vary": {"gossip.protocol": ["pdmm", "absent"]}}, "no protocol 'absent'"),
+    ],
+)
+def test_a_bad_study_is_refused_before_any_run(table, words):
+    with pytest.raises(InputError, match=words):
+        wsn_agents.sweep({"study": table})

@@ -1,0 +1,176 @@
+"""The `wsn` command, as a user meets it."""
+
+import json
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import tomllib
+
+import psutil
+import pytest
+
+import wsn_agents
+from experiments.kill_workers import actors
+from wsn_agents import cli
+
+LOCAL = ["--set", "engine.kind=local"]
+
+
+@pytest.fixture
+def wsn(monkeypatch, capsys, tmp_path):
+    """Run the command in this process, and give its status, output and errors."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(signal, "signal", lambda *_: None)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["wsn", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            cli.main()
+        return ended.value.code, *capsys.readouterr()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("run --set sampling.roh=0.1", "Unknown key sampling.roh. Did you mean rho?"),
+        ("run --set rho=0.1", "Did you mean sampling.rho?"),
+        ("run --set sampling.rho=0", "sampling.rho cannot be 0. It should be greater than 0."),
+        ("run --set sampling.rho=1.5", "less than or equal to 1"),
+        ("run --set sampling.rho=nan", "sampling.rho cannot be nan"),
+        ("run --set sampling=3", "sampling is a table"),
+        ("run --set sampling.rho", "KEY=VALUE"),
+        ("run --set sink.methods=gs_cs", "'gs-cs'"),
+        ("run --set engine.shards=0", "'auto' or 'per-sensor' or be greater than 0"),
+        ("run --set data.types=wind", "no wind"),
+        ("run --set filter.sigma.wind=1", "filter.sigma names 'wind'"),
+        ("run --set data.path=absent.csv", "absent.csv"),
+        ("run absent.toml", "Cannot read absent.toml"),
+        ("run --resume", "--out"),
+        ("run --set engine.address=nonsense", "host:port"),
+        ("consensus --set gossip.protocol=pdm", "There is no protocol 'pdm'"),
+        ("consensus --set gossip.protocol=absent:Mine", "'absent' was not found"),
+        ("consensus --set gossip.options.speed=2", "no option 'speed'"),
+        ("consensus --set data.field=wind", "gradient"),
+        (
+            "consensus --set gossip.weights=fdla --set topology.kind=ring --set topology.nodes=5000",
+            "metropolis",
+        ),
+        ("consensus --set topology.kind=ring --set topology.nodes=5000 --set engine.shards=per-sensor", "GB"),
+        ("consensus --set events=[{round=3,action='crash',nodes=[99]}]", "'99'"),
+        ("consensus --set events=[{round=3,action='crash',node=1}]", "events[1].node. Did you mean nodes?"),
+    ],
+)
+def test_bad_input_exits_2_with_one_message_before_ray_starts(wsn, monkeypatch, arguments, words):
+    monkeypatch.setattr("wsn_agents.engine.ray_start.silenced", lambda *_: pytest.fail("Ray was started"))
+    status, out, error = wsn(*arguments.split())
+    assert (status, out, error.count("\n")) == (2, "", 1)
+    assert words in error
+
+
+def test_an_unreachable_cluster_is_an_error(wsn):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        status, _, error = wsn("consensus", "--set", f"engine.address=127.0.0.1:{unused.getsockname()[1]}")
+    assert status == 1 and "No Ray cluster can be reached" in error
+
+
+def test_results_are_saved_protected_and_rerun_to_the_same_digest(wsn):
+    settings = [
+        *LOCAL,
+        "--set",
+        "sampling.block=32",
+        "--set",
+        "sink.methods=linear",
+        "--set",
+        "links.loss=0.1",
+    ]
+    status, out, _ = wsn("run", *settings, "--out", "my results", "--json")
+    first = json.loads(out)
+    assert status == 0 and sorted(os.listdir("my results")) == [
+        "report.html",
+        "result.nc",
+        "scenario.toml",
+        "summary.json",
+    ]
+    assert wsn_agents.load("my results")["reconstruction"].dims == ("sink_method", "time", "node", "type")
+    assert json.loads(wsn("run", "my results/scenario.toml", "--json")[1])["digest"] == first["digest"]
+    assert json.loads(wsn("run", *settings, "--out", "my results", "--resume", "--json")[1]) == first
+    for flags in ([], ["--resume"]):
+        status, _, error = wsn("run", *settings, "--set", "seed=1", "--out", "my results", *flags)
+        assert status == 2 and "--force" in error
+
+
+def test_what_did_not_converge_exits_3_and_says_so(wsn):
+    status, out, _ = wsn("consensus", *LOCAL, "--set", "gossip.max_rounds=5")
+    assert status == 3 and "NOT reached" in out
+
+
+def test_init_writes_the_default_scenario_and_every_example_is_valid(wsn, tmp_path):
+    from wsn_agents.scenario import Scenario, load_scenario, table_model
+
+    assert wsn("init")[0] == 0 and wsn("init")[0] == 2
+    digests = [
+        json.loads(wsn("consensus", *file, *LOCAL, "--json")[1])["digest"] for file in ([], ["scenario.toml"])
+    ]
+    assert digests[0] == digests[1]
+    body = (tmp_path / "scenario.toml").read_text().split("\n", 3)[3]
+    uncommented = tomllib.loads(body.replace("\n# ", "\n"))
+    for name, field in Scenario.model_fields.items():
+        if table := table_model(field.annotation):
+            keys = uncommented[name][0] if name == "events" else uncommented[name]
+            assert set(keys) == set(table.model_fields) - {"graph", "readings"}
+    assert load_scenario("scenario.toml").sampling.rho == 0.2
+
+
+def test_paths_in_a_scenario_are_relative_to_it_and_those_on_the_command_line_are_not(wsn, tmp_path):
+    (tmp_path / "site").mkdir()
+    (tmp_path / "site/nodes.csv").write_text("node,x,y\n007,0,0\nNA,1,0\n")
+    (tmp_path / "nodes.csv").write_text("node,x,y\na,0,0\nb,1,0\nc,2,0\n")
+    (tmp_path / "site/site.toml").write_text('\ufeff[topology]\r\npath = "nodes.csv"\r\n')
+    assert wsn_agents.topology("site/site.toml")["node"].values.tolist() == ["007", "NA"]
+    assert (
+        json.loads(wsn("topology", "site/site.toml", "--set", "topology.path=nodes.csv", "--json")[1])[
+            "sensors"
+        ]
+        == 3
+    )
+
+
+def imported_by(*arguments):
+    command = [sys.executable, "-X", "importtime", "-m", "wsn_agents", *arguments]
+    log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    return {line.rpartition("|")[2].strip() for line in log.splitlines()}
+
+
+def test_commands_import_only_what_they_use():
+    heavy = {"ray", "numba", "cvxpy", "matplotlib", "tensorly", "networkx"}
+    assert not imported_by("--help") & (heavy | {"numpy", "pandas"})
+    assert not imported_by("topology") & heavy
+    assert imported_by("consensus", *LOCAL) & heavy == {"numba"}
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_run_leaves_no_process_behind(tmp_path, number):
+    settings = [
+        "--set",
+        "engine.shards=2",
+        "--set",
+        "gossip.stop=never",
+        "--set",
+        "gossip.max_rounds=10000000",
+    ]
+    command = [sys.executable, "-m", "wsn_agents", "consensus", *settings, "--out", tmp_path]
+    with subprocess.Popen(command, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)) as driver:
+        while driver.poll() is None and not actors("SensorActor", under=driver.pid):
+            time.sleep(0.05)
+        started = psutil.Process(driver.pid).children(recursive=True)
+        driver.send_signal(number)
+    assert driver.returncode != 0 and len(started) > 3
+    _, left = psutil.wait_procs(started, timeout=3)
+    assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert not (tmp_path / "summary.json").exists()
