@@ -121,7 +121,8 @@ def main():
             gap = float(np.abs(result["reconstruction"] - whole["reconstruction"]).max())
             wrong += not (same and gap <= 1e-9)
             print(
-                f"{victim:<7}{delay:.2f} s after {blocks_done} blocks: {result.summary['recoveries']} restarts, "
+                f"{victim:<7}{delay:.2f} s after {blocks_done} blocks: "
+                f"{result.summary['recoveries']} restarts, "
                 f"digest {'same' if same else 'DIFFERENT'}, reconstruction within {gap:.1g}",
                 flush=True,
             )

@@ -28,8 +28,8 @@ _HOMES = {name: f"commands.{name}" for name in _COMMANDS} | {
     "ray_session": "engine.ray_start",
 }
 __all__ = [
-    "InputError", "Protocol", "Result", "RunError", "Values", "check_protocol", "consensus", "denoise", "init",
-    "load", "norm", "plan", "ray_session", "reconstruct", "run", "sweep", "topology",
+    "InputError", "Protocol", "Result", "RunError", "Values", "check_protocol", "consensus", "denoise",
+    "init", "load", "norm", "plan", "ray_session", "reconstruct", "run", "sweep", "topology",
 ]  # fmt: skip
 
 

@@ -49,20 +49,13 @@ Resume = Annotated[bool, typer.Option("--resume", help="Continue an unfinished r
 def _reads_files(command: Callable[..., None]) -> Callable[..., None]:
     """Turn a command's `**format` into one option for each setting of the reader."""
     signature = inspect.signature(command)
-    options = [
-        inspect.Parameter(
-            name,
-            inspect.Parameter.KEYWORD_ONLY,
-            default=None,
-            annotation=Annotated[
-                float | None if name == "step" else str | None, typer.Option(help=f"{field.description}.")
-            ],
-        )
-        for name, field in ReadingsFormat.model_fields.items()
-    ]
-    command.__signature__ = signature.replace(
-        parameters=[*list(signature.parameters.values())[:-1], *options]
-    )  # type: ignore[attr-defined]
+    options = []
+    for name, field in ReadingsFormat.model_fields.items():
+        # The reader checks and converts its own options, with its own messages.
+        kind = Annotated[str | None, typer.Option(help=f"{field.description}.")]
+        options.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
+    own = list(signature.parameters.values())[:-1]
+    vars(command)["__signature__"] = signature.replace(parameters=[*own, *options])
     command.__annotations__ |= {option.name: option.annotation for option in options}
     return command
 

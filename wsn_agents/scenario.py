@@ -58,7 +58,8 @@ class Scenario(Settings):
             scope = "neighbourhood"
             if self.gossip.scope not in (None, scope):
                 raise InputError(
-                    f'filter.method = "local-gp" works from one exchange; set gossip.scope = "{scope}" or remove it.'
+                    'filter.method = "local-gp" works from one exchange; '
+                    f'set gossip.scope = "{scope}" or remove it.'
                 )
         filled = {"scope": self.gossip.scope or scope, "tolerance": self.gossip.tolerance or tolerance}
         return self.model_copy(update={"gossip": self.gossip.model_copy(update=filled)})
@@ -120,7 +121,8 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
     except tomllib.TOMLDecodeError as error:
         raise InputError(
-            f"{path} is not valid TOML: {error}. Put text in straight quotes, and write paths with / or in 'single quotes'."
+            f"{path} is not valid TOML: {error}. Put text in straight quotes, "
+            "and write paths with / or in 'single quotes'."
         ) from None
 
 
@@ -192,10 +194,16 @@ def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") ->
     if first["type"] == "missing":
         return f"{key} is missing. Add it."
     if first["type"] == "model_type":
-        return f"{key} is a table, so it cannot be {first['input']!r}. Set one of its keys: {', '.join(owner.model_fields)}."
+        return (
+            f"{key} is a table, so it cannot be {first['input']!r}. Set one of its keys: "
+            f"{', '.join(owner.model_fields)}."
+        )
     same = [p["msg"] for p in problems if p["loc"][:-1] == first["loc"][:-1] and p["input"] is first["input"]]
     wanted = " or ".join(dict.fromkeys(same if len(first["loc"]) > key.count(".") + 1 else same[:1]))
-    return f"{key} cannot be {first['input']!r}. {wanted.replace('Input should', 'It should', 1).replace('Input should ', '')}."
+    return (
+        f"{key} cannot be {first['input']!r}. "
+        f"{wanted.replace('Input should', 'It should', 1).replace('Input should ', '')}."
+    )
 
 
 def table_model(annotation: Any) -> type[BaseModel] | None:

@@ -34,7 +34,8 @@ def test_a_users_modules_are_shipped_and_shards_spread_over_the_nodes(cluster, t
         "from wsn_agents import Protocol\nfrom steps import step\n"
         "class Nudge(Protocol):\n"
         "    def broadcast(self, sensor, message):\n        message.value = sensor.estimate\n"
-        "    def receive(self, sensor, link, message):\n        sensor.estimate += step(message.value - sensor.estimate)\n"
+        "    def receive(self, sensor, link, "
+        "message):\n        sensor.estimate += step(message.value - sensor.estimate)\n"
     )
     scenario = tmp_path / "scenario.toml"
     scenario.write_text(

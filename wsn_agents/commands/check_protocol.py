@@ -36,7 +36,10 @@ class ProtocolCheck:
         advice = (
             "Placement does not change the result."
             if self.placement_independent
-            else "Placement CHANGES the result. Take randomness from sensor.draw and link.draw, and keep state in fields."
+            else (
+                "Placement CHANGES the result. Take randomness from sensor.draw and link.draw, "
+                "and keep state in fields."
+            )
         )
         return f"{aligned([['condition', 'verdict', 'on 1, 3 and 30 shards'], *rows])}\n{advice}"
 

@@ -29,9 +29,15 @@ _DRIVER_BYTES_A_LINK = 50
 
 
 def consensus(
-    scenario: Source = None, set: Overrides = None, *,
-    out: str | Path | None = None, force: bool = False, resume: bool = False, progress: bool = True, **tables: Any,
-) -> Result:  # fmt: skip
+    scenario: Source = None,
+    set: Overrides = None,
+    *,
+    out: str | Path | None = None,
+    force: bool = False,
+    resume: bool = False,
+    progress: bool = True,
+    **tables: Any,
+) -> Result:
     """Have the sensors agree on the mean and variance of their readings.
 
     `scenario` is a TOML file or a dict. `set` changes dotted keys, as in `set={"links.loss": 0.2}`,
@@ -51,7 +57,8 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
     world = World(network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed)
     if world.rounds and world.rounds[-1] >= scenario.gossip.max_rounds:
         raise InputError(
-            f"The last event is at round {world.rounds[-1]:,}, and gossip.max_rounds is {scenario.gossip.max_rounds:,}. "
+            f"The last event is at round {world.rounds[-1]:,}, "
+            f"and gossip.max_rounds is {scenario.gossip.max_rounds:,}. "
             "Raise max_rounds, so that the run outlasts its events."
         )
     readings = _readings(scenario, network)[:, None]
@@ -59,9 +66,14 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
     exchanged = scenario.gossip.scope == "neighbourhood"
     agree = gossip_in_neighbourhoods if exchanged else gossip
     outcome, engine = carry_out(
-        lambda job: agree(job, world, readings), plan, destination, progress,
-        inputs=readings, columns=0 if exchanged else 1, other_bytes=_DRIVER_BYTES_A_LINK * plan.program.links,
-    )  # fmt: skip
+        lambda job: agree(job, world, readings),
+        plan,
+        destination,
+        progress,
+        inputs=readings,
+        columns=0 if exchanged else 1,
+        other_bytes=_DRIVER_BYTES_A_LINK * plan.program.links,
+    )
     summary = _summary(plan, world, outcome) | engine | {"seconds": time.perf_counter() - began}
     return Result(summary, _dataset(network, outcome), scenario.to_toml())
 
@@ -82,12 +94,14 @@ def _readings(scenario: Scenario, network: Network) -> Floats:
         values = network.columns[name]
         if len(blank := network.ids[~(np.abs(values) < 1e100)]):
             raise InputError(
-                f"Column '{name}' has no usable number for {some(list(blank))}. Give every sensor a reading below 1e100."
+                f"Column '{name}' has no usable number for {some(list(blank))}. "
+                "Give every sensor a reading below 1e100."
             )
         return values
     if name not in FIELDS:
         raise InputError(
-            f"data.field cannot be '{name}'. Use one of {', '.join([*FIELDS, *network.columns])}, or a column of the node file."
+            f"data.field cannot be '{name}'. Use one of {', '.join([*FIELDS, *network.columns])}, "
+            "or a column of the node file."
         )
     return field(name, network.positions, node_keys(network.ids), scenario.seed)
 

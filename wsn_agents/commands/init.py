@@ -17,14 +17,16 @@ _OPENING = """\
 """
 # What to show for a key whose default is to be absent.
 _EXAMPLES: dict[str, Any] = {
-    "nodes": 100, "degree": 12, "range": 10.0, "spacing": 8.0, "connected": True, "dimensions": 2, "floors": 3,
-    "groups": 4, "rewire": 0.1, "topology.path": "nodes.csv", "topology.links": "links.csv", "sink": [0.0, 0.0],
-    "burst": 4, "path": "readings.csv", "types": ["temperature"], "noise": 0.5, "sigma": 0.5, "period": 600,
-    "time_column": "time", "node_column": "node", "type_column": "type", "value_column": "value", "layout": "rows",
-    "step": 600, "date_order": "dmy", "time_unit": "s", "timezone": "Europe/Paris", "decimal": ",", "missing": "-999",
-    "sheet": "Sheet1", "encoding": "utf-8", "weights": "metropolis", "scope": "cluster", "tolerance": 1e-3,
-    "address": "auto", "churn.nodes": ["1", "2"], "mobility.nodes": ["1", "2"], "events.nodes": ["3"], "round": 20,
-    "slot": 100, "action": "crash", "where": "x > 20", "share": 0.1, "links": [["1", "2"]], "to": [5.0, 5.0], "value": 30.0,
+    "nodes": 100, "degree": 12, "range": 10.0, "spacing": 8.0, "connected": True, "dimensions": 2,
+    "floors": 3, "groups": 4, "rewire": 0.1, "topology.path": "nodes.csv", "topology.links": "links.csv",
+    "sink": [0.0, 0.0], "burst": 4, "path": "readings.csv", "types": ["temperature"], "noise": 0.5,
+    "sigma": 0.5, "period": 600, "time_column": "time", "node_column": "node", "type_column": "type",
+    "value_column": "value", "layout": "rows", "step": 600, "date_order": "dmy", "time_unit": "s",
+    "timezone": "Europe/Paris", "decimal": ",", "missing": "-999", "sheet": "Sheet1", "encoding": "utf-8",
+    "weights": "metropolis", "scope": "cluster", "tolerance": 0.001, "address": "auto",
+    "churn.nodes": ["1", "2"], "mobility.nodes": ["1", "2"], "events.nodes": ["3"], "round": 20,
+    "slot": 100, "action": "crash", "where": "x > 20", "share": 0.1, "links": [["1", "2"]],
+    "to": [5.0, 5.0], "value": 30.0,
 }  # fmt: skip
 PYTHON_ONLY = ("graph", "readings")
 

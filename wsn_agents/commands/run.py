@@ -23,9 +23,15 @@ _COPIES, _COPIES_A_METHOD = 16, 2
 
 
 def run(
-    scenario: Source = None, set: Overrides = None, *,
-    out: str | Path | None = None, force: bool = False, resume: bool = False, progress: bool = True, **tables: Any,
-) -> Result:  # fmt: skip
+    scenario: Source = None,
+    set: Overrides = None,
+    *,
+    out: str | Path | None = None,
+    force: bool = False,
+    resume: bool = False,
+    progress: bool = True,
+    **tables: Any,
+) -> Result:
     """Sample, gossip, filter, forward and reconstruct.
 
     `scenario` is a TOML file or a dict. `set` changes dotted keys, as in `set={"sampling.rho": 0.1}`,
@@ -46,11 +52,14 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
     plan = Plan(scenario, world, wide=True)
     cells = len(recording.times) * recording.network.size * len(recording.types)
     blocks, engine = carry_out(
-        lambda job: MainJob(job, recording, world).run(), plan, destination, progress,
+        lambda job: MainJob(job, recording, world).run(),
+        plan,
+        destination,
+        progress,
         inputs=0 if recording.values is None else recording.values,
         columns=_widest_session(plan, recording),
         other_bytes=8 * cells * (_COPIES + _COPIES_A_METHOD * len(scenario.sink.methods)),
-    )  # fmt: skip
+    )
     from wsn_agents.pipeline.run_result import run_dataset, run_summary
 
     progress.stage("Scoring")
@@ -64,20 +73,24 @@ def _check(scenario: Scenario, recording: Recording, world: World) -> None:
         by_type(scenario.filter.sigma, recording.types, "filter.sigma")
     if world.rounds and world.rounds[-1] > 0 and scenario.filter.method == "none":
         raise InputError(
-            'With filter.method = "none" there are no gossip rounds. Time the events by slot, and drop churn and mobility.'
+            'With filter.method = "none" there are no gossip rounds. Time the events by slot, '
+            "and drop churn and mobility."
         )
     if any(event.action == "set-reading" and event.slot is None for event in scenario.events):
         raise InputError(
-            "In `wsn run` readings are taken before gossip starts. Give set-reading a slot instead of a round."
+            "In `wsn run` readings are taken before gossip starts. "
+            "Give set-reading a slot instead of a round."
         )
     if world.slots and world.slots[-1] >= len(recording.times):
         raise InputError(
-            f"An event is at slot {world.slots[-1]:,}, and the run has {plural(len(recording.times), 'slot')}. "
+            f"An event is at slot {world.slots[-1]:,}, "
+            f"and the run has {plural(len(recording.times), 'slot')}. "
             "Move the event, or raise data.blocks."
         )
     if scenario.filter.method == "local-gp" and not recording.network.located:
         raise InputError(
-            'filter.method = "local-gp" needs positions, and this network has none. Give a node file, or use "eb".'
+            'filter.method = "local-gp" needs positions, and this network has none. '
+            'Give a node file, or use "eb".'
         )
 
 
@@ -94,19 +107,24 @@ def describe(summary: dict[str, Any]) -> str:
     forwarding, battery = summary["forwarding"], summary["battery_days"]
     lines = {
         "Network": network_line(summary),
-        "Sampling": f"{summary['policy']}, {summary['rho'] * 100:g}% of {plural(summary['slots'], 'slot')} in {plural(summary['blocks'], 'block')}",
+        "Sampling": (
+            f"{summary['policy']}, {summary['rho'] * 100:g}% of {plural(summary['slots'], 'slot')} "
+            f"in {plural(summary['blocks'], 'block')}"
+        ),
     }
     if summary["filter"]["method"] != "none":
         lines |= gossip_lines(summary) | {"Filter": _filter_text(summary)}
     lines["Forwarding"] = (
         f"{forwarding['samples_received']:,} of {forwarding['samples_taken']:,} samples arrived, in "
-        f"{forwarding['transmissions']:,} transmissions ({forwarding['retries']:,} repeats, {plural(forwarding['repairs'], 'route repair')})"
+        f"{forwarding['transmissions']:,} transmissions ({forwarding['retries']:,} repeats, "
+        f"{plural(forwarding['repairs'], 'route repair')})"
     )
     if summary["no_route"]:
         lines["No route to sink"] = some(summary["no_route"])
     if not forwarding["schedule_fits"]:
         lines["Schedule"] = (
-            f"does NOT fit: collecting a block takes {forwarding['schedule_s']:,.0f} s, longer than a block lasts. "
+            f"does NOT fit: collecting a block takes {forwarding['schedule_s']:,.0f} s, "
+            "longer than a block lasts. "
             "Lower sampling.rho or raise sampling.period"
         )
     if summary["snr_db"]:
@@ -117,7 +135,8 @@ def describe(summary: dict[str, Any]) -> str:
     )
     lines["Energy"] = f"{summary['total_j']:,.1f} J in all, {summary['awake_j']:,.2f} J of it awake\n{causes}"
     lines["Battery life"] = (
-        f"{battery['shortest']:,.1f} days for sensor {summary['shortest_lived']}, the shortest; median {battery['median']:,.1f}"
+        f"{battery['shortest']:,.1f} days for sensor {summary['shortest_lived']}, the shortest; "
+        f"median {battery['median']:,.1f}"
     )
     if summary["first_battery_death_slot"] is not None:
         lines["Battery life"] += f"; the first ran out in slot {summary['first_battery_death_slot']:,}"
@@ -131,10 +150,14 @@ def _filter_text(summary: dict[str, Any]) -> str:
     share = summary["energy_j"]["gossip"] / (summary["total_j"] or 1)
     text = (
         f"{facts['method']} with {'estimated ' if facts['sigma_estimated'] else ''}sigma: {sigma}\n"
-        f"gain: {gains or 'not measurable, since no noise was added'}; its gossip took {share:.0%} of all energy"
+        f"gain: {gains or 'not measurable, since no noise was added'}; "
+        f"its gossip took {share:.0%} of all energy"
     )
     if facts["unfiltered_blocks"]:
-        text += f"\n{plural(facts['unfiltered_blocks'], 'block')} went unfiltered, from sensors that were alone or had not converged"
+        text += (
+            f"\n{plural(facts['unfiltered_blocks'], 'block')} went unfiltered, "
+            "from sensors that were alone or had not converged"
+        )
     return text
 
 

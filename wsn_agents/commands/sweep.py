@@ -23,9 +23,14 @@ _ROWS_PRINTED = 40
 
 
 def sweep(
-    study: Source = None, set: Overrides = None, *,
-    out: str | Path | None = None, force: bool = False, progress: bool = True, **tables: Any,
-) -> Result:  # fmt: skip
+    study: Source = None,
+    set: Overrides = None,
+    *,
+    out: str | Path | None = None,
+    force: bool = False,
+    progress: bool = True,
+    **tables: Any,
+) -> Result:
     """Run a study: a TOML file or a dict that holds a scenario and a `study` table.
 
     With `out`, each run is saved as it finishes, and a rerun does only those that are missing.
@@ -56,7 +61,7 @@ def sweep(
     from wsn_agents.studies.table import means_table, study_dataset, write_tables
 
     data = study_dataset(loaded, records)
-    summary = _summary(loaded, records, list(map(str, data.data_vars))) | {
+    summary: dict[str, Any] = _summary(loaded, records, list(map(str, data.data_vars))) | {
         "table": means_table(loaded, data, records),
         "setting_keys": keys,
         "reused": len(runs) - len(missing),
@@ -174,13 +179,17 @@ def describe(summary: dict[str, Any]) -> str:
             [*(str(row[key]) for key in keys), *(cell(row[name]) for name in summary["headline"]), converged]
         )
     lines = {
-        "Runs": f"{plural(summary['runs'], 'run')} of {summary['study_command']}, {summary['reused']:,} of them from before; means with 95% intervals"
+        "Runs": (
+            f"{plural(summary['runs'], 'run')} of {summary['study_command']}, "
+            f"{summary['reused']:,} of them from before; means with 95% intervals"
+        )
     }
     if summary["not_converged"]:
         lines["NOT converged"] = f"{plural(summary['not_converged'], 'run')}, which are in the means"
     if summary["failed"]:
         lines["FAILED"] = (
-            f"{plural(summary['failed'], 'run')}, left out of the means. The first: {summary['failures'][0]['error']}"
+            f"{plural(summary['failed'], 'run')}, left out of the means. The first: "
+            f"{summary['failures'][0]['error']}"
         )
     more = len(summary["table"]) - _ROWS_PRINTED
     return f"{aligned(rows)}\n" + (f"and {more:,} more settings\n" if more > 0 else "") + labelled(lines)

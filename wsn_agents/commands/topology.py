@@ -32,9 +32,14 @@ _SPECTRAL_KEYS = ("spectral_gap", "convergence_factor", "predicted_rounds", "pre
 
 
 def topology(
-    scenario: Source = None, set: Overrides = None, *,
-    out: str | Path | None = None, force: bool = False, progress: bool = True, **tables: Any,
-) -> Result:  # fmt: skip
+    scenario: Source = None,
+    set: Overrides = None,
+    *,
+    out: str | Path | None = None,
+    force: bool = False,
+    progress: bool = True,
+    **tables: Any,
+) -> Result:
     """Describe a scenario's network as it is at the start. With `out`, also draw it in a report."""
     return Destination.of(out, force).produce(
         "topology", load_scenario(scenario, set, tables), _survey, progress

@@ -9,13 +9,15 @@ from wsn_agents.engine.records import layouts
 from wsn_agents.engine.state import BEACON, DROP_CAUSES, GROUP_COLUMNS, MIND, Beacons, Sensors
 from wsn_agents.gossip.certificate import FIELDS
 
-_AXES = {
-    "phase": "row", "degree": "row", "fresh": "row", "calm": "row", "survey": "row", "reading": "row", "reference": "row",
-    "moments": "group row", "estimate": "group row", "memory": "group row", "tally": "group row",
-    "drops": "group row", "link_memory": "group link", "status": "link", "fate": "ring link",
-    "own": "row", "mind": "row", "report": "row", "snapshot": "group row", "counts": "row", "heard_at": "link",
-    "version": "ring row", "beacon": "ring row", "aired_report": "ring row", "aired_reference": "ring row",
-}  # fmt: skip
+_TABLES_BY_AXES = {
+    "row": "phase degree calm fresh survey reading reference own mind report counts",
+    "group row": "moments estimate memory tally drops snapshot",
+    "link": "status heard_at",
+    "group link": "link_memory",
+    "ring row": "version beacon aired_report aired_reference",
+    "ring link": "fate",
+}
+_AXES = {name: axes for axes, names in _TABLES_BY_AXES.items() for name in names.split()}
 ON_AIR = ("mail", "version", "beacon", "aired_report", "aired_reference")
 
 

@@ -53,7 +53,8 @@ def pass_repeats(
         if mind.on_air and (mind.reporting or mind.offering):
             counts[REPORTS_SENT] += mind.reporting
             counts[REFERENCES_SENT] += mind.offering
-        heard, eventful = 0, True
+        heard: Any = 0
+        eventful = True
         if step < mind.busy_at and ring == 2:
             first, end = np.uint64(wiring.indptr[i]), np.uint64(wiring.indptr[i + np.uint64(1)])
             if perfect:

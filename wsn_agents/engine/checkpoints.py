@@ -58,7 +58,8 @@ class Checkpoints:
                 )
         elif self.has(_IDENTITY) and not force:
             raise InputError(
-                f"{self.folder.parent} holds an unfinished run. Continue it with --resume, or discard it with --force."
+                f"{self.folder.parent} holds an unfinished run. Continue it with --resume, "
+                "or discard it with --force."
             )
         else:
             discard(self.folder)

@@ -21,6 +21,7 @@ from wsn_agents.gossip.protocol import Protocol
 
 # Without Numba's runtime nothing can allocate, and no loop pays for reference counts.
 _OPTIONS: dict[str, Any] = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 _kernels: dict[tuple[Any, str], Any] = {}
 
 
@@ -111,5 +112,5 @@ def _callee(function: Any, bound: dict[str, Any], done: dict[Any, Any]) -> Any:
         copy = _with_compiled_calls(function, bound, done)
         # Numba imports a function's module when it loads cached code, and a user's may be out of reach.
         copy.__globals__["__name__"] = copy.__module__ = __name__
-        done[function] = numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(copy)
+        done[function] = numba.njit(**_OPTIONS, **_INLINED)(copy)
     return done[function]

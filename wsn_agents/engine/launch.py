@@ -80,8 +80,10 @@ def _check_fits(plan: Plan, array_bytes: int, actors: int, memory: float) -> Non
     else:
         need, remedy = (
             "This run needs",
-            "Lower topology.nodes, topology.degree, links.delay or data.blocks, or join a cluster with engine.address",
+            "Lower topology.nodes, topology.degree, links.delay or data.blocks, "
+            "or join a cluster with engine.address",
         )
     raise InputError(
-        f"{need} about {(array_bytes + actor_bytes) / 1e9:,.1f} GB of memory, and {memory / 1e9:,.1f} GB is free. {remedy}."
+        f"{need} about {(array_bytes + actor_bytes) / 1e9:,.1f} GB of memory, "
+        f"and {memory / 1e9:,.1f} GB is free. {remedy}."
     )

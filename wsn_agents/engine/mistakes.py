@@ -14,7 +14,7 @@ def check_fields(hook: str, method: Any, records: dict[str, Layout]) -> None:
     """Catch a misspelt field, or a write that the engine would discard."""
     roles, owner = dict(zip(method.__code__.co_varnames, ARGUMENTS[hook], strict=False)), None
     # In `a.b += c` the store comes long after the load, so owners are kept by the attribute's place.
-    owners = {}
+    owners: dict[Any, Any] = {}
     for step in dis.get_instructions(method):
         if step.opname in ("LOAD_ATTR", "LOAD_METHOD", "STORE_ATTR") and step.positions:
             name = owners.setdefault(step.positions, owner)
@@ -46,7 +46,7 @@ def check_types(hook: str, compiled: Any, records: dict[str, Layout]) -> None:
     except Exception as error:  # Numba raises several unrelated kinds
         # Numba gives the place in one of two forms, and often only in its text.
         place = re.search(re.escape(method.__code__.co_filename) + r'(?: \(|", line )(\d+)', str(error))
-        line = int(place[1]) if place else getattr(getattr(error, "loc", None), "line", None)
+        line = int(place[1]) if place else None
         raise mistake(
             method,
             line,

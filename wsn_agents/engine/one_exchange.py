@@ -4,7 +4,7 @@ Where links lose messages, each is acknowledged, and a sensor repeats its broadc
 neighbours have acknowledged it.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -50,7 +50,7 @@ def exchange_once(plan: Plan, world: World, payload_bytes: Ints, clock: int) -> 
             kernel(channel.draw_fates)(fate, fate.copy(), link_ids, *chain, ~working, key, 0)
         return working & (fate & LOST == 0)
 
-    def by_sensor(ends: Ints, chosen: Bools, weights: Floats | None = None) -> Floats:
+    def by_sensor(ends: Ints, chosen: Bools, weights: Floats | None = None) -> Any:
         return np.bincount(ends[chosen], None if weights is None else weights[chosen], network.size)
 
     heard, owed, joules, lost = np.zeros(len(sender), bool), working.copy(), np.zeros(network.size), 0

@@ -86,13 +86,19 @@ def cut_network(network: Network, shards: int, deepest: int) -> Iterator[tuple[P
             for peer, route in halo.routes.items()
         }
         piece = Piece(
-            number, owned, computed, depth, rank,
-            indptr=np.concatenate([indptr[first : end + 1] - indptr[first], owned_links + halo.ends]).astype(np.uint32),
+            number,
+            owned,
+            computed,
+            depth,
+            rank,
+            indptr=np.concatenate([indptr[first : end + 1] - indptr[first], owned_links + halo.ends]).astype(
+                np.uint32
+            ),
             neighbour=local_row[neighbour[links]],
             reverse=local_link[reverse[links[:computed_links]]],
             sends=sends,
             receives=receives,
-        )  # fmt: skip
+        )
         yield (
             piece,
             Place(order[rank], user_link[links], owned, computed, owned_links, computed_links, tuple(sends)),

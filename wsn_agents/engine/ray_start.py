@@ -89,7 +89,7 @@ def silenced(on_loopback: bool = True) -> Iterator[None]:
         from ray._private.node import Node
 
         # Ray reads these once, and the user may have imported it before.
-        constants = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False} | (
+        constants: dict[str, Any] = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False} | (
             {"ENABLE_RAY_CLUSTER": False} if on_loopback else {}
         )
         stack.enter_context(mock.patch.multiple(ray_constants, **constants))

@@ -12,9 +12,9 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, models, register_model
+from numba.extending import models, register_model
 
-from wsn_agents.engine.vectors import Vector, fill_lanes
+from wsn_agents.engine.vectors import Vector, fill_lanes, intrinsic
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.protocol import Protocol, Values
 
@@ -51,7 +51,8 @@ class Layout:
 
     @property
     def record(self) -> types.Record:
-        fields, offset = [], 0
+        fields: list[Any] = []
+        offset = 0
         for name, kind in (self.kept | self.given).items():
             fields.append((name, {"type": _KINDS.get(kind) or Vector(self.lanes), "offset": offset}))
             offset += SLOT * self.slots(kind)
@@ -159,7 +160,15 @@ def accessors(layout: Layout) -> dict[str, Any]:
     def blend(typing: Any, target: Any, other: Any, mask: Any) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             for name, kind in (layout.kept | layout.given).items():
-                _blend_field(builder, *args, record.offset(name), layout.slots(kind), kind == "bool")
+                _blend_field(
+                    builder,
+                    args[0],
+                    args[1],
+                    args[2],
+                    record.offset(name),
+                    layout.slots(kind),
+                    kind == "bool",
+                )
             return context.get_dummy_value()
 
         return types.none(record, record, types.int64), emit

@@ -31,7 +31,7 @@ from wsn_agents.engine.state import (
 from wsn_agents.engine.vectors import lane, spoke
 
 Row = tuple[Any, Any, Any]  # a sensor's row, its first link and the end of its links
-Counts = tuple[int, int, int]  # messages heard, lost, and of those, lost on a cut link
+Counts = tuple[Any, Any, Any]  # messages heard, lost, and of those, lost on a cut link
 
 _LOOK_AHEAD = 96  # links
 

@@ -46,9 +46,16 @@ class _Course:
 
 class Session:
     def __init__(
-        self, plan: Plan, runtime: Runtime, world: World, readings: Floats, *,
-        columns: slice | None = None, clock: int = 0, final: bool = True,
-    ) -> None:  # fmt: skip
+        self,
+        plan: Plan,
+        runtime: Runtime,
+        world: World,
+        readings: Floats,
+        *,
+        columns: slice | None = None,
+        clock: int = 0,
+        final: bool = True,
+    ) -> None:
         """`readings` is (sensor, column). With `columns`, shards use those of their own samples instead.
 
         The session begins at round `clock` of the run. The `final` one outlasts the last event.
@@ -88,7 +95,7 @@ class Session:
             origin = None if reference is None else np.nan_to_num(reference[rows])
             return given, origin, self._situation(place), self.clock, self.prices, self.plan.battery
 
-        first_look = sum(self.runtime.exchange("gossip.begin", arguments))
+        first_look = np.sum(self.runtime.exchange("gossip.begin", arguments), axis=0)
         if saved:
             write_shards(self.runtime, saved, self.course.step)
         else:
@@ -106,7 +113,7 @@ class Session:
         steps = steps[due | self._is_marked(steps) | (steps == self.limit)]
 
         may_redo = bool(decisive and len(steps) and steps[0] < end)
-        looks = sum(self.runtime.exchange("gossip.advance", (int(end - start), steps, may_redo)))
+        looks = np.sum(self.runtime.exchange("gossip.advance", (int(end - start), steps, may_redo)), axis=0)
         course.step = int(end)
         died = self._take_looks(steps, looks)
         if course.step < end:
@@ -234,12 +241,19 @@ class Session:
             else np.full(len(self.labels), verdict == "converged")
         )
         return Outcome(
-            rounds=course.step, setup_rounds=course.setup_rounds, verdict=verdict,
-            readings=self.readings, mean=answers.mean, variance=answers.variance, trusting=trusting,
-            component=self.labels, joules=self.prices.charge(answers.counters), drops=answers.drops.sum(axis=0),
+            rounds=course.step,
+            setup_rounds=course.setup_rounds,
+            verdict=verdict,
+            readings=self.readings,
+            mean=answers.mean,
+            variance=answers.variance,
+            trusting=trusting,
+            component=self.labels,
+            joules=self.prices.charge(answers.counters),
+            drops=answers.drops.sum(axis=0),
             trace=np.column_stack([columns[name] for name in TRACE]),
             events=sorted(self.events, key=lambda event: (event["round"], event["action"] != "battery")),
-        )  # fmt: skip
+        )
 
     def _is_marked(self, steps: Ints) -> Bools:
         """The rounds on either side of an event."""

@@ -53,6 +53,7 @@ class ShardGossip:
     def __init__(self, piece: Piece, motes: Motes) -> None:
         self.piece, self.motes = piece, motes
         self.tables: dict[str, Shared] = {}
+        self.kept: dict[str, Table] = {}
 
     def configure(self, program: Program, weight: Floats | None, loss: Floats, link_ids: Ints) -> None:
         """`loss` is by link, or one number for all. `link_ids` is empty when no fate is random."""
@@ -175,6 +176,7 @@ class ShardGossip:
         """End the session and free its memory."""
         sensors, owned = self.sensors, self.piece.owned
         lanes = sensors.estimate[:, :owned]
+        weight: Any
         if lanes.shape[2] == NARROW_LANES:
             weight, first, second = 1.0, lanes[0, :, :1], lanes[0, :, 1:]
         else:
@@ -278,4 +280,4 @@ class ShardGossip:
 
 def _own_copy(array: Table) -> Table:
     """Arrays from Ray are read-only, which Numba treats as another type and would compile again for."""
-    return np.require(array, requirements="CW")
+    return np.require(array, requirements=("C", "W"))

@@ -9,12 +9,15 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core.imputils import lower_cast
 from numba.core.typeconv import Conversion
-from numba.extending import intrinsic, models, overload, register_model
+from numba.extending import models, overload, register_model
 
 from wsn_agents.gossip.protocol import norm
+
+# Compiled code calls an intrinsic without its first argument, which a type checker cannot follow.
+intrinsic: Callable[[Any], Any] = extending.intrinsic
 
 _SCALARS = (types.Float, types.Integer, types.Boolean)
 

@@ -49,7 +49,7 @@ def stamp(step: int, rank: int) -> int:
 
 
 def read_beacon(
-    wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, at: Any, slot: int, step: int
+    wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, at: Any, slot: Any, step: int
 ) -> None:
     """Act on a changed beacon from the neighbour on link `at`."""
     j = wiring.neighbour[at]

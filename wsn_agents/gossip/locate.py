@@ -19,7 +19,7 @@ def locate(name: str, folders: list[Path]) -> str:
 
 
 def is_users_own(name: str, module: Any) -> bool:
-    """Whether an entry of `sys.modules` is a Python file that is neither installed nor part of this package."""
+    """Whether an entry of `sys.modules` is a Python file, neither installed nor part of this package."""
     fields = getattr(module, "__dict__", {})
     file = fields.get("__file__") or ""
     ours = name.partition(".")[0] == "wsn_agents"

@@ -35,7 +35,8 @@ def find_protocol(name: Any, options: dict[str, Any]) -> Protocol:
     source, _, class_name = name.rpartition(":")
     if not source:
         raise InputError(
-            f"There is no protocol '{name}'. Use one of {', '.join(BUILT_IN)}, or 'module:Class' for your own."
+            f"There is no protocol '{name}'. Use one of {', '.join(BUILT_IN)}, "
+            "or 'module:Class' for your own."
         )
     found = getattr(_import(source), class_name, None)
     if not (isinstance(found, type) and issubclass(found, Protocol)):

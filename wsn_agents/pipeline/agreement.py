@@ -64,11 +64,19 @@ def exchange_outcome(
     drops = np.zeros(len(DROP_CAUSES), int)
     drops[DROP_CAUSES.index("loss")] = exchange.lost
     return Outcome(
-        rounds=int(exchange.trace[-1, 0] - exchange.trace[0, 0]), setup_rounds=0,
-        verdict="max_rounds" if missed.any() else "converged", readings=readings, mean=mean, variance=variance,
-        trusting=missed == 0, component=job.plan.components(world), joules=exchange.joules, drops=drops,
-        trace=exchange.trace, events=[],
-    )  # fmt: skip
+        rounds=int(exchange.trace[-1, 0] - exchange.trace[0, 0]),
+        setup_rounds=0,
+        verdict="max_rounds" if missed.any() else "converged",
+        readings=readings,
+        mean=mean,
+        variance=variance,
+        trusting=missed == 0,
+        component=job.plan.components(world),
+        joules=exchange.joules,
+        drops=drops,
+        trace=exchange.trace,
+        events=[],
+    )
 
 
 def gossip_in_neighbourhoods(job: Job, world: World, readings: Floats) -> Outcome:

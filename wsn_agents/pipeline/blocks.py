@@ -111,7 +111,7 @@ class MainJob:
         self.known = self.world.copy()
 
         positions = self.world.positions if self.network.located else None
-        reconstructions = {}
+        reconstructions: dict[str, Reconstruction] = {}
         for method in self.scenario.sink.methods:
             job.progress.stage(f"Reconstructing {name.replace('block', 'block ')} with {method}")
             noise = sensed.sigma if self._fits_within_noise(method) else None
@@ -146,17 +146,17 @@ class MainJob:
         return alive
 
     def _sense(self, name: str, slots: slice, truth: Floats, alive: Bools) -> Sensed:
-        scenario, recording, runtime, device = (
-            self.scenario,
-            self.recording,
-            self.job.runtime,
-            self.scenario.energy,
-        )
+        scenario, recording, device = self.scenario, self.recording, self.scenario.energy
         noise = np.zeros(len(recording.types)) if recording.noise is None else recording.noise
         duty = Duty(
-            scenario.sampling.policy, scenario.sampling.rho, scenario.seed, scenario.data.start + slots.start,
-            recording.types, noise, is_in_step(scenario),
-        )  # fmt: skip
+            scenario.sampling.policy,
+            scenario.sampling.rho,
+            scenario.seed,
+            scenario.data.start + slots.start,
+            recording.types,
+            noise,
+            is_in_step(scenario),
+        )
 
         def to_sample(place: Place) -> tuple[Any, ...]:
             own = place.sensors[: place.owned]
@@ -169,7 +169,8 @@ class MainJob:
         extra_bytes = schedule_bytes(duty.policy, len(truth), samples)
 
         final, world = slots.stop == len(recording.times), self.world.copy()
-        filtered, gamma, outcomes = measured, np.where(np.isnan(measured), np.nan, 0.0), []
+        filtered, gamma = measured, np.where(np.isnan(measured), np.nan, 0.0)
+        outcomes: list[Outcome] = []
         if scenario.filter.method != "none" and scenario.gossip.scope == "neighbourhood":
             filtered, gamma, outcomes = self._filter_by_exchange(
                 world, sigma, samples * sample_bytes + extra_bytes, final
@@ -195,7 +196,13 @@ class MainJob:
             drained_at = np.where(joules.sum(axis=1) > left, left / joules.sum(axis=1), np.nan)
 
         return Sensed(
-            measured, filtered, gamma, received, sigma, joules * np.nan_to_num(drained_at, nan=1.0)[:, None], drained_at,
+            measured,
+            filtered,
+            gamma,
+            received,
+            sigma,
+            joules * np.nan_to_num(drained_at, nan=1.0)[:, None],
+            drained_at,
             unfiltered=self._count_unfiltered(world, outcomes),
             rounds=rounds,
             verdicts=[outcome.verdict for outcome in outcomes],
@@ -206,8 +213,10 @@ class MainJob:
             hops=forwarded.hops,
             schedule=np.array([forwarded.schedule.start_s, forwarded.schedule.end_s]),
             schedule_s=forwarded.schedule.duration_s,
-            digest=digest(filtered, received, joules, *(part for o in outcomes for part in (o.mean, o.variance))),
-        )  # fmt: skip
+            digest=digest(
+                filtered, received, joules, *(part for o in outcomes for part in (o.mean, o.variance))
+            ),
+        )
 
     def _sigma(self, measured: Floats) -> Floats:
         """The filter's sigma by type: as given, else the noise that was added, else an estimate."""
@@ -253,10 +262,18 @@ class MainJob:
         self.job.progress.stage("Forwarding")
         forwarded = forward(
             replace(self.network, sink=world.sink),
-            alive=world.alive, open=world.open, known_alive=self.known.alive, known_open=self.known.open,
-            samples=awake.sum(axis=0), sample_bytes=sample_bytes, extra_bytes=extra_bytes,
-            device=self.scenario.energy, burst=self.scenario.links.burst, seed=self.scenario.seed, block=slots.start,
-        )  # fmt: skip
+            alive=world.alive,
+            open=world.open,
+            known_alive=self.known.alive,
+            known_open=self.known.open,
+            samples=awake.sum(axis=0),
+            sample_bytes=sample_bytes,
+            extra_bytes=extra_bytes,
+            device=self.scenario.energy,
+            burst=self.scenario.links.burst,
+            seed=self.scenario.seed,
+            block=slots.start,
+        )
         sensor, slot = np.nonzero(awake.T & world.alive[:, None])
         arrives = np.zeros_like(awake)
         arrives[slot, sensor] = forwarded.arrived[sensor, np.cumsum(awake, axis=0)[slot, sensor] - 1]

@@ -45,7 +45,8 @@ class Destination:
                 return result
             if not self.force:
                 raise InputError(
-                    f"{self.folder} holds the results of another scenario. Choose another --out, or replace them with --force."
+                    f"{self.folder} holds the results of another scenario. Choose another --out, "
+                    "or replace them with --force."
                 )
         check_destination(self.folder, self._may_replace())
         return None

@@ -59,8 +59,12 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
     given = f", given {summary['global_knowledge']}" if summary["global_knowledge"] else ""
     error = "not finite" if summary["error"] is None else f"{summary['error']:.2g}"
     lines = {
-        "Consensus": f"{_VERDICTS[summary['verdict']]}; error {error} after {plural(summary['rounds'], 'round')}",
-        "Protocol": f"{summary['protocol']}{given}; {summary['scope']} scope, tolerance {summary['tolerance']:g}",
+        "Consensus": (
+            f"{_VERDICTS[summary['verdict']]}; error {error} after {plural(summary['rounds'], 'round')}"
+        ),
+        "Protocol": (
+            f"{summary['protocol']}{given}; {summary['scope']} scope, tolerance {summary['tolerance']:g}"
+        ),
         "Gossip cost": f"{summary['transmissions']:,} transmissions, {summary['messages']:,} messages, "
         f"{summary['bytes']:,} bytes, {summary['gossip_j']:,.4g} J",
     }

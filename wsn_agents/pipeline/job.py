@@ -43,9 +43,15 @@ def digest(*parts: Any) -> str:
 
 
 def carry_out(
-    work: Callable[[Job], T], plan: Plan, destination: Destination, progress: Progress, *,
-    inputs: Any, columns: int, other_bytes: int,
-) -> tuple[T, dict[str, Any]]:  # fmt: skip
+    work: Callable[[Job], T],
+    plan: Plan,
+    destination: Destination,
+    progress: Progress,
+    *,
+    inputs: Any,
+    columns: int,
+    other_bytes: int,
+) -> tuple[T, dict[str, Any]]:
     """Do `work` on fresh shards, until no worker is lost. Also returns the summary's facts about the engine.
 
     Sessions have up to `columns` columns, or none. `inputs` are the readings, which a checkpoint must match.

@@ -77,7 +77,8 @@ def _from_readings(scenario: Scenario) -> Recording:
     blocks = max(-(-(recorded - data.start) // block), 1) if data.blocks == "all" else data.blocks
     if data.start + (blocks - 1) * block >= recorded:
         raise InputError(
-            f"The readings have {plural(recorded, 'slot')}, too few for {plural(blocks, 'block')} of {block:,} from slot {data.start:,}. "
+            f"The readings have {plural(recorded, 'slot')}, "
+            f"too few for {plural(blocks, 'block')} of {block:,} from slot {data.start:,}. "
             'Lower data.start or data.blocks, or set data.blocks = "all".'
         )
     used = readings.values[data.start : data.start + blocks * block]
@@ -86,11 +87,13 @@ def _from_readings(scenario: Scenario) -> Recording:
     values[:, network.index_of(ids, "the readings")] = used.values
     if np.isnan(values).all():
         raise InputError(
-            f"The readings are all empty in the {plural(len(used), 'slot')} from {data.start:,}. Change data.start or data.types."
+            f"The readings are all empty in the {plural(len(used), 'slot')} from {data.start:,}. "
+            "Change data.start or data.types."
         )
     if len(used) < recorded:
         notes.append(
-            f"slots {data.start:,} to {data.start + len(used) - 1:,} of the {recorded:,} recorded are used; data.blocks and data.start choose others"
+            f"slots {data.start:,} to {data.start + len(used) - 1:,} of the {recorded:,} recorded "
+            "are used; data.blocks and data.start choose others"
         )
     if len(silent := network.ids[np.isnan(values).all(axis=(0, 2))]):
         notes.append(f"no readings from {some(list(silent))}, which only relay")

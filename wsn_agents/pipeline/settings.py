@@ -110,7 +110,9 @@ class SinkSettings(Settings):
     )
     fit: Literal["auto", "exact", "within-noise"] = Field(
         "auto",
-        description="pass through the samples, or within filter.sigma; `auto` frees only the smoother, given noise",
+        description=(
+            "pass through the samples, or within filter.sigma; `auto` frees only the smoother, given noise"
+        ),
     )
 
     _methods_once = field_validator("methods")(_distinct)

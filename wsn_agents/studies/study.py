@@ -65,7 +65,8 @@ def load_study(source: Source, overrides: Overrides, tables: Mapping[str, Any]) 
     plan |= document.pop("study", {})
     if not plan:
         raise InputError(
-            f"{path or 'The study'} has no [study] table. Add one, with command, replications, and vary or cases."
+            f"{path or 'The study'} has no [study] table. Add one, with command, replications, "
+            "and vary or cases."
         )
     try:
         study = StudySettings.model_validate(plan | {"vary": _dotted(plan.get("vary", {}))})
@@ -123,7 +124,7 @@ def _dotted(table: Any, prefix: str = "") -> Any:
     """TOML reads an unquoted `links.loss` as a nested table. Both spellings mean the same here."""
     if not isinstance(table, dict):
         return table
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in table.items():
         flat |= _dotted(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

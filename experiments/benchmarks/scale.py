@@ -1,0 +1,142 @@
+"""Large runs: python -m experiments.benchmarks.scale {consensus,shards,run,sweep} [--quick]"""
+
+import argparse
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import wsn_agents
+from experiments.benchmarks.gossip import never_stopping, product_rate
+from experiments.benchmarks.gossip_peers import scipy_rate, sorted_weights
+from experiments.benchmarks.measure import measure, wsn
+from wsn_agents.engine.runtime import local_cores
+
+STUDY = """
+topology = { kind = "geometric", connected = true }
+[study]
+replications = %d
+vary = { "topology.nodes" = [500, 2000], "links.loss" = [0.0, 0.2] }
+"""
+
+
+def consensus(quick):
+    """The default protocol to 1e-6, at sizes ten times apart."""
+    before = None
+    for sensors in (100, 1000) if quick else (10**4, 10**5, 10**6):
+        settings = [
+            "topology.kind=geometric",
+            "topology.degree=12",
+            "topology.connected=true",
+            f"topology.nodes={sensors}",
+        ]
+        found = wsn("consensus", settings=settings + ["engine.kind=local"] * quick)
+        summary = found.summary
+        now = summary["simulation_seconds"] / summary["rounds"], found.peak_gb
+        growth = (
+            (f"; {now[0] / before[0]:.1f} x the time a round, {now[1] / before[1]:.1f} x the memory")
+            if before
+            else ""
+        )
+        print(
+            f"{sensors:>9,} sensors: {summary['verdict']} in {summary['rounds']:,} rounds, "
+            f"{found.seconds:.0f} s, "
+            f"{1000 * now[0]:.2f} ms a round, {found.peak_gb:.2f} GB{growth}",
+            flush=True,
+        )
+        before = now
+
+
+def shards(quick):
+    """Metropolis gossip at a million sensors on one shard and on two, beside SciPy."""
+    sensors, rounds = (1000, 50) if quick else (10**6, 3000)
+    weights, gossip = sorted_weights(sensors), never_stopping(rounds)
+    trials = {
+        "SciPy W @ X": lambda: scipy_rate(weights, rounds // 10),
+        "one shard": lambda: product_rate(sensors, gossip),
+        "two threads": lambda: product_rate(sensors, gossip, shards=2),
+        "two Ray shards": lambda: product_rate(sensors, gossip, shards=2, kind="local" if quick else "ray"),
+    }
+    best = dict.fromkeys(trials, 0.0)
+    for _ in range(1 if quick else 3):
+        best = {name: max(best[name], trial()) for name, trial in trials.items()}
+    for name, rate in best.items():
+        print(
+            f"{name:<16}{rate / 1e6:>7.0f} M messages/s{rate / best['SciPy W @ X']:>6.2f} x "
+            f"SciPy{rate / best['one shard']:>6.2f} x one shard"
+        )
+
+
+def run(quick):
+    """The main job with its defaults, at sizes ten times apart."""
+    first = None
+    for sensors in (8, 80) if quick else (1000, 10_000):
+        small = ["engine.kind=local", "sampling.block=16", "sink.methods=linear"] * quick
+        found = wsn("run", settings=[f"topology.nodes={sensors}", *small])
+        first = first or found.seconds
+        scores = ", ".join(f"{name} {snr:.1f}" for name, snr in found.summary["snr_db"].items())
+        print(
+            (
+                f"{sensors:>6,} sensors: {found.seconds:.0f} s ({found.seconds / first:.1f} x), "
+                f"{found.peak_gb:.2f} GB; SNR dB {scores}"
+            ),
+            flush=True,
+        )
+
+
+def sweep(quick):
+    """200 small runs, then the same sweep killed midway and run again."""
+    local = ["engine.kind=local"] * quick
+    start = (
+        0.0
+        if quick
+        else measure([sys.executable, "-c", "import wsn_agents\nwith wsn_agents.ray_session(): pass"]).seconds
+    )
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        (study := folder / "study.toml").write_text(STUDY % (1 if quick else 50))
+        wsn_agents.consensus(engine={"kind": "local"}, links={"loss": 0.1}, progress=False)  # compiles
+        whole = wsn("sweep", study, "--out", folder / "whole", settings=local)
+        compute = whole.summary["compute_seconds"] / local_cores()
+        print(
+            f"{whole.summary['runs']} runs: {whole.seconds:.1f} s in all, "
+            f"{start:.1f} s to start and stop Ray, "
+            f"{compute:.1f} s of compute a core; "
+            f"(all - Ray) / compute = {(whole.seconds - start) / compute:.2f}"
+        )
+        command = [
+            sys.executable,
+            "-m",
+            "wsn_agents",
+            "sweep",
+            study,
+            "--out",
+            folder / "cut",
+            *(f"--set={s}" for s in local),
+        ]
+        with subprocess.Popen(command) as driver:
+            while (
+                driver.poll() is None
+                and len(list(folder.glob("cut/runs/*.json"))) < whole.summary["runs"] / 2
+            ):
+                time.sleep(0.02)
+            driver.kill()
+        again = wsn("sweep", study, "--out", folder / "cut", settings=local).summary
+        same = all(
+            (folder / "cut" / file).read_bytes() == (folder / "whole" / file).read_bytes()
+            for file in ("runs.csv", "table.csv")
+        )
+        print(
+            f"killed and rerun: {again['reused']} runs reused, tables {'identical' if same else 'DIFFERENT'}"
+        )
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (consensus, shards, run, sweep)}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="+", choices=parts)
+    parser.add_argument("--quick", action="store_true")
+    options = parser.parse_args()
+    for part in options.parts:
+        parts[part](options.quick)
