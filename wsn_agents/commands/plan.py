@@ -3,7 +3,7 @@
 import time
 from collections.abc import Mapping
 from dataclasses import replace
-from itertools import count, product
+from itertools import count
 from math import isfinite
 from numbers import Real
 from pathlib import Path
@@ -18,7 +18,7 @@ from wsn_agents.files.settings import format_from
 from wsn_agents.planning.advice import candidates_dataset, describe, plan_summary
 from wsn_agents.planning.goal import Goal
 from wsn_agents.planning.pilot import Pilot
-from wsn_agents.planning.search import Search, Sink
+from wsn_agents.planning.search import Search
 from wsn_agents.progress import showing_progress
 from wsn_agents.scenario import Overrides, anchored, changes, merged, validated
 
@@ -49,14 +49,14 @@ def plan(
         bar.stage("Planning")
         pilot = Pilot(document, bar)
         goal, seeds = _goal(pilot, target), count(pilot.scenario.seed + 1)
-        search = Search(pilot, goal, _sinks(pilot), seeds)
+        search = Search(pilot, goal, _methods(pilot), seeds)
         found = search.best(_policies(pilot), _filters(pilot))
         choice, without = found[0], None
         # The error of a few faulty motes can decide the plan, so say what the others would need.
-        outliers = goal.outliers([pilot.plain_trial(), *choice.trials])
+        outliers = goal.outliers(pilot.telling_trials())
         if outliers.any():
-            others = Search(pilot, replace(goal, nodes=~outliers), search.sinks, seeds)
-            without = others.goal, others.best([choice.setting.policy], [choice.setting.filter])[0]
+            others = Search(pilot, replace(goal, nodes=~outliers), search.methods, seeds)
+            without = others.goal, others.best(_policies(pilot)[:1], [choice.setting.filter])[0]
     summary = plan_summary(search, found, without) | {"seconds": time.perf_counter() - began}
     scenario = validated(merged(document, pilot.keys(choice.setting) | {"seed": choice.seeds[0]}))
     return Result(summary, candidates_dataset(summary), scenario.to_toml())
@@ -76,20 +76,22 @@ def _shared_scenario(
     readings: ReadingsSource, nodes: str | Path | None, target: Mapping[str, float],
     given: dict[str, Any], format_options: dict[str, Any],
 ) -> dict[str, Any]:  # fmt: skip
-    validated(merged(given, {"data.blocks": None} if isinstance(given.get("data"), dict) else {}))
+    tables = {name: table for name, table in given.items() if isinstance(table, dict)}
     for dotted, reason in _NOT_FOR_SET.items():
         table, key = dotted.split(".")
-        if key in given.get(table, {}):
+        if key in tables.get(table, {}):
             raise InputError(f"{dotted} {reason}. Remove it from --set.")
     data = format_from(format_options).model_dump(exclude_none=True)
     data["path" if isinstance(readings, str | Path) else "readings"] = readings
     document = {"data": data | {"types": list(target), "blocks": "all"}}
+    if not isinstance(nodes, str | Path | None):
+        raise InputError("A scenario names its nodes by a file. Save them as CSV, and give that path.")
     if nodes is not None:
         document["topology"] = {"path": nodes}
-    elif not given.get("topology", {}).keys() & {"kind", "path", "links", "graph"}:
-        if layout_keys := given.get("topology", {}).keys() - {"sink", "cluster_size"}:
+    elif not tables.get("topology", {}).keys() & {"kind", "path", "links", "graph"}:
+        if layout_keys := tables.get("topology", {}).keys() - {"sink", "cluster_size"}:
             raise InputError(
-                f"topology.{min(layout_keys)} needs a layout. Give a node file with --nodes, or set topology.kind."
+                f"topology.{min(layout_keys)} needs a layout. Give --nodes, or set topology.kind."
             )
         document["topology"] = {"kind": "star"}
     return merged(anchored(document, Path.cwd()), given)
@@ -124,10 +126,7 @@ def _filters(pilot: Pilot) -> list[str]:
     return ["none", "local-gp", "eb"] if with_geometry else ["none", "eb"]
 
 
-def _sinks(pilot: Pilot) -> list[Sink]:
-    sink = pilot.scenario.sink
-    free_fit = pilot.is_noisy and "fit" not in sink.model_fields_set
-    methods = [method for method in _METHOD_ORDER if method in sink.methods]
-    if not methods:
+def _methods(pilot: Pilot) -> list[str]:
+    if not pilot.scenario.sink.methods:
         raise InputError("sink.methods is empty, so nothing would be rebuilt. Name at least one method.")
-    return list(product(methods, ["within-noise", "exact"] if free_fit else [sink.fit]))
+    return sorted(pilot.scenario.sink.methods, key=_METHOD_ORDER.index)

@@ -1,6 +1,7 @@
 """Turns a finished search into a summary, labelled arrays and text."""
 
 import json
+import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -37,7 +38,7 @@ def plan_summary(
         "choice": choice,
         "runners_up": runners_up,
         "without_outliers": None,
-        "methods_tried": list(dict.fromkeys(method for method, _ in search.sinks)),
+        "methods_tried": list(search.methods),
         "runs": len(pilot.trials),
         "notes": [*pilot.recording.network.notes, *pilot.recording.notes, *_notes(search, found[0])],
     }
@@ -62,7 +63,6 @@ def _facts(pilot: Pilot, goal: Goal, candidate: Candidate) -> dict[str, Any]:
         "samples_a_block": setting.samples,
         "filter": setting.filter,
         "method": setting.method,
-        "fit": setting.fit,
         "meets": candidate.meets,
         "confirmed": candidate.meets and bool(candidate.seeds),
         "seeds": list(candidate.seeds),
@@ -100,10 +100,9 @@ def _toml(value: Any, bare: bool = False) -> str:
     if isinstance(value, dict):
         return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
-        if bare and len(value) == 1 and isinstance(value[0], str) and value[0].replace("-", "").isalpha():
-            return value[0]
         return f"[{', '.join(map(_toml, value))}]"
-    if bare and isinstance(value, str) and (value[:1].isalpha() or value[:1] == "/"):
+    # A bare word is a string, unless TOML has another meaning for it.
+    if bare and isinstance(value, str) and re.fullmatch(r"(?!(true|false|inf|nan)$)[A-Za-z/][\w./-]*", value):
         return value
     return json.dumps(value, ensure_ascii=False)
 
@@ -111,7 +110,7 @@ def _toml(value: Any, bare: bool = False) -> str:
 def _notes(search: Search, choice: Candidate) -> Iterator[str]:
     pilot, run = search.pilot, choice.trials[0].summary
     if not pilot.knows_neighbours:
-        yield "energy assumes that every sensor reaches the sink in one hop; a node file adds the cost of relaying"
+        yield "energy assumes that every sensor is one hop from the sink; a node file adds relaying"
     if "method" not in pilot.scenario.filter.model_fields_set:
         if not pilot.is_noisy:
             yield (
@@ -123,7 +122,9 @@ def _notes(search: Search, choice: Candidate) -> Iterator[str]:
     if run["no_route"]:
         yield f"no route to the sink from {some(run['no_route'])}; raise topology.range or move topology.sink"
     if unanswered := max(map(search.goal.unanswered, choice.trials)):
-        yield f"the RMSE leaves out up to {unanswered:.2%} of the readings, in series of which no sample arrived"
+        yield f"the RMSE leaves out up to {unanswered:.2%} of the readings, in series that sent no sample"
+    if pilot.scenario.data.path is None:
+        yield "the pilot came from Python, so to repeat the plan give it again, as data.readings or data.path"
     if not run["forwarding"]["schedule_fits"]:
         yield "collecting a block takes longer than a block lasts; raise sampling.period"
     if choice.meets and choice.setting.samples == pilot.block:
@@ -150,14 +151,13 @@ def candidates_dataset(summary: dict[str, Any]) -> xr.Dataset:
 
 def describe(summary: dict[str, Any]) -> str:
     choice, battery = summary["choice"], summary["choice"]["battery_days"]
-    lines = {
-        "Pilot": f"{plural(summary['sensors'], 'sensor')}, {plural(summary['slots'], 'slot')} of {summary['period_s']:g} s"
-    }
+    slots, minutes = plural(summary["slots"], "slot"), summary["period_s"] / choice["rho"] / 60
+    lines = {"Pilot": f"{plural(summary['sensors'], 'sensor')}, {slots} of {summary['period_s']:g} s"}
     if not choice["meets"]:
         lines["NOT met"] = f"no setting meets every target. {_obstacle(choice)}"
     lines["Plan" if choice["meets"] else "Nearest"] = (
-        f"{_setting_text(choice)}\n{plural(choice['samples_a_block'], 'sample')} of {', '.join(summary['types'])} "
-        f"in {plural(summary['block'], 'slot')}, or one in {summary['period_s'] / choice['rho'] / 60:,.3g} minutes"
+        f"{_setting_text(choice)}\n{plural(choice['samples_a_block'], 'sample')} of "
+        f"{', '.join(summary['types'])} in {plural(summary['block'], 'slot')}, or one in {minutes:,.4g} min"
     )
     lines["RMSE"] = _error_table(summary["target"], choice)
     lines["Energy"] = (
@@ -169,11 +169,12 @@ def describe(summary: dict[str, Any]) -> str:
     if summary["runners_up"] and choice["meets"]:
         lines["Runners-up"] = _runners_up_table(summary["runners_up"])
     if without := summary["without_outliers"]:
-        need = f"need {_setting_text(without)}" if without["meets"] else "miss the target too"
         lines["Outliers"] = (
-            f"most of the error is from {some(without['outliers'])}, with over {OUTLYING:g} times the median "
-            f"node's RMSE. Check for faults.\nThe other nodes {need}"
+            f"much of the error is from {some(without['outliers'])}, with over {OUTLYING:g} times the median "
+            "node's RMSE. Check for faults."
         )
+        if without["meets"] and (not choice["meets"] or without["awake_j_a_day"] < choice["awake_j_a_day"]):
+            lines["Outliers"] += f"\nThe other nodes meet the target with {_setting_text(without)}"
     lines["Repeat it"] = shlex.join(
         ["wsn", "run", *(word for text in choice["set"] for word in ("--set", text))]
     )
@@ -190,8 +191,7 @@ def _obstacle(nearest: dict[str, Any]) -> str:
 
 def _setting_text(facts: dict[str, Any]) -> str:
     filter = "no filter" if facts["filter"] == "none" else f"the {facts['filter']} filter"
-    fit = " within the noise" if facts["fit"] == "within-noise" else ""
-    return f"rho {facts['rho']:g}, {facts['policy']} sampling, {filter}, rebuilt by {facts['method']}{fit}"
+    return f"rho {facts['rho']:g}, {facts['policy']} sampling, {filter}, rebuilt by {facts['method']}"
 
 
 def _error_table(target: dict[str, float], choice: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from scipy.special import stdtrit
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.planning.pilot import Trial
 
-CONFIDENCE = 0.95
+CONFIDENCE = 0.9
 # An RMSE leaves out the readings that the sink has no estimate for, so few may be left out.
 MAX_UNANSWERED = 0.01
 OUTLYING = 5.0  # times the median node's RMSE
@@ -49,13 +49,26 @@ class Goal:
         return float(np.max(self.bound(trials) / self.targets)) if all(map(self.is_sound, trials)) else np.inf
 
     def outliers(self, trials: Sequence[Trial]) -> Bools:
-        """The nodes with far more error than the median node, if they cause most of some type's."""
-        squares = sum(trial.squares.sum(axis=0)[:, self.types] for trial in trials)
-        answered = sum(trial.answered.sum(axis=0)[:, self.types] for trial in trials)
-        found = np.zeros_like(self.nodes)
-        for own, counts in zip(np.transpose(squares), np.transpose(answered), strict=True):
-            mean_square = own / np.maximum(counts, 1)
-            if own.any():
-                far = mean_square > OUTLYING**2 * np.median(mean_square[own > 0])
-                found |= far & (own[far].sum() > own.sum() / 2)
-        return found
+        """The nodes whose errors are outlying, where together they cause most of a type's.
+
+        Every trial has the same weight, since a rare fault stands out most where samples are dense.
+        """
+        shares = []
+        for trial in trials:
+            mean_square = trial.squares.sum(axis=0) / np.maximum(trial.answered.sum(axis=0), 1)
+            typical = _median_by_type(mean_square)
+            shares.append(mean_square / np.where(typical > 0, typical, 1))
+        share = np.mean(shares, axis=0)[:, self.types]
+        far = outlying(share, np.ones_like(share))
+        return np.any(far & ((share * far).sum(axis=0) > share.sum(axis=0) / 2), axis=1)
+
+
+def outlying(squares: Floats, answered: Floats) -> Bools:
+    """Where the RMSE is far above the median of those of its type, which is the last axis."""
+    mean_square = squares / np.maximum(answered, 1)
+    return mean_square > OUTLYING**2 * _median_by_type(mean_square)
+
+
+def _median_by_type(errors: Floats) -> Floats:
+    """Series that are constant or absent have no error, and are left out."""
+    return np.array([np.median(own[own > 0]) if own.any() else 0 for own in np.moveaxis(errors, -1, 0)])

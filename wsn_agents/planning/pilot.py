@@ -25,7 +25,6 @@ class Setting:
     policy: str
     filter: str
     method: str
-    fit: str
     samples: int  # in a block
 
 
@@ -56,7 +55,8 @@ class Pilot:
         self.types, self.slots = self.recording.types, len(self.recording.times)
         self.block = min(self.scenario.sampling.block, self.slots)
         self.blocks = range(-(-self.slots // self.block))
-        self.cells = self.slots * self.recording.network.size * len(self.types)
+        self._readings = (~np.isnan(np.asarray(self.recording.values))).sum(axis=0)  # by (node, type)
+        self.cells = self.slots * np.count_nonzero(self._readings)
         self.trials: dict[tuple[Setting, int, range], Trial] = {}
 
     @property
@@ -70,8 +70,7 @@ class Pilot:
         return self.scenario.topology.kind != "star"
 
     def require_readings(self, name: str) -> None:
-        values = np.asarray(self.recording.values)[..., self.types.index(name)]
-        if (most := (~np.isnan(values)).sum(axis=0).max()) < MIN_READINGS:
+        if (most := self._readings[:, self.types.index(name)].max()) < MIN_READINGS:
             raise InputError(
                 f"No node has more than {most} readings of {name}, and a plan needs {MIN_READINGS}. "
                 "Give a longer pilot."
@@ -88,10 +87,8 @@ class Pilot:
             "sampling.policy": setting.policy,
             "sampling.rho": self.rho(setting.samples),
             "filter.method": setting.filter,
-            "sink.methods": [setting.method],
+            "sink.methods": setting.method,
         }
-        if setting.fit != self.scenario.sink.fit:
-            keys["sink.fit"] = setting.fit
         if setting.filter != "none" and self.scenario.gossip.scope is None:
             keys["gossip.scope"] = "neighbourhood"  # one exchange; agreeing in clusters costs far more
         return keys
@@ -101,16 +98,22 @@ class Pilot:
             self.trials[key] = self._run(*key)
         return self.trials[key]
 
-    def plain_trial(self) -> Trial:
+    def plain_trial(self, samples: int | None = None) -> Trial:
         """Even samples joined by lines, on the whole pilot: a quick view of where it is hard to follow."""
-        plain = Setting("staggered", "none", "linear", "exact", -(-self.block // 5))
+        plain = Setting("staggered", "none", "linear", samples or -(-self.block // 5))
         return self.trial(plain, self.scenario.seed, self.blocks)
 
+    def telling_trials(self) -> list[Trial]:
+        """Those so far that cover the whole pilot, and skip enough slots to compare nodes by their errors."""
+        return [
+            trial
+            for (setting, _, blocks), trial in self.trials.items()
+            if blocks == self.blocks and setting.samples <= 0.9 * self.block
+        ] or [self.plain_trial()]
+
     def _run(self, setting: Setting, seed: int, blocks: range) -> Trial:
-        self._progress.update(
-            0,
-            f"run {len(self.trials) + 1}: {setting.policy}, rho {self.rho(setting.samples)}, {setting.method}",
-        )
+        tried = f"{setting.policy}, rho {self.rho(setting.samples)}, {setting.method}"
+        self._progress.update(0, f"run {len(self.trials) + 1}: {tried}")
         part = {
             "data.start": self.scenario.data.start + blocks.start * self.block,
             "data.blocks": len(blocks),

@@ -1,0 +1,174 @@
+import json
+import shlex
+import tomllib
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+import wsn_agents
+from wsn_agents import InputError, plan
+from wsn_agents.cli import app
+from wsn_agents.commands.plan import describe
+
+LINEAR = {"sink.methods": "linear"}
+EVEN = LINEAR | {"sampling.policy": "staggered"}
+DAY = 144
+
+
+def waves(slots=512, nodes=6, amplitude=3.0):
+    """A daily sine at each node, as rows."""
+    slot, node = np.divmod(np.arange(slots * nodes), nodes)
+    wave = np.sin(2 * np.pi * slot / DAY + node)
+    time = pd.Timestamp("2024-01-01") + pd.to_timedelta(10 * slot, "min")
+    return pd.DataFrame(
+        {"time": time, "node": node, "temperature": 20 + amplitude * wave, "light": 100 * wave}
+    )
+
+
+@pytest.fixture
+def row_of_nodes(tmp_path):
+    pd.DataFrame({"node": range(6), "x": 10.0 * np.arange(6), "y": 0.0}).to_csv(
+        tmp_path / "n.csv", index=False
+    )
+    return tmp_path / "n.csv"
+
+
+def interpolation_rmse(samples, slots=512):
+    """Evenly spaced samples of the unit sine, joined by lines, over many phases."""
+    time, errors = np.arange(slots), []
+    for phase, shift in np.random.default_rng(0).random((200, 2)):
+        truth = np.sin(2 * np.pi * (time / DAY + shift))
+        taken = ((np.arange(samples) + phase) * slots / samples).astype(int)
+        errors.append(np.mean((np.interp(time, taken, truth[taken]) - truth) ** 2))
+    return np.sqrt(np.mean(errors))
+
+
+def test_the_rate_is_just_above_the_least_that_direct_interpolation_needs():
+    least = next(samples for samples in range(10, 512) if 3 * interpolation_rmse(samples) <= 0.1)
+    summary = plan(waves(), target={"temperature": 0.1}, set=EVEN).summary
+    assert summary["converged"]
+    assert least <= summary["choice"]["samples_a_block"] <= 1.3 * least
+
+
+def test_the_choice_is_the_cheapest_and_holds_on_unseen_seeds():
+    result = plan(waves(), target={"temperature": 0.1}, set=LINEAR)
+    choice = result.summary["choice"]
+    assert set(result["policy"].values) == {"random", "staggered", "adaptive"}
+    assert result["awake_j_a_day"].argmin("candidate") == 0
+    assert 0 not in choice["seeds"]
+    scenario = tomllib.loads(result.scenario_toml)
+    scenario["data"]["readings"], scenario["engine"] = waves(), {"kind": "local"}
+    runs = [wsn_agents.run(scenario, seed=seed).summary for seed in range(1000, 1020)]
+    assert sum(run["rmse"]["linear"]["temperature"] <= 0.1 for run in runs) >= 17
+    assert runs[0]["awake_j"] == pytest.approx(choice["awake_j_a_day"] * 6 * 512 / DAY)
+    assert runs[0]["battery_days"] == pytest.approx(choice["battery_days"])
+
+
+def test_the_printed_command_repeats_the_choice(tmp_path, row_of_nodes):
+    pilot = tmp_path / "my pilot.csv"
+    waves().mask(waves() == 20, -999).to_csv(pilot, index=False)
+    given = ["--set", "sink.methods=linear", "--set", "data.noise.temperature=0.02", "--missing", "-999"]
+    arguments = ["plan", str(pilot), "--nodes", str(row_of_nodes), "--target", "temperature=0.2", *given]
+    planned = CliRunner().invoke(app, [*arguments, "--set", "filter.method=none", "--json"])
+    assert planned.exit_code == 0
+    summary = json.loads(planned.stdout)
+    words = shlex.split(describe(summary).partition("Repeat it")[2].splitlines()[0])
+    run = json.loads(CliRunner().invoke(app, [*words[1:], "--set", "engine.kind=local", "--json"]).stdout)
+    choice = summary["choice"]
+    assert (run["rho"], run["policy"]) == (choice["rho"], choice["policy"])
+    assert choice["rmse_low"]["temperature"] <= run["rmse"]["linear"]["temperature"]
+    assert run["rmse"]["linear"]["temperature"] <= choice["rmse_high"]["temperature"] <= 0.2
+
+
+def test_the_hardest_target_decides():
+    alone = plan(waves(), target={"temperature": 0.3}, set=EVEN).summary["choice"]
+    both = plan(waves(), target={"temperature": 0.3, "light": 1.0}, set=EVEN).summary["choice"]
+    assert both["rho"] > 2 * alone["rho"]
+    assert both["rmse_bound"]["light"] <= 1
+
+
+def test_a_target_below_the_noise_is_not_met(tmp_path):
+    waves(128).to_csv(tmp_path / "pilot.csv", index=False)
+    changes = ["--set", "sink.methods=linear", "--set", "data.noise=0.5"]
+    done = CliRunner().invoke(
+        app, ["plan", str(tmp_path / "pilot.csv"), "--target", "temperature=0.1", *changes]
+    )
+    assert done.exit_code == 3
+    assert "no setting meets" in done.stdout
+
+
+def test_a_filter_is_chosen_where_only_it_can_beat_the_noise(row_of_nodes):
+    alike = waves(128).assign(temperature=lambda rows: rows.groupby("time")["temperature"].transform("first"))
+    changes = EVEN | {"topology.range": 100, "sampling.shared": True}
+    noisy = plan(alike, row_of_nodes, target={"temperature": 0.35}, set=changes | {"data.noise": 0.6})
+    assert noisy.summary["converged"] and noisy.summary["choice"]["filter"] != "none"
+    assert not noisy["meets"][noisy["filter"] == "none"].any()
+    clean = plan(alike, row_of_nodes, target={"temperature": 0.35}, set=changes)
+    assert set(clean["filter"].values) == {"none"}
+
+
+def test_sensors_that_cannot_reach_the_sink_do_not_drop_out_of_the_error(row_of_nodes):
+    summary = plan(
+        waves(64), row_of_nodes, target={"temperature": 1}, set=EVEN | {"topology.range": 1}
+    ).summary
+    assert not summary["converged"]
+    assert "83% of the readings never reach the sink" in describe(summary)
+
+
+def test_a_faulty_mote_is_named_and_the_others_get_their_own_plan():
+    rows = waves()
+    rows.loc[rows["node"] == 4, "temperature"] += np.random.default_rng(0).normal(0, 5, 512)
+    rows = rows.drop(rows.sample(frac=0.02, random_state=0).index)
+    summary = plan(rows, target={"temperature": 0.3}, set=EVEN).summary
+    assert summary["choice"]["rho"] > 0.9
+    assert summary["without_outliers"]["outliers"] == ["4"]
+    assert summary["without_outliers"]["rho"] < 0.1
+
+
+def test_a_long_pilot_is_judged_on_all_of_its_blocks():
+    rows = waves(20 * 512, amplitude=0.3)
+    rows.loc[rows.index[-6 * 512 :], "temperature"] = waves(amplitude=6)["temperature"].to_numpy()
+    choice = plan(rows, target={"temperature": 0.05}, set=EVEN).summary["choice"]
+    assert (
+        0.6 * 0.05
+        < np.sqrt((19 * 0.3**2 + 6**2) / 20) * interpolation_rmse(choice["samples_a_block"])
+        < 0.052
+    )
+
+
+@pytest.mark.parametrize(("slots", "nodes", "amplitude", "samples"), [(8, 1, 300.0, 8), (40, 2, 0.0, 1)])
+def test_tiny_pilots(slots, nodes, amplitude, samples):
+    summary = plan(waves(slots, nodes, amplitude), target={"temperature": 1e-3}, set=LINEAR).summary
+    assert (summary["converged"], summary["choice"]["samples_a_block"]) == (True, samples)
+    assert "shorter than a day" in describe(summary)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"target": {}}, "needs a target"),
+        ({"target": {"temperature": 0}}, "above 0"),
+        ({"target": {"temperature": np.nan}}, "above 0"),
+        ({"target": {"pressure": 1}}, "pressure"),
+        ({"set": {"data.types": "light"}}, "leaves out"),
+        ({"set": {"sampling.rho": 0.1}}, "is what a plan finds"),
+        ({"set": {"sink.methods": []}}, "empty"),
+        ({"set": {"topology.range": 5}}, "needs a layout"),
+        ({"set": {"links.los": 0.1}}, "Did you mean"),
+        ({"set": {"topology": 3}}, "is a table"),
+        ({"set": {"data.start": 12}}, "longer pilot"),
+        ({"nodes": pd.DataFrame()}, "Save them as CSV"),
+    ],
+)
+def test_bad_input_names_its_remedy(options, message):
+    with pytest.raises(InputError, match=message):
+        plan(waves(16), **({"target": {"temperature": 0.2}} | options))
+
+
+@pytest.mark.slow
+def test_a_real_recording_stays_within_a_fifth_of_a_degree(shared):
+    result = plan(shared / "data" / "appliances" / "readings.csv.gz", target={"temperature": 0.2})
+    run = wsn_agents.run(tomllib.loads(result.scenario_toml), seed=1234, engine={"kind": "local"})
+    assert 0.17 < run.summary["rmse"][result.summary["choice"]["method"]]["temperature"] <= 0.2
