@@ -5,14 +5,11 @@ Run as `python -m experiments.filtering_paper [--quick] [--out DIR]`. It writes 
 The paper's fields are not published: these follow its description.
 """
 
-import argparse
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 import xarray as xr
-from matplotlib.figure import Figure
 
+from experiments.figures import panels, parse_options, print_tables, save_figures
 from wsn_agents.commands.denoise import denoise
 from wsn_agents.metrics import field_errors
 from wsn_agents.sensing.fields import hot_spots
@@ -53,12 +50,6 @@ def errors(truth, results):
     """Each method's mean errors over the trials."""
     means = {m: pd.DataFrame(field_errors(truth, v) for v in values(r)).mean() for m, r in results.items()}
     return pd.DataFrame(means).T.rename_axis("method")
-
-
-def panels(count, title):
-    figure = Figure(figsize=(3.5 * count + 0.6, 4.3), layout="constrained")
-    figure.suptitle(title)
-    return figure, figure.subplots(1, count)
 
 
 def show(axes, field, title, top, colours="turbo"):
@@ -115,10 +106,7 @@ def close_pair(results):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="one trial at each of three noise levels")
-    parser.add_argument("--out", type=Path, default=Path("results/filtering_paper"))
-    options = parser.parse_args()
+    options = parse_options(__doc__, "filtering_paper", "one trial at each of three noise levels")
     variances, trials = ((0.25, 1, 4), 1) if options.quick else ((0.0625, 0.25, 1, 2, 4, 8, 16, 32), 20)
 
     one = {variance: filter_field(ONE_SPOT, variance, trials) for variance in variances}
@@ -133,9 +121,7 @@ def main():
         8: curves_figure(curves),
         9: fields_figure(MANY_SPOTS, many, "Figure 9: several hot spots, σ² = 1"),
     }
-    options.out.mkdir(parents=True, exist_ok=True)
-    for number, figure in figures.items():
-        figure.savefig(options.out / f"figure_{number}.png", dpi=110)
+    save_figures({f"figure_{number}": figure for number, figure in figures.items()}, options.out)
     curves.to_csv(options.out / "errors.csv")
 
     gamma = values(one[1]["eb"], "gamma").mean(axis=0)
@@ -146,8 +132,7 @@ def main():
     print(f"Mean γ at σ² = 1: {on:.2f} on the spot, {off:.2f} off it")
     tables = {f"One spot, {metric} by σ²": curves[metric].unstack()[list(METHODS)] for metric in METRICS}
     tables |= {"Several spots, σ² = 1": errors(MANY_SPOTS, many), "The close pair": close_pair(many)}
-    for title, table in tables.items():
-        print(f"\n{title}\n{table.round(1).to_string()}")
+    print_tables(tables)
     print(f"\nWrote {options.out}")
 
 
