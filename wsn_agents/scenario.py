@@ -67,7 +67,8 @@ class Scenario(Settings):
     def protocol(self) -> "Protocol":
         from wsn_agents.gossip.registry import find_protocol
 
-        weights = {"weights": self.gossip.weights} if self.gossip.weights else {}
+        # Metropolis is every protocol's default or nothing to it, so a study can state it once for all.
+        weights = {} if self.gossip.weights in (None, "metropolis") else {"weights": self.gossip.weights}
         return find_protocol(self.gossip.protocol, self.gossip.options | weights)
 
     def has_built_in_protocol(self) -> bool:

@@ -97,6 +97,16 @@ def test_each_component_agrees_by_itself(graph, protocol):
     assert_agreed(result, np.array([[nx.has_path(graph, a, b) for b in graph] for a in graph]))
 
 
+@pytest.mark.parametrize("last", [{"action": "crash"}, {"action": "set-reading", "value": 0.0}])
+@pytest.mark.parametrize("at", [15, 30, 400])
+def test_sensors_stop_when_all_that_remain_equal_the_reference(tmp_path, last, at):
+    nodes = write_nodes(tmp_path / "nodes.csv", np.mgrid[:4, :4].reshape(2, -1).T, level=np.eye(16)[3] * 7.3)
+    events = [{"round": at, "nodes": [3], **last}]
+    result = consensus(topology={"path": nodes}, data={"field": "level"}, events=events)
+    assert result.summary["verdict"] == "converged"
+    assert np.nanmax(np.abs(result["mean"])) < 1e-10
+
+
 def test_equal_readings_and_no_survivors_have_no_error(tmp_path):
     nodes = write_nodes(tmp_path / "nodes.csv", np.arange(10).reshape(5, 2), level=0.1)
     result = consensus(topology={"path": nodes}, data={"field": "level"})
@@ -127,7 +137,7 @@ def test_a_certificate_bounds_every_error(seed, exponent, gaps):
     report = np.zeros(certificate.FIELDS)
     certificate.clear(report)
     for estimate, reading in zip(estimates, readings, strict=True):
-        certificate.add_estimate(report, tuple(estimate), tuple(reading))
+        certificate.add_estimate(report, tuple(estimate), tuple(reading), 0.0)
     mean, variance = gap[weight > 0].mean(), gap[weight > 0].var()
     means = estimates[:, 1] / estimates[:, 0]
     variances = estimates[:, 2] / estimates[:, 0] - means**2

@@ -168,3 +168,11 @@ def test_tiles_cover_a_large_network():
     )
     assert result["reconstruction"].notnull().all()
     assert result.summary["rmse"]["gs-cs"]["temperature"] < 0.8
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_block_converges_through_crashes_and_loss(seed):
+    """A crash can leave a column with one sample far from its reference, and so with no variance."""
+    events = [{"round": 5 + 4 * seed, "action": "crash", "share": 0.3}]
+    result = run(set={"sampling.block": 128, "links.loss": 0.1 * seed}, events=events, seed=seed)
+    assert result.summary["verdict"] == "converged" and result.summary["rounds"] < 500

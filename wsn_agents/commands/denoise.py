@@ -10,15 +10,16 @@ import numpy as np
 import xarray as xr
 
 from wsn_agents.arrays import Floats
-from wsn_agents.commands.recording import described, figure, open_recording
+from wsn_agents.commands.file_to_file import described, figure, open_recording
 from wsn_agents.errors import InputError
 from wsn_agents.files.layouts import choose_types
 from wsn_agents.files.readings import ReadingsSource, write_readings
 from wsn_agents.files.results import Result
 from wsn_agents.files.sources import Source
-from wsn_agents.files.table import counted, listing
+from wsn_agents.files.table import listing
 from wsn_agents.sensing.filters import FILTERS, filter_neighbourhoods
 from wsn_agents.sensing.noise import estimate_sigma
+from wsn_agents.text import plural
 from wsn_agents.topology.links import within_range
 
 
@@ -98,7 +99,7 @@ def _cautions(summary: dict[str, Any]) -> list[str]:
     notes = []
     if alone := summary["alone"]:
         notes.append(
-            f"{counted(len(alone), 'node')} had no neighbour within {summary['range']:g} m, and so no "
+            f"{plural(len(alone), 'node')} had no neighbour within {summary['range']:g} m, and so no "
             f"filtering: {listing(alone)}. A longer --range would reach some."
         )
     unseen = [name for name in summary["sigma_estimated"] if summary["sigma"][name] == 0]
@@ -109,7 +110,7 @@ def _cautions(summary: dict[str, Any]) -> list[str]:
 
 def describe(summary: dict[str, Any]) -> str:
     headline = (
-        f"Filtered {counted(summary['readings'], 'reading')} with {summary['method']}, from "
+        f"Filtered {plural(summary['readings'], 'reading')} with {summary['method']}, from "
         f"{summary['mean_neighbours']:.1f} neighbours on average within {summary['range']:g} m."
     )
     rows = [["type", "sigma", "RMS change"]]

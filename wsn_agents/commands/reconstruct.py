@@ -11,16 +11,17 @@ import xarray as xr
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.commands.expected_error import ExpectedError, expected_error
-from wsn_agents.commands.recording import Recording, described, figure, open_recording
+from wsn_agents.commands.file_to_file import Recording, described, figure, open_recording
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import ReadingsSource, write_readings
 from wsn_agents.files.results import Result
 from wsn_agents.files.sources import Source
-from wsn_agents.files.table import counted, listing
+from wsn_agents.files.table import listing
 from wsn_agents.sink.block import Block
 from wsn_agents.sink.linear import interpolate
 from wsn_agents.sink.methods import METHODS
 from wsn_agents.sink.tiles import solve_tiled
+from wsn_agents.text import plural
 
 
 def reconstruct(
@@ -104,7 +105,7 @@ def _cautions(summary: dict[str, Any], error: ExpectedError, gaps: Bools) -> lis
         if not gaps[:, :, k].any():
             continue
         if error.held_out[k] < 30:
-            held = counted(error.held_out[k], "sample")
+            held = plural(error.held_out[k], "sample")
             notes.append(f"Only {held} of {name} could be held out: too few to trust the expected error.")
         elif error.untested[k] > 0.05:
             notes.append(
@@ -115,7 +116,7 @@ def _cautions(summary: dict[str, Any], error: ExpectedError, gaps: Bools) -> lis
 
 
 def describe(summary: dict[str, Any]) -> str:
-    headline = f"Filled {counted(summary['filled'], 'gap')} with {summary['method']}."
+    headline = f"Filled {plural(summary['filled'], 'gap')} with {summary['method']}."
     if not summary["converged"]:
         headline += " The solver did NOT converge, so treat them with care."
     rows = [["type", "expected RMSE", "with linear interpolation", "samples held out"]]

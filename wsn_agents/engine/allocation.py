@@ -10,7 +10,7 @@ from wsn_agents.engine.state import BEACON, DROP_CAUSES, GROUP_COLUMNS, MIND, Be
 from wsn_agents.gossip.certificate import FIELDS
 
 _TABLES_BY_AXES = {
-    "row": "phase degree calm fresh survey reading reference own mind report counts",
+    "row": "phase degree calm fresh survey reading reference own mind report peak counts",
     "group row": "moments estimate memory tally drops snapshot",
     "link": "status heard_at",
     "group link": "link_memory",
@@ -48,6 +48,7 @@ def allocate(program: Program, rows: int, links: int, columns: int) -> tuple[Sen
         own=np.zeros(rows, BEACON),
         mind=np.zeros(rows, MIND),
         report=np.zeros((rows, columns, FIELDS)),
+        peak=np.zeros((rows, columns)),
         snapshot=np.zeros((groups, rows, lanes)),
         counts=np.zeros((rows, COUNTERS - 2), np.int64),
         heard_at=np.zeros(links, np.int32),

@@ -19,6 +19,7 @@ class Duty(NamedTuple):
     rho: float
     seed: int
     start: int
+    period: float
     types: tuple[str, ...]
     noise: Floats  # by type
     in_step: bool  # all who gossip together wake together, so only those slots are gossiped
@@ -52,7 +53,13 @@ class Motes:
             )
             readings += duty.noise * draws
         scheduled = choose_slots(
-            duty.policy, readings, schedule_keys, rho=duty.rho, seed=duty.seed, start=duty.start
+            duty.policy,
+            readings,
+            schedule_keys,
+            rho=duty.rho,
+            seed=duty.seed,
+            start=duty.start,
+            period=duty.period,
         )
         readings[~scheduled] = np.nan
         self.hold(readings)

@@ -10,7 +10,7 @@ from wsn_agents.engine import channel
 from wsn_agents.engine.allocation import session_bytes
 from wsn_agents.engine.compiler import Variant
 from wsn_agents.engine.partition import Place
-from wsn_agents.engine.program import Prices, Program
+from wsn_agents.engine.program import Battery, Prices, Program
 from wsn_agents.engine.records import layouts
 from wsn_agents.engine.state import (
     BEACON_BYTES,
@@ -55,9 +55,9 @@ class Plan:
         self.random_fates = bool(self.loss.any() or links.delay or world.scripted)
         watches = self.settings.stop == "sensors" or protocol.surveys
         # Batteries are watched round by round only if one could run out. A block checks them at its end.
-        self.battery: float | None = None
-        if not wide and self._most_joules_a_round() * self.settings.max_rounds >= scenario.energy.battery_j:
-            self.battery = scenario.energy.battery_j
+        battery = Battery(scenario.energy.battery_j, self._most_joules_a_round())
+        mortal = not wide and battery.most_a_round * self.settings.max_rounds >= battery.joules
+        self.battery = battery if mortal else None
         changes = world.scripted or self.battery is not None
         beacons = watches or (changes and protocol.watches_links)
         full = beacons or changes or wide or links.delay > 0 or links.bits < 64

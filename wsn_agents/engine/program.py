@@ -1,7 +1,7 @@
 """All that a shard needs to know about a scenario's gossip, decided once."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import cloudpickle
 import numpy as np
@@ -48,6 +48,11 @@ class Prices:
     def charge(self, counters: Any) -> Floats:
         """Joules for each row of counters, summed in a fixed order."""
         return sum((counters[..., k] * price for k, price in enumerate(self.joules)), np.zeros(()))
+
+
+class Battery(NamedTuple):
+    joules: float
+    most_a_round: float  # that any sensor can spend
 
 
 def _unpack(fields: bytes) -> Program:

@@ -26,6 +26,8 @@ _QUIET = {
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
     # Otherwise `uv run` builds an environment anew in every worker.
     "RAY_ENABLE_UV_RUN_RUNTIME_ENV": "0",
+    # Otherwise SIGTERM prints a stack trace before the run unwinds.
+    "RAY_DISABLE_FAILURE_SIGNAL_HANDLER": "1",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "0",
 }
 _LOOPBACK_ONLY = _QUIET | {

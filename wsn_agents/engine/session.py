@@ -13,6 +13,7 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.engine.checkpoints import Checkpoints
+from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.observer import ALIVE, COUNTERS, GOSSIPING, STOPPED, error_norms
 from wsn_agents.engine.outcome import TRACE, Outcome, event_record
 from wsn_agents.engine.partition import Place
@@ -66,6 +67,7 @@ class Session:
         self.event_steps = np.array([r - clock for r in world.rounds if r > clock], int)
         self.not_before = int(self.event_steps[-1]) + 1 if final and len(self.event_steps) else 0
         self.limit = max(plan.settings.max_rounds, self.not_before)
+        self.extremes = np.fmin.reduce(readings), np.fmax.reduce(readings)
         self.course = _Course()
         self.events: list[dict[str, Any]] = []
 
@@ -96,6 +98,7 @@ class Session:
             return given, origin, self._situation(place), self.clock, self.prices, self.plan.battery
 
         first_look = np.sum(self.runtime.exchange("gossip.begin", arguments), axis=0)
+        release_after_setup(self.plan.program.links)
         if saved:
             write_shards(self.runtime, saved, self.course.step)
         else:
@@ -185,7 +188,9 @@ class Session:
             self.events.append(event_record("round", happening))
             if happening.action in ("recover", "join"):
                 booted[happening.nodes] = True
-            elif happening.action == "set-reading":
+            elif happening.value is not None:
+                low, high = self.extremes
+                self.extremes = np.fmin(low, happening.value), np.fmax(high, happening.value)
                 self.readings[happening.nodes], reread[happening.nodes] = happening.value, True
         return booted & self.world.alive, reread
 
@@ -218,6 +223,7 @@ class Session:
             answers.variance,
             answers.reference,
             plan.tolerance,
+            self._past_range(),
         )
         trace = np.array(course.trace)
         error, counters = self._relative(trace[-1, 1]), trace[:, 2:]
@@ -254,6 +260,10 @@ class Session:
             trace=np.column_stack([columns[name] for name in TRACE]),
             events=sorted(self.events, key=lambda event: (event["round"], event["action"] != "battery")),
         )
+
+    def _past_range(self) -> Floats:
+        low, high = self.extremes
+        return np.nan_to_num(high - low) * (self.course.changed_at is not None)
 
     def _is_marked(self, steps: Ints) -> Bools:
         """The rounds on either side of an event."""

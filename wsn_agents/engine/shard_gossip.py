@@ -11,10 +11,11 @@ from wsn_agents.engine.allocation import ON_AIR, allocate, list_tables
 from wsn_agents.engine.beacons import attend, pass_repeats
 from wsn_agents.engine.compiler import kernel, option_table, protocol_round
 from wsn_agents.engine.halo import News, Shared
+from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.motes import Motes
 from wsn_agents.engine.observer import COUNTERS, LOOK_SIZE, look
 from wsn_agents.engine.partition import Piece
-from wsn_agents.engine.program import Prices, Program
+from wsn_agents.engine.program import Battery, Prices, Program
 from wsn_agents.engine.state import (
     DEAD,
     GROUP_COLUMNS,
@@ -62,10 +63,10 @@ class ShardGossip:
         patience = channel.patience(loss, program.burst, program.delay, program.links)
         self.wiring = Wiring(
             piece.computed,
-            _own_copy(piece.rank),
-            _own_copy(piece.indptr),
-            neighbour := _own_copy(piece.neighbour),
-            source=neighbour if hasattr(program.protocol, "broadcast") else _own_copy(piece.reverse),
+            _read_only(piece.rank),
+            _read_only(piece.indptr),
+            neighbour := _read_only(piece.neighbour),
+            source=neighbour if hasattr(program.protocol, "broadcast") else _read_only(piece.reverse),
             weight=np.zeros(0) if weight is None else np.array(weight, float),
             undo=-np.sign(np.arange(256)),
             patience=np.array(
@@ -88,18 +89,19 @@ class ShardGossip:
         situation: Situation,
         clock: int,
         prices: Prices,
-        battery: float | None,
+        battery: Battery | None,
     ) -> Table:
         """Start a session at round `clock`, on given readings or on some columns of the sensors' own.
 
         Without beacons nobody floods a reference, and `reference` is the origin of the arithmetic.
-        `battery` is the joules that each sensor has, or None if none can run out. Returns the first look.
+        `battery` is None if none can run out. Returns the first look.
         """
         self.columns = readings if isinstance(readings, slice) else None
         if isinstance(readings, slice):
             readings = self.motes.columns(readings)
         piece, program = self.piece, self.program
         self.clock, self.step, self.prices, self.battery, self.kept = clock, 0, prices, battery, {}
+        self.batteries_last = 0.0  # the step before which none can be empty
         self.sensors, self.beacons = allocate(
             program, len(piece.rank), len(piece.neighbour), readings.shape[1]
         )
@@ -111,6 +113,7 @@ class ShardGossip:
             situation, np.zeros(0, int), np.flatnonzero(situation.alive), np.zeros(0, int), np.zeros(0)
         )
         self._run_step(np.uint64(0), np.uint64(stream_key(program.seed, "first draws", clock)))
+        release_after_setup(len(piece.neighbour))
         return self.advance(0, np.zeros(1, int))
 
     def change(self, situation: Situation, crashed: Ints, booted: Ints, reread: Ints, values: Floats) -> None:
@@ -148,6 +151,7 @@ class ShardGossip:
         """Run `count` rounds and return a look at each step in `looks`. `keep` allows a `redo`."""
         if keep:
             self.kept = {name: shared.table.copy() for name, shared in self.tables.items()}
+        self.batteries_last = 0.0
         self.kept_step, self.written = self.step, max(count, 1)
         rounds = self.clock + self.step + 1 + np.arange(count)
         fate_keys = random_bits(stream_key(self.program.seed, "channel"), rounds)
@@ -174,7 +178,10 @@ class ShardGossip:
 
     def finish(self) -> Answers:
         """End the session and free its memory."""
-        sensors, owned = self.sensors, self.piece.owned
+        # The largest tables go first, so that the answers do not raise the peak.
+        self.tables, self.kept = {}, {}
+        self.sensors = sensors = self.sensors._replace(mail=np.zeros(0), link_memory=np.zeros(0))
+        owned = self.piece.owned
         lanes = sensors.estimate[:, :owned]
         weight: Any
         if lanes.shape[2] == NARROW_LANES:
@@ -201,7 +208,6 @@ class ShardGossip:
         if self.columns is not None:
             self.motes.learn(self.columns, answers.mean, answers.variance)
         del self.sensors, self.beacons
-        self.tables, self.kept = {}, {}
         return answers
 
     def news(self) -> list[News]:
@@ -248,9 +254,12 @@ class ShardGossip:
         self.run_protocol(
             self.wiring, sensors, self.options, step, self.clock + step, draw_key, program.split
         )
-        if self.battery is not None:
-            drained = (self.prices.charge(self._counters()) >= self.battery) & (sensors.phase != DEAD)
-            self._kill(np.flatnonzero(drained[: self.piece.computed]))
+        if self.battery is not None and step >= self.batteries_last:
+            spent = self.prices.charge(self._counters())[: self.piece.computed]
+            living = sensors.phase[: self.piece.computed] != DEAD
+            self._kill(np.flatnonzero(living & (spent >= self.battery.joules)))
+            left = self.battery.joules - spent[living].max(initial=0.0)
+            self.batteries_last = step + left / self.battery.most_a_round
 
     def _kill(self, rows: Ints) -> None:
         """The messages that these sensors had ready are never sent."""
@@ -278,6 +287,8 @@ class ShardGossip:
         return counters
 
 
-def _own_copy(array: Table) -> Table:
-    """Arrays from Ray are read-only, which Numba treats as another type and would compile again for."""
-    return np.require(array, requirements=("C", "W"))
+def _read_only(array: Table) -> Table:
+    """Arrays from Ray are read-only. Numba takes that for a type, so all must be, to compile only once."""
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -137,6 +137,7 @@ class Beacons(NamedTuple):
     own: Table  # (row,) of BEACON
     mind: Table  # (row,) of MIND
     report: Table  # (row, column, field): the certificate of the subtree so far
+    peak: Table  # (row, column): see `certificate.add_estimate`
     snapshot: Table  # (group, row, lane): the estimate that was last reported
     counts: Table  # (row, 6)
     heard_at: Table  # (link,): 1 + the step in which the newest beacon heard was written

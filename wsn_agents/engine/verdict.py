@@ -42,13 +42,22 @@ class Comparison(NamedTuple):
 
 
 def compare(
-    scopes: Scopes, readings: Floats, mean: Floats, variance: Floats, reference: Floats, tolerance: float
+    scopes: Scopes,
+    readings: Floats,
+    mean: Floats,
+    variance: Floats,
+    reference: Floats,
+    tolerance: float,
+    past_range: Floats,
 ) -> Comparison:
-    """`readings` is NaN for the dead, and where a sensor has none. Only the rest are judged."""
+    """`readings` is NaN for the dead, and where a sensor has none. Only the rest are judged.
+
+    `past_range` is, by column, how far apart the readings have been if any has changed or gone, else 0.
+    """
     judged = ~np.isnan(readings)
     true_mean, true_variance = scopes.statistics(readings)
     with np.errstate(all="ignore"):
-        reach = true_variance + (true_mean - reference) ** 2
+        reach = true_variance + (true_mean - reference) ** 2 + past_range**2
         floor = ROUNDING_FLOOR * np.sqrt(reach) + 2 * np.spacing(np.abs(true_mean))
         close = np.abs(mean - true_mean) <= tolerance * np.sqrt(true_variance) + floor
         close &= np.abs(variance - true_variance) <= tolerance * true_variance + ROUNDING_FLOOR * reach

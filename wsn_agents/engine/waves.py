@@ -125,6 +125,9 @@ def join_tree(
     own, mind = beacons.own[i], beacons.mind[i]
     if own.stopped:
         sensors.phase[i] = RUNNING
+    for column in range(beacons.peak.shape[1]):
+        held = max(moments_at(sensors.estimate, i, column)[2], moments_at(sensors.moments, i, column)[2])
+        beacons.peak[i, column] = max(beacons.peak[i, column], held)
     own.tree, own.parent, own.stopped, own.reported = tree, parent, False, 0
     own.size = own.height = own.length = own.link_ends = 0
     mind.excess, mind.decay, mind.corrections = np.inf, 0.0, 0
@@ -140,7 +143,12 @@ def report(wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, step: int
             add_reading(beacons.report[i, column], sensors.reading[i, column])
         else:
             reading = moments_at(sensors.moments, i, column)
-            add_estimate(beacons.report[i, column], moments_at(sensors.estimate, i, column), reading)
+            add_estimate(
+                beacons.report[i, column],
+                moments_at(sensors.estimate, i, column),
+                reading,
+                beacons.peak[i, column],
+            )
     if own.wave == SURVEY:
         own.size += 1
         own.link_ends += sensors.degree[i]

@@ -8,8 +8,9 @@ from wsn_agents.files.grid import Grid, pieces
 from wsn_agents.files.layouts import Entries
 from wsn_agents.files.settings import ReadingsFormat, option
 from wsn_agents.files.stamps import Stamps
-from wsn_agents.files.table import Table, counted
+from wsn_agents.files.table import Table
 from wsn_agents.files.zones import could_repeat
+from wsn_agents.text import plural
 
 
 def fill_cells(table: Table, entries: Entries, grid: Grid, stamps: Stamps, format: ReadingsFormat) -> Floats:
@@ -64,8 +65,8 @@ def _note_merge(table: Table, grid: Grid, merged: int, mixed: Ints) -> None:
     how = "All were exact repeats."
     if mixed.any():
         first = table.place(int((grid.slots == (mixed > 0).argmax()).argmax()))
-        how = f"They differed in {counted(int(mixed.sum()), 'cell')}, now averages (first near {first})."
-    table.notes.append(f"Merged {counted(merged, 'reading')} into a slot that already had one. {how}")
+        how = f"They differed in {plural(int(mixed.sum()), 'cell')}, now averages (first near {first})."
+    table.notes.append(f"Merged {plural(merged, 'reading')} into a slot that already had one. {how}")
 
 
 def _check_merge(

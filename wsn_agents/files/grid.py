@@ -10,8 +10,9 @@ from wsn_agents.files import limits
 from wsn_agents.files.settings import ReadingsFormat, option
 from wsn_agents.files.stamps import DAY, SECOND, Stamps
 from wsn_agents.files.step import find_step, gaps_within_series
-from wsn_agents.files.table import Table, counted, key
+from wsn_agents.files.table import Table, key
 from wsn_agents.files.zones import in_zone
+from wsn_agents.text import plural
 
 MAX_SLOTS_PER_ROW = 1000
 
@@ -59,7 +60,7 @@ def make_grid(
         table.notes.append(f"The time stamps give a step of {spoken(step, stamps.dated)}.")
     if moved:
         table.notes.append(
-            f"Moved {counted(moved, 'time stamp')} onto the grid, by at most "
+            f"Moved {plural(moved, 'time stamp')} onto the grid, by at most "
             f"{spoken(farthest, stamps.dated)}. For another grid, use {option('step')}."
         )
     if len(slots) < len(kept):
@@ -103,7 +104,7 @@ def _strays(table: Table, stamps: Stamps) -> Bools:
     if stray.any():
         row = int(stray.argmax())
         table.notes.append(
-            f"Left out {counted(int(stray.sum()), 'row')} stamped over a year away from all the rest "
+            f"Left out {plural(int(stray.sum()), 'row')} stamped over a year away from all the rest "
             f"(first at {table.place(row)}: {_shown(ticks[row], True)})."
         )
     return stray
@@ -156,4 +157,4 @@ def _check_size(table: Table, stamps: Stamps, kept: Bools, step: int, count: int
     )
     span = f"{table.source}, at {count:,} slots of {spoken(step, stamps.dated)},"
     limits.check_cells(span, count * width, remedy)
-    raise InputError(f"{span} has only {counted(len(kept), 'row')} to fill them. {remedy}")
+    raise InputError(f"{span} has only {plural(len(kept), 'row')} to fill them. {remedy}")

@@ -14,7 +14,8 @@ from wsn_agents.files import limits
 from wsn_agents.files.nodes import LATITUDE, LONGITUDE, read_nodes
 from wsn_agents.files.numbers import read_numbers
 from wsn_agents.files.sources import Source, damage_reported, existing_file, open_table
-from wsn_agents.files.table import Table, counted, from_frame, key, listing
+from wsn_agents.files.table import Table, from_frame, key, listing
+from wsn_agents.text import plural
 
 SENDER = ("sender", "source", "from", "src", "tx")
 RECEIVER = ("receiver", "target", "to", "dst", "destination", "rx")
@@ -78,7 +79,7 @@ def _links(table: Table, sender: int, receiver: int, delivery: int | None, direc
     pairs = codes.reshape(-1, 2)
     loops = pairs[:, 0] == pairs[:, 1]
     if loops.any():
-        table.notes.append(f"Left out {counted(int(loops.sum()), 'link')} from a node to itself.")
+        table.notes.append(f"Left out {plural(int(loops.sum()), 'link')} from a node to itself.")
     ordered = pairs if directed else np.sort(pairs, axis=1)
     link, _ = pd.factorize(ordered[:, 0] * len(nodes) + ordered[:, 1])
     first = np.unique(link, return_index=True)[1]
@@ -88,7 +89,7 @@ def _links(table: Table, sender: int, receiver: int, delivery: int | None, direc
         chances = _chances(table, delivery)
         chances = (np.bincount(link, chances) / np.bincount(link))[link[kept]]
         if repeats := int((~loops).sum()) - len(kept):
-            table.notes.append(f"Averaged {counted(repeats, 'repeated link')} with the first.")
+            table.notes.append(f"Averaged {plural(repeats, 'repeated link')} with the first.")
     return Links(ends[0][kept], ends[1][kept], chances, directed, nodes, notes=tuple(table.notes))
 
 

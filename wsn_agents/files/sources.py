@@ -17,7 +17,8 @@ from wsn_agents.files import limits
 from wsn_agents.files.delimited import parse_text
 from wsn_agents.files.intel import read_sound_log
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.table import Table, counted, flags, from_frame, trimmed
+from wsn_agents.files.table import Table, flags, from_frame, trimmed
+from wsn_agents.text import plural
 
 Source: TypeAlias = str | Path | pd.DataFrame
 NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".7z", ".json", ".jsonl", ".mat")
@@ -113,7 +114,7 @@ def _report_cut_rows(table: Table, allowed: int) -> None:
             f"{table.source}, line {line}: {text[:80]!r} has too few cells for {len(table.names)} columns. "
             "Complete the line, or remove it."
         )
-    table.notes.append(f"Left out {counted(len(table.cut), 'row')} cut short (first at line {line}).")
+    table.notes.append(f"Left out {plural(len(table.cut), 'row')} cut short (first at line {line}).")
 
 
 def _drop_repeated_headers(table: Table) -> None:

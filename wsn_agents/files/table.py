@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.settings import option
+from wsn_agents.text import plural
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
 FORMULA_START = r"'*[=+\-@\t\r]"
@@ -32,10 +33,6 @@ def listing(names: Iterable[Any], most: int = 8) -> str:
     names = list(names)
     shown = ", ".join(str(name)[:60] for name in names[:most])
     return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def flags(condition: pa.ChunkedArray) -> Bools:
@@ -120,7 +117,7 @@ class Table:
             return
         if what:
             first = self.place(int(where.argmax()))
-            self.notes.append(f"Left out {counted(int(where.sum()), 'row')} {what} (first at {first}).")
+            self.notes.append(f"Left out {plural(int(where.sum()), 'row')} {what} (first at {first}).")
         kept = pa.array(~where)
         self.columns = [column.filter(kept) for column in self.columns]
         self.lines = self.lines[~where]

@@ -10,7 +10,8 @@ import pandas as pd
 from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.settings import option
-from wsn_agents.files.table import Table, counted
+from wsn_agents.files.table import Table
+from wsn_agents.text import plural
 
 
 def zone_named(name: str) -> datetime.tzinfo:
@@ -61,7 +62,7 @@ def localise(
         if unsure.any():
             table.notes.append(
                 f"The order of rows does not show in which pass of a repeated hour to put "
-                f"{counted(int(unsure.sum()), 'row')} (first at {table.place(twice[unsure].min())}). "
+                f"{plural(int(unsure.sum()), 'row')} (first at {table.place(twice[unsure].min())}). "
                 "They are in the earlier one."
             )
     return ticks

@@ -12,8 +12,8 @@ import numpy as np
 
 from wsn_agents.arrays import Floats
 
-LOW, HIGH, VARIANCE_LOW, VARIANCE_HIGH, WEIGHT_DRIFT, FIRST_DRIFT, SECOND_DRIFT, COUNT = range(8)
-FIELDS = 8
+LOW, HIGH, VARIANCE_LOW, VARIANCE_HIGH, WEIGHT_DRIFT, FIRST_DRIFT, SECOND_DRIFT, COUNT, PEAK = range(9)
+FIELDS = 9
 # Errors below this share of the readings' distance from the reference count as rounding.
 ROUNDING_FLOOR = 1e-11
 
@@ -30,8 +30,9 @@ def clear(report: Floats) -> None:
 def merge(report: Floats, other: Floats) -> None:
     _widen(report, LOW, other[LOW], other[HIGH])
     _widen(report, VARIANCE_LOW, other[VARIANCE_LOW], other[VARIANCE_HIGH])
-    for field in range(WEIGHT_DRIFT, FIELDS):
+    for field in range(WEIGHT_DRIFT, PEAK):
         report[field] += other[field]
+    report[PEAK] = max(report[PEAK], other[PEAK])
 
 
 def add_reading(report: Floats, reading: float) -> None:
@@ -40,7 +41,9 @@ def add_reading(report: Floats, reading: float) -> None:
         _widen(report, LOW, reading, reading)
 
 
-def add_estimate(report: Floats, estimate: Moments, reading: Moments) -> None:
+def add_estimate(report: Floats, estimate: Moments, reading: Moments, peak: float) -> None:
+    """`peak` is the largest second moment that the sensor has held when something changed."""
+    report[PEAK] = max(report[PEAK], peak)
     weight, first, second = estimate
     if weight > 0:
         mean = first / weight
@@ -80,9 +83,11 @@ def excess(report: Floats, tolerance: float) -> float:
     if mean_error == 0 and variance_error == 0:
         return 0.0
     # Half the floor is left for the rounding in this bound itself.
+    # Readings that are gone leave their rounding behind, even if all that remain equal the reference.
+    reach = second + report[PEAK] / 4
     least = variance / (1 + tolerance)
-    over_mean = mean_error / (tolerance * np.sqrt(least) + ROUNDING_FLOOR / 2 * np.sqrt(second))
-    over_variance = variance_error / (tolerance * least + ROUNDING_FLOOR / 2 * second)
+    over_mean = mean_error / (tolerance * np.sqrt(least) + ROUNDING_FLOOR / 2 * np.sqrt(reach))
+    over_variance = variance_error / (tolerance * least + ROUNDING_FLOOR / 2 * reach)
     return max(over_mean, over_variance) if np.isfinite(over_mean + over_variance) else np.inf
 
 

@@ -153,6 +153,7 @@ class MainJob:
             scenario.sampling.rho,
             scenario.seed,
             scenario.data.start + slots.start,
+            recording.period,
             recording.types,
             noise,
             is_in_step(scenario),

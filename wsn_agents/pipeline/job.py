@@ -14,6 +14,7 @@ import numpy as np
 from wsn_agents.engine.checkpoints import FOLDER, Checkpoints
 from wsn_agents.engine.fingerprint import fingerprint
 from wsn_agents.engine.launch import compile_rounds, open_runtime
+from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.plan import Plan
 from wsn_agents.engine.runtime import Runtime
 from wsn_agents.pipeline.destination import Destination
@@ -68,6 +69,7 @@ def carry_out(
                 if columns:
                     progress.stage("Starting the sensors")
                     compile_rounds(plan)
+                    release_after_setup(plan.program.links)
                     runtime.call("gossip.configure", plan.configuration)
                 began = time.perf_counter()
                 return work(Job(plan, runtime, checkpoints, progress)), time.perf_counter() - began

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Floats
-from wsn_agents.commands.run import run
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import read_readings
 from wsn_agents.files.settings import ReadingsFormat
+from wsn_agents.pipeline.destination import Destination
 from wsn_agents.pipeline.recording import open_recording
+from wsn_agents.pipeline.run import simulate
 from wsn_agents.progress import Progress
 from wsn_agents.scenario import merged, validated
 from wsn_agents.sensing.sampling import sample_budget
@@ -119,7 +120,9 @@ class Pilot:
             "data.blocks": len(blocks),
         }
         changed = self._in_memory | self.keys(setting) | part | {"seed": seed}
-        result = run(merged(self.document, changed), progress=False)
+        result = simulate(
+            validated(merged(self.document, changed)).resolved("run"), Destination(), Progress()
+        )
         truth = result["truth"].values
         error = result["reconstruction"].values[0] - truth
         by_block = (

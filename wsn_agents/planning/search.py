@@ -8,7 +8,7 @@ the whole pilot with seeds that were not used before.
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from math import ceil, floor, log, sqrt
+from math import ceil, log, sqrt
 
 import numpy as np
 
@@ -91,13 +91,15 @@ class Search:
             found = [checked, *others]
 
     def estimate(self, policy: str, filter: str) -> Candidate:
-        """A later method is searched only if it is enough where the best so far is not."""
-        most = self.pilot.block
-        best = self._descend(Setting(policy, filter, self.methods[0], ceil(most / 5)))
+        """A later method is searched only if it does clearly better on the samples of the best so far."""
+        best = self._descend(Setting(policy, filter, self.methods[0], ceil(self.pilot.block / 5)))
         for method in self.methods[1:]:
-            fewer = floor(best.setting.samples / RESOLUTION) if best.meets else most
-            rival = self._probe(Setting(policy, filter, method, max(fewer, 1)))
-            best = min(best, self._descend(rival.setting) if rival.meets else rival, key=Candidate.rank)
+            # With every slot sampled, all methods can be exact, and only fewer samples tell them apart.
+            samples = best.setting.samples if best.excess else ceil(best.setting.samples / RESOLUTION)
+            held = self._probe(replace(best.setting, samples=samples))
+            rival = self._probe(replace(held.setting, method=method))
+            if HEADROOM * rival.excess < held.excess:
+                best = min(best, self._descend(rival.setting), key=Candidate.rank)
         return best
 
     def confirm(self, setting: Setting) -> Candidate:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from wsn_agents.pipeline.gossip_summary import gossip_lines
+from wsn_agents.report.gossip_text import gossip_lines
 from wsn_agents.report.series import best_method
 from wsn_agents.report.sweep import interval, is_unconverged, setting_text
 from wsn_agents.report.wording import clipped, decibels, is_number, number

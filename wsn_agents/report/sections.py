@@ -8,10 +8,10 @@ from typing import Any
 from matplotlib.axes import Axes
 
 from wsn_agents.files.results import Result
-from wsn_agents.pipeline.gossip_summary import gossip_lines
 from wsn_agents.report.convergence import draw_convergence
 from wsn_agents.report.energy import draw_causes, draw_energy, draw_schedule
 from wsn_agents.report.fields import STAGES, draw_field, draw_map, snapshot
+from wsn_agents.report.gossip_text import gossip_lines
 from wsn_agents.report.network import draw_degrees, draw_network
 from wsn_agents.report.series import best_method, draw_series, draw_snr, method_label
 from wsn_agents.report.sweep import draw_sweep, interval, is_unconverged, setting_text

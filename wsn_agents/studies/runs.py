@@ -86,7 +86,7 @@ class Worker:
             scenario = scenario.model_copy(
                 update={"seed": scenario.seed + replication, "engine": _IN_ONE_THREAD}
             )
-            simulate = import_module(f"wsn_agents.commands.{self.command}").simulate
+            simulate = import_module(f"wsn_agents.pipeline.{self.command}").simulate
             with tempfile.TemporaryDirectory(prefix="wsn-run") as folder:
                 summary = simulate(
                     self._with_files_in(Path(folder), scenario), Destination(), Progress()

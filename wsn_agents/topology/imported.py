@@ -11,7 +11,8 @@ from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.links import Links, links_from_graph, read_links
 from wsn_agents.files.nodes import Nodes, read_nodes
-from wsn_agents.files.table import counted, listing
+from wsn_agents.files.table import listing
+from wsn_agents.text import plural
 from wsn_agents.topology.graph import find_links, from_pairs, reverse_links, subgraph
 from wsn_agents.topology.layout import Layout
 from wsn_agents.topology.links import usable
@@ -73,7 +74,7 @@ def _from_table(table: Links, nodes: Nodes | None, topology: TopologySettings, l
     good = usable(delivery, links) & usable(back, links)
     if dropped := int((~good & (delivery + back > 0)).sum()) // 2:
         notes.append(
-            f"Dropped {counted(dropped, 'link')} that deliver less than {links.min_delivery:g} in one "
+            f"Dropped {plural(dropped, 'link')} that deliver less than {links.min_delivery:g} in one "
             f"direction or both, and kept {good.sum() // 2:,}."
         )
     indptr, indices = subgraph(indptr, indices, good)

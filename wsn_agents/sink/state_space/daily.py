@@ -26,7 +26,7 @@ def cycle(estimate: Floats, seen: Bools, day: int, gap: float) -> Floats:
     first has n times the evidence.
     """
     changes = np.diff(estimate, axis=0, prepend=estimate[:1])
-    informed = in_service(seen.any(axis=1), gap / 4)
+    informed = in_service(seen.sum(axis=1) > 0, gap / 4)
     if informed.sum() < 2 * day:
         return np.zeros_like(estimate)
     slow = window(changes, gap / 2)

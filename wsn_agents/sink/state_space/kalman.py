@@ -8,6 +8,7 @@ For n series, with parts p and sources of shocks c:
 """
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -63,7 +64,8 @@ def smooth(model: Model, samples: Floats, *, variance: bool = False) -> Posterio
     for run in reversed(runs):
         index, kept = _filter(model, samples, run, *checkpoints.pop(), keep_links=variance)
         results = pulls[run], own_information[run], freedom[run], totals, variances[run]
-        recursions.backward(*index, *_dynamics(model, run), *kept, pull, information, *results)
+        inputs: tuple[Any, ...] = (*index, *_dynamics(model, run), *kept, pull, information, *results)
+        recursions.backward(*inputs)
     return Posterior(pulls, own_information, freedom, (totals + totals.mT) / 2, variances, pull)
 
 
@@ -86,7 +88,16 @@ def _filter(
         np.zeros(total),
         np.zeros((len(samples) * keep_links, parts, n, n)),
     )
-    recursions.forward(*index, samples[seen], *_dynamics(model, run), model.own[run], state, cov, *kept)
+    inputs: tuple[Any, ...] = (
+        *index,
+        samples[seen],
+        *_dynamics(model, run),
+        model.own[run],
+        state,
+        cov,
+        *kept,
+    )
+    recursions.forward(*inputs)
     return index, kept
 
 
@@ -100,4 +111,5 @@ def mean(model: Model, posterior: Posterior) -> Floats:
     shocks = shared_shocks(model, posterior) + (model.own * posterior.pulls)[:, :-1]
     steps = model.loadings.T @ shocks
     steps[0] += model.decay[:, None] * np.einsum("abij,bj->ai", model.start, posterior.start_pull)
-    return sum(recursions.accumulate(steps[:, p].copy(), decay) for p, decay in enumerate(model.decay))
+    parts = [recursions.accumulate(steps[:, p].copy(), decay) for p, decay in enumerate(model.decay)]
+    return sum(parts[1:], parts[0])

@@ -101,7 +101,8 @@ class _Learner:
         self.series = series
         seen = ~np.isnan(series.samples)
         self.gap = gap = mean_gap(seen)
-        self.held_out, self.cycle = hold_out(seen), np.zeros(seen.shape)
+        self.held_out = hold_out(seen)
+        self.cycle: Floats = np.zeros(seen.shape)
         self.decay = np.exp(-1 / (LIFETIMES * gap))
         changes = _covariance_of_changes(series.samples, round(gap))
         # Sizes are kept in units in which every source explains the same share of a gap's change.

@@ -13,8 +13,8 @@ from wsn_agents.files.nodes import read_nodes
 from wsn_agents.files.readings import ReadingsSource, read_readings
 from wsn_agents.files.settings import format_from
 from wsn_agents.files.sources import Source
-from wsn_agents.files.table import counted
 from wsn_agents.files.writing import check_output
+from wsn_agents.text import aligned, plural
 
 
 @dataclass(frozen=True)
@@ -71,14 +71,12 @@ def figure(value: float | None) -> str:
 def described(summary: dict[str, Any], headline: str, rows: list[list[str]]) -> str:
     """What was read, a headline, a table and the notes."""
     size = " x ".join(
-        counted(count, noun)
+        plural(count, noun)
         for count, noun in (
             (summary["slots"], "slot"),
             (summary["sensors"], "node"),
             (len(summary["types"]), "type"),
         )
     )
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    table = ["  " + "   ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
     notes = [f"Note: {note}" for note in summary["notes"]]
-    return "\n".join([f"Read {size}.", headline, *table, *notes])
+    return "\n".join([f"Read {size}.", headline, aligned(rows), *notes])

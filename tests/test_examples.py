@@ -1,0 +1,77 @@
+"""Every example in the manual, and every experiment's quick mode: pytest -m examples"""
+
+import os
+import re
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+import pytest
+
+from experiments import reference, scenario_keys
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+WITH_FIGURES = ["filtering_paper", "sampling_paper", "convergence"]
+BENCHMARKS = ["gossip", "compressed_sensing", "tensor", "smoother", "denoising", "reading", "features"]
+
+
+def fences(page):
+    return re.findall(r"^```(python|sh|toml)\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+
+
+def succeed(command, folder):
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    done = subprocess.run(
+        command, cwd=folder, env=os.environ | {"PATH": path}, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+
+
+@pytest.mark.examples
+@pytest.mark.parametrize("page", [page for page in PAGES if fences(page)], ids=lambda page: page.name)
+def test_a_pages_examples_run_in_order_from_an_empty_folder(page, tmp_path):
+    for language, code in fences(page):
+        if language == "toml":
+            assert tomllib.loads(code)
+        elif language == "python":
+            (tmp_path / "example.py").write_text(code)
+            succeed([sys.executable, "example.py"], tmp_path)
+        else:
+            succeed(["bash", "-ec", code], tmp_path)
+
+
+@pytest.mark.examples
+@pytest.mark.parametrize("name", WITH_FIGURES)
+def test_an_experiment_draws_its_figures(name, tmp_path):
+    succeed([sys.executable, "-m", f"experiments.{name}", "--quick", "--out", tmp_path], ROOT)
+    assert list(tmp_path.rglob("*.png"))
+
+
+@pytest.mark.examples
+@pytest.mark.skipif(bool(reference.ABSENT), reason=str(reference.ABSENT))
+@pytest.mark.parametrize(
+    "command",
+    [
+        *(f"benchmarks.{name}" for name in (*BENCHMARKS, "reconstruction")),
+        "benchmarks.scale consensus shards run sweep",
+        "accuracy",
+    ],
+)
+def test_a_benchmark_runs(command):
+    succeed([sys.executable, "-m", *f"experiments.{command}".split(), "--quick"], ROOT)
+
+
+def test_the_page_of_scenario_keys_is_up_to_date():
+    assert scenario_keys.PAGE.read_text() == scenario_keys.page(), "run python -m experiments.scenario_keys"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in {re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings}

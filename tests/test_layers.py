@@ -1,0 +1,43 @@
+"""Imports point one way, in the order that docs/architecture.md lists."""
+
+import ast
+import re
+from pathlib import Path
+
+ROOT = Path(__file__).parents[1]
+PACKAGE = ROOT / "wsn_agents"
+
+
+def imports():
+    """(importer, imported) as dotted names. An `__init__` only offers names, so it is left out."""
+    for path in PACKAGE.rglob("[!_]*.py"):
+        importer = ".".join(path.relative_to(ROOT).with_suffix("").parts)
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import):
+                yield from ((importer, alias.name) for alias in node.names)
+            elif isinstance(node, ast.ImportFrom):
+                yield importer, node.module
+
+
+def test_each_package_imports_only_from_those_above_it():
+    table = (ROOT / "docs/architecture.md").read_text().partition("## Packages")[2].partition("\n## ")[0]
+    order = [
+        name
+        for row in re.findall(r"^\| (`.*?) \|", table, re.MULTILINE)
+        for name in re.findall("`(.*?)`", row)
+    ]
+    assert set(order) == {path.stem for path in PACKAGE.glob("[!_]*") if path.suffix in ("", ".py")}
+    upward = [
+        (importer, imported)
+        for importer, imported in imports()
+        if imported.startswith("wsn_agents.")
+        and not imported.endswith(".settings")
+        and order.index(imported.split(".")[1]) > order.index(importer.split(".")[1])
+    ]
+    assert upward == []
+
+
+def test_only_the_engine_imports_ray():
+    assert {
+        importer.split(".")[1] for importer, imported in imports() if imported.split(".")[0] == "ray"
+    } == {"engine"}

@@ -1,0 +1,45 @@
+"""What the printed summary and the page say about gossip."""
+
+from typing import Any
+
+from wsn_agents.text import plural
+
+_VERDICTS = {
+    "converged": "reached",
+    "false_stop": "NOT reached: the sensors stopped on a wrong value (a false stop)",
+    "biased": "NOT reached: the sensors agree on a wrong value (biased)",
+    "stalled": "NOT reached: the error stopped falling",
+    "diverged": "NOT reached: the error grew without bound",
+    "max_rounds": "NOT reached within gossip.max_rounds",
+}
+
+
+def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
+    given = f", given {summary['global_knowledge']}" if summary["global_knowledge"] else ""
+    error = "not finite" if summary["error"] is None else f"{summary['error']:.2g}"
+    lines = {
+        "Consensus": (
+            f"{_VERDICTS[summary['verdict']]}; error {error} after {plural(summary['rounds'], 'round')}"
+        ),
+        "Protocol": (
+            f"{summary['protocol']}{given}; {summary['scope']} scope, tolerance {summary['tolerance']:g}"
+        ),
+        "Gossip cost": f"{summary['transmissions']:,} transmissions, {summary['messages']:,} messages, "
+        f"{summary['bytes']:,} bytes, {summary['gossip_j']:,.4g} J",
+    }
+    if dropped := [
+        f"{count:,} by {cause.replace('_', ' ')}" for cause, count in summary["dropped"].items() if count
+    ]:
+        lines["Dropped"] = ", ".join(dropped)
+    return lines
+
+
+def network_line(summary: dict[str, Any]) -> str:
+    where = plural(summary["actors"], "Ray actor") if summary["actors"] else "in process"
+    lost = (
+        f", after {plural(summary['recoveries'], 'restart')} for lost workers"
+        if summary["recoveries"]
+        else ""
+    )
+    dead = f" ({summary['alive']:,} alive at the end)" if summary["alive"] < summary["sensors"] else ""
+    return f"{plural(summary['sensors'], 'sensor')}{dead}, {plural(summary['links'], 'link')}; {where}{lost}"
