@@ -19,7 +19,7 @@ from wsn_agents.planning.pilot import Pilot, Setting, Trial
 RESOLUTION = 1.04  # sample counts closer than this are not told apart
 USUAL_SLOPE = 0.7  # error falls about as samples^-0.7. This only guides the next guess.
 FEWEST_SEEDS, MOST_SEEDS = 3, 10
-CONFIRMING_CELLS = 300_000  # in all the seeds of one check, unless that allows too few
+CONFIRMING_CELLS = 180_000  # in all the seeds of one check, unless that allows too few
 MOST_GROWTH = 1.5  # of the samples, from one check to the next
 HEADROOM = 1.03  # aim this far under a target, so that most confirmations pass at once
 SLACK = 0.9  # a confirmed error under this share of the target is worth a second, sparser try
