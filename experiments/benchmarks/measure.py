@@ -33,7 +33,7 @@ def measure(command, **options):
                 status = process.wait(max(0.05, 50 * (time.perf_counter() - looked)))
                 break
         seconds = time.perf_counter() - began
-        if status:
+        if status not in (0, 3):  # 3: done, but not converged
             raise RuntimeError(f"{command} ended with status {status}")
         output.seek(0)
         return Measured(seconds, peak / 1e9, output.read())

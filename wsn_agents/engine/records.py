@@ -4,6 +4,7 @@ Each is a record on the stack, which the compiler keeps in registers. Its first 
 eight bytes are copied from and to a row of a table; the engine fills the rest.
 """
 
+import functools
 import inspect
 from dataclasses import dataclass
 from typing import Any
@@ -66,7 +67,7 @@ def layouts(protocol: Protocol, lanes: int) -> dict[str, Layout]:
         "self": Layout({n: "float" if isinstance(v, float) else "int" for n, v in numbers.items()}, {}, lanes)
     }
     for part in ("Sensor", "Link", "Message"):
-        given = _declared(getattr(Protocol, part))
+        given = dict(_declared(getattr(Protocol, part)))
         # `value` leads every message, so that NaN in a message's first slot can mean silence.
         kept = {"value": given.pop("value")} if part == "Message" else {}
         kept |= {name: kind for name, kind in _declared(getattr(protocol, part)).items() if name not in given}
@@ -75,6 +76,7 @@ def layouts(protocol: Protocol, lanes: int) -> dict[str, Layout]:
     return found
 
 
+@functools.lru_cache(64)
 def _declared(part: type) -> dict[str, str]:
     fields = {}
     for base in reversed(part.__mro__):

@@ -20,6 +20,7 @@ RESOLUTION = 1.04  # sample counts closer than this are not told apart
 USUAL_SLOPE = 0.7  # error falls about as samples^-0.7. This only guides the next guess.
 FEWEST_SEEDS, MOST_SEEDS = 3, 10
 CONFIRMING_CELLS = 180_000  # in all the seeds of one check, unless that allows too few
+DENSE = 0.75  # beyond this rho, dear methods gain too little on interpolation to be checked again
 MOST_GROWTH = 1.5  # of the samples, from one check to the next
 HEADROOM = 1.03  # aim this far under a target, so that most confirmations pass at once
 SLACK = 0.9  # a confirmed error under this share of the target is worth a second, sparser try
@@ -81,7 +82,7 @@ class Search:
             if leader.seeds:
                 return [leader, *others]
             checked = self.confirm(leader.setting)
-            if not self._forecast.is_exact and checked.setting.method != "linear":
+            if self._is_dear(leader.setting):
                 # A second such confirmation is too dear. The others get the allowance that this one needed.
                 scale = max(1 / max(self._probe(checked.setting, 1).excess, 0.5), HEADROOM)
                 others = [each if each.seeds else self._descend(each.setting, scale) for each in others]
@@ -109,7 +110,11 @@ class Search:
             # Steps grow, to bound the work. They are capped too, since one rare miss can be huge.
             factor, step = max(min(_shortfall(checked), MOST_GROWTH), step), step**1.5
             failed = checked.setting.samples
-            checked = self._check(replace(setting, samples=min(ceil(failed * factor), most)))
+            setting = replace(setting, samples=min(ceil(failed * factor), most))
+            dense = setting.samples > DENSE * most and not self.pilot.is_noisy
+            if dense and self._is_dear(setting) and "linear" in self.methods:
+                setting = replace(setting, method="linear")
+            checked = self._check(setting)
         if checked.meets and checked.excess < SLACK:
             passed = checked.setting.samples
             fewer = ceil(max(passed * _shortfall(checked), sqrt(failed * passed), passed / MOST_GROWTH))
@@ -127,6 +132,9 @@ class Search:
                 return Candidate(setting, tuple(trials), False, excess, tuple(seeds))
         excess = self.goal.excess(*trials)
         return Candidate(setting, tuple(trials), excess <= 1, excess, tuple(seeds))
+
+    def _is_dear(self, setting: Setting) -> bool:
+        return setting.method != "linear" and not self._forecast.is_exact
 
     def _seed_count(self, method: str) -> int:
         """As many as can be afforded: a rare miss, such as of one wild reading, shows only in many."""
