@@ -174,3 +174,22 @@ def test_an_interrupted_run_leaves_no_process_behind(tmp_path, number):
     _, left = psutil.wait_procs(started, timeout=3)
     assert [process for process in left if process.status() != psutil.STATUS_ZOMBIE] == []
     assert not (tmp_path / "summary.json").exists()
+
+
+def test_actors_import_what_the_driver_does_whatever_the_folder_holds(tmp_path):
+    """In a clone, they would otherwise run its source, and each compile it, in place of what is installed."""
+    for name in ("wsn_agents", "numba"):
+        (tmp_path / f"{name}.py").write_text("raise RuntimeError('shadowed')")
+    command = [
+        sys.executable,
+        "-P",
+        "-m",
+        "wsn_agents",
+        "consensus",
+        "--set",
+        "engine.shards=1",
+        "--out",
+        "here",
+    ]
+    subprocess.run(command, cwd=tmp_path, check=True)
+    assert wsn_agents.load(tmp_path / "here").summary["actors"] == 1

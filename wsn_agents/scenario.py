@@ -201,10 +201,8 @@ def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") ->
         )
     same = [p["msg"] for p in problems if p["loc"][:-1] == first["loc"][:-1] and p["input"] is first["input"]]
     wanted = " or ".join(dict.fromkeys(same if len(first["loc"]) > key.count(".") + 1 else same[:1]))
-    return (
-        f"{key} cannot be {first['input']!r}. "
-        f"{wanted.replace('Input should', 'It should', 1).replace('Input should ', '')}."
-    )
+    wanted = wanted.replace("Input should", "It should", 1).replace("Input should ", "")
+    return f"{key} cannot be {first['input']!r}. {wanted.replace('tuple', 'list')}."
 
 
 def table_model(annotation: Any) -> type[BaseModel] | None:

@@ -132,12 +132,21 @@ def test_a_crashed_sensor_samples_nothing_until_it_recovers():
     assert np.flatnonzero(result["received"].notnull()).tolist() == list(range(40, 64))
 
 
-def test_no_sensor_spends_more_than_its_battery():
+def test_a_battery_that_empties_in_gossip_ends_that_sensors_part():
     result = run(set={"data.blocks": 6, "energy.battery_j": 12.0})
-    spent = result["energy"].sum("cause")
-    assert 0 < result.summary["first_battery_death_slot"] < 6 * 32
-    np.testing.assert_allclose(spent[~result["alive"]], 12.0)
-    assert (spent <= 12.0 + 1e-9).all()
+    spent, summary = result["energy"].sum("cause"), result.summary
+    assert summary["first_battery_death_slot"] % 32 == 0 and summary["converged"]
+    assert (spent[~result["alive"]] > 11.9).all() and (spent < 12.3).all()  # a round costs under 0.3 J
+    assert summary["energy_j"]["gossip"] == pytest.approx(summary["gossip_j"])
+
+
+def test_a_battery_that_empties_asleep_stops_the_sampling():
+    asleep = 600 * 3.3 * (1.3e-6 + 1.6e-7 + 1e-5)
+    result = run(set={"data.blocks": 2, "sampling.rho": 1.0, "energy.battery_j": 10.5 * asleep})
+    summary = result.summary
+    assert (summary["first_battery_death_slot"], summary["gossip_j"], summary["alive"]) == (10, 0, 0)
+    assert (result["measured"].count("time") == 10).all() and result["received"].isnull().all()
+    assert "no sensor was left alive" in describe(summary) and "inf" not in describe(summary)
 
 
 def test_a_schedule_that_does_not_fit_is_reported():

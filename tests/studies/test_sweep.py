@@ -106,6 +106,8 @@ def test_an_edited_input_file_is_another_run(tmp_path):
         ({"vary": {"links.los": [0.1]}}, "Did you mean loss"),
         ({"vary": {"links.loss": [0.1, 2]}}, "links.loss cannot be 2"),
         ({"vary": {"links.loss": 0.1}}, "list"),
+        ({"vary": {"links.loss": [0.1, 0.1]}}, "different values"),
+        ([{"replications": 2}], "single brackets"),
         ({"replication": 3}, "Did you mean replications"),
         ({"replications": 10**7}, "limit"),
         ({"vary": {"gossip.protocol": ["pdmm", "absent"]}}, "no protocol 'absent'"),

@@ -1,5 +1,6 @@
 """`wsn run`: the main job, from sampling to reconstruction."""
 
+import math
 from pathlib import Path
 from typing import Any
 
@@ -35,7 +36,8 @@ def describe(summary: dict[str, Any]) -> str:
     lines = {
         "Network": network_line(summary),
         "Sampling": (
-            f"{summary['policy']}, {summary['rho'] * 100:g}% of {plural(summary['slots'], 'slot')} "
+            f"{summary['policy']}, {summary['sampled_share'] * 100:.3g}% "
+            f"of {plural(summary['slots'], 'slot')} "
             f"in {plural(summary['blocks'], 'block')}"
         ),
     }
@@ -56,18 +58,23 @@ def describe(summary: dict[str, Any]) -> str:
         )
     if summary["snr_db"]:
         lines["Reconstruction"] = _score_table(summary)
-    causes = ", ".join(
-        f"{cause} {joules:,.3g}" if joules < 100 else f"{cause} {joules:,.0f}"
-        for cause, joules in summary["energy_j"].items()
+    causes = ", ".join(f"{cause} {_amount(joules)}" for cause, joules in summary["energy_j"].items())
+    lines["Energy"] = (
+        f"{_amount(summary['total_j'])} J in all, {_amount(summary['awake_j'])} J of it awake\n{causes}"
     )
-    lines["Energy"] = f"{summary['total_j']:,.1f} J in all, {summary['awake_j']:,.2f} J of it awake\n{causes}"
     lines["Battery life"] = (
-        f"{battery['shortest']:,.1f} days for sensor {summary['shortest_lived']}, the shortest; "
-        f"median {battery['median']:,.1f}"
+        f"{_amount(battery['shortest'])} days for sensor {summary['shortest_lived']}, the shortest; "
+        f"median {_amount(battery['median'])}"
     )
     if summary["first_battery_death_slot"] is not None:
         lines["Battery life"] += f"; the first ran out in slot {summary['first_battery_death_slot']:,}"
     return labelled(lines, summary["notes"])
+
+
+def _amount(value: float | None) -> str:
+    if value is None or value == math.inf:
+        return "unlimited"
+    return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
 
 
 def _filter_text(summary: dict[str, Any]) -> str:
@@ -77,13 +84,18 @@ def _filter_text(summary: dict[str, Any]) -> str:
     share = summary["energy_j"]["gossip"] / (summary["total_j"] or 1)
     text = (
         f"{facts['method']} with {'estimated ' if facts['sigma_estimated'] else ''}sigma: {sigma}\n"
-        f"gain: {gains or 'not measurable, since no noise was added'}; "
+        f"gain: {gains or 'not measurable without samples that have added noise'}; "
         f"its gossip took {share:.0%} of all energy"
     )
+    if facts["sigma_estimated"] and (idle := [name for name, value in facts["sigma"].items() if not value]):
+        text += (
+            f"\nthe samples of {some(idle)} show no noise, or are too few to; set filter.sigma, "
+            'or filter.method = "none"'
+        )
     if facts["unfiltered_blocks"]:
         text += (
-            f"\n{plural(facts['unfiltered_blocks'], 'block')} went unfiltered, "
-            "from sensors that were alone or had not converged"
+            f"\n{plural(facts['unfiltered_blocks'], 'time')} a sensor was alone or had not converged, "
+            "and sent its block unfiltered"
         )
     return text
 

@@ -175,6 +175,8 @@ def describe(summary: dict[str, Any]) -> str:
     for row in summary["table"][:_ROWS_PRINTED]:
         share = row.get("converged", {}).get("mean")
         converged = "-" if share is None else f"{round(share * row['runs'])} of {row['runs']}"
+        if biased := row.get("biased", {}).get("mean"):
+            converged += f", {round(biased * row['runs'])} biased"
         rows.append(
             [*(str(row[key]) for key in keys), *(cell(row[name]) for name in summary["headline"]), converged]
         )

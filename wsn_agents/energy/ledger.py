@@ -19,7 +19,7 @@ def ledger(joules: Mapping[str, Floats]) -> Floats:
 
 
 def sensing_joules(
-    device: EnergySettings, samples: Ints, types: Sequence[str], slots_alive: Ints, period: float
+    device: EnergySettings, samples: Ints | Floats, types: Sequence[str], slots_alive: Ints, period: float
 ) -> Floats:
     """The (sensor, cause) ledger of sensors that woke `samples` times in `slots_alive` slots.
 
@@ -28,7 +28,7 @@ def sensing_joules(
     storage  = samples * (T_store + T_nv) * V * (A_store + A_soff + A_toff)
     sleep    = (slots * period - those times) * V * (A_sleep + A_soff + A_toff)
     """
-    samples = np.asarray(samples)
+    samples = np.asarray(samples, float)
     off_a = device.sensors_off_a + device.radio_off_a
     parts = _parts_read(device, types)
     sampling_coulombs = sum(s * (device.adc_a + active_a + device.radio_off_a) for s, active_a in parts)

@@ -10,7 +10,7 @@ from wsn_agents.engine import channel
 from wsn_agents.engine.allocation import session_bytes
 from wsn_agents.engine.compiler import Variant
 from wsn_agents.engine.partition import Place
-from wsn_agents.engine.program import Battery, Prices, Program
+from wsn_agents.engine.program import Prices, Program
 from wsn_agents.engine.records import layouts
 from wsn_agents.engine.state import (
     BEACON_BYTES,
@@ -54,13 +54,12 @@ class Plan:
         self.weights = self._checked_weights(protocol.prepare(self.graph))
         self.random_fates = bool(self.loss.any() or links.delay or world.scripted)
         watches = self.settings.stop == "sensors" or protocol.surveys
-        # Batteries are watched round by round only if one could run out. A block checks them at its end.
-        battery = Battery(scenario.energy.battery_j, self._most_joules_a_round())
-        mortal = not wide and battery.most_a_round * self.settings.max_rounds >= battery.joules
-        self.battery = battery if mortal else None
-        changes = world.scripted or self.battery is not None
+        # Batteries are watched only if one could run out, as a part-used one always could.
+        self.most_joules_a_round = self._most_joules_a_round()
+        self.mortal = wide or self.most_joules_a_round * self.settings.max_rounds >= scenario.energy.battery_j
+        changes = world.scripted or self.mortal
         beacons = watches or (changes and protocol.watches_links)
-        full = beacons or changes or wide or links.delay > 0 or links.bits < 64
+        full = beacons or changes or links.delay > 0 or links.bits < 64
         lossy = full or self.random_fates
         self.program = Program(
             protocol,

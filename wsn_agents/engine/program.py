@@ -51,7 +51,7 @@ class Prices:
 
 
 class Battery(NamedTuple):
-    joules: float
+    joules: Floats  # by row: the charge at the start of the session
     most_a_round: float  # that any sensor can spend
 
 

@@ -1,5 +1,6 @@
 """Shards and the sink as Ray actors. Parcels and packets go from actor to actor by reference."""
 
+import re
 from collections.abc import Iterable
 from itertools import cycle
 from typing import Any
@@ -13,17 +14,23 @@ from wsn_agents.engine.partition import Piece
 from wsn_agents.engine.ray_tasks import cluster_cores, map_on_ray
 from wsn_agents.engine.runtime import Arguments, Runtime, WorkerLost
 from wsn_agents.engine.shard import Shard
+from wsn_agents.errors import RunError
 
 
 def _get(references: Any) -> Any:
     try:
         return ray.get(references)
-    except RayTaskError as error:
-        if isinstance(error.cause, RayError):
-            raise WorkerLost(str(error.cause).splitlines()[0]) from None
-        raise error.cause from error
     except RayError as error:
-        raise WorkerLost(str(error).splitlines()[0]) from None
+        cause = error.cause if isinstance(error, RayTaskError) else error
+        if not isinstance(cause, RayError):
+            raise cause from error
+        lines = re.sub(r"\x1b\[\d+m", "", str(cause)).strip().splitlines()
+        if getattr(cause, "actor_init_failed", False):
+            raise RunError(
+                f"A worker could not start: {lines[-1]}. "
+                "Install the same wsn-agents and Python on every node."
+            ) from None
+        raise WorkerLost(lines[0]) from None
 
 
 class RayRuntime(Runtime):

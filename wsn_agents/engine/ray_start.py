@@ -13,7 +13,7 @@ import sys
 import tempfile
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, chdir, contextmanager, suppress
 from typing import Any
 from unittest import mock
 
@@ -58,20 +58,24 @@ def ray_session(address: str | None = None) -> Iterator[None]:
         stack.enter_context(_signals_restored())
         import ray
 
+        # Socket paths overflow under a long folder, such as the one that macOS gives.
+        folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
+        stack.callback(shutil.rmtree, folder, ignore_errors=True)
         options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
         if address:
             stack.callback(ray.shutdown)
             try:
-                ray.init(address=address, **options)
+                _init(folder, address=address, **options)
             except Exception as error:  # no cluster found, another version, a refused token, and more
                 raise RunError(f"Could not join the Ray cluster at {address}: {error}") from None
         else:
-            # Socket paths overflow under a long folder, such as the one that macOS gives.
-            folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
-            stack.callback(shutil.rmtree, folder, ignore_errors=True)
+            stack.enter_context(
+                mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path)))
+            )
             stack.callback(_end_processes, folder)
             stack.callback(ray.shutdown)
-            ray.init(
+            _init(
+                folder,
                 address="local",
                 include_dashboard=False,
                 _node_ip_address="127.0.0.1",
@@ -80,6 +84,14 @@ def ray_session(address: str | None = None) -> Iterator[None]:
                 **options,
             )
         yield
+
+
+def _init(empty_folder: str, **options: Any) -> None:
+    """Ray puts the current folder first on its workers' path, where it could shadow this very package."""
+    import ray
+
+    with chdir(empty_folder):
+        ray.init(**options)
 
 
 @contextmanager

@@ -18,6 +18,7 @@ from wsn_agents.engine.observer import ALIVE, COUNTERS, GOSSIPING, STOPPED, erro
 from wsn_agents.engine.outcome import TRACE, Outcome, event_record
 from wsn_agents.engine.partition import Place
 from wsn_agents.engine.plan import Plan
+from wsn_agents.engine.program import Battery
 from wsn_agents.engine.runtime import Runtime
 from wsn_agents.engine.shard_gossip import Answers, Situation
 from wsn_agents.engine.shard_state import read_shards, write_shards
@@ -56,10 +57,12 @@ class Session:
         columns: slice | None = None,
         clock: int = 0,
         final: bool = True,
+        charge: Floats | None = None,
     ) -> None:
         """`readings` is (sensor, column). With `columns`, shards use those of their own samples instead.
 
         The session begins at round `clock` of the run. The `final` one outlasts the last event.
+        `charge` is the joules that each sensor may spend, if not a full battery.
         """
         self.plan, self.runtime, self.world = plan, runtime, world.copy()
         self.readings, self.columns, self.clock = readings.copy(), columns, clock
@@ -68,6 +71,9 @@ class Session:
         self.not_before = int(self.event_steps[-1]) + 1 if final and len(self.event_steps) else 0
         self.limit = max(plan.settings.max_rounds, self.not_before)
         self.extremes = np.fmin.reduce(readings), np.fmax.reduce(readings)
+        self.charge = np.broadcast_to(
+            plan.scenario.energy.battery_j if charge is None else charge, len(readings)
+        )
         self.course = _Course()
         self.events: list[dict[str, Any]] = []
 
@@ -95,7 +101,8 @@ class Session:
             rows = place.sensors
             given = self.readings[rows] if self.columns is None else self.columns
             origin = None if reference is None else np.nan_to_num(reference[rows])
-            return given, origin, self._situation(place), self.clock, self.prices, self.plan.battery
+            battery = Battery(self.charge[rows], self.plan.most_joules_a_round) if self.plan.mortal else None
+            return given, origin, self._situation(place), self.clock, self.prices, battery
 
         first_look = np.sum(self.runtime.exchange("gossip.begin", arguments), axis=0)
         release_after_setup(self.plan.program.links)
@@ -111,7 +118,7 @@ class Session:
         if every > 1:
             end = min(end, start - start % every + every)
         steps = np.arange(start + 1, end + 1)
-        decisive = plan.settings.stop != "never" or plan.battery is not None
+        decisive = plan.settings.stop != "never" or plan.mortal
         due = (steps % every == 0) & (decisive | _is_traced(steps))
         steps = steps[due | self._is_marked(steps) | (steps == self.limit)]
 
@@ -255,6 +262,7 @@ class Session:
             variance=answers.variance,
             trusting=trusting,
             component=self.labels,
+            drained=np.array([sensor for _, sensors in course.deaths for sensor in sensors], int),
             joules=self.prices.charge(answers.counters),
             drops=answers.drops.sum(axis=0),
             trace=np.column_stack([columns[name] for name in TRACE]),

@@ -255,11 +255,10 @@ class ShardGossip:
             self.wiring, sensors, self.options, step, self.clock + step, draw_key, program.split
         )
         if self.battery is not None and step >= self.batteries_last:
-            spent = self.prices.charge(self._counters())[: self.piece.computed]
+            left = (self.battery.joules - self.prices.charge(self._counters()))[: self.piece.computed]
             living = sensors.phase[: self.piece.computed] != DEAD
-            self._kill(np.flatnonzero(living & (spent >= self.battery.joules)))
-            left = self.battery.joules - spent[living].max(initial=0.0)
-            self.batteries_last = step + left / self.battery.most_a_round
+            self._kill(np.flatnonzero(living & (left <= 0)))
+            self.batteries_last = step + left[living].min(initial=np.inf) / self.battery.most_a_round
 
     def _kill(self, rows: Ints) -> None:
         """The messages that these sensors had ready are never sent."""

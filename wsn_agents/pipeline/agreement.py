@@ -27,16 +27,27 @@ def gossip(job: Job, world: World, readings: Floats) -> Outcome:
 
 
 def gossip_block(
-    job: Job, world: World, columns: Floats, name: str, clock: int, final: bool
+    job: Job, world: World, columns: Floats, name: str, clock: int, final: bool, charge: Floats
 ) -> list[Outcome]:
-    """Agree on a block's (sensor, column) samples, a chunk at a time. All chunks share the same rounds."""
+    """Agree on a block's (sensor, column) samples, a chunk at a time.
+
+    All chunks run in the same rounds, so each may spend its share of the sensors' `charge`.
+    """
     chunks, outcomes = job.plan.chunks(columns.shape[1]), []
     job.progress.stage("Gossip", total=len(chunks))
     for number, chunk in enumerate(chunks):
 
         def session(number: int = number, chunk: slice = chunk) -> dict[str, Any]:
+            share = charge * (chunk.stop - chunk.start) / columns.shape[1]
             started = Session(
-                job.plan, job.runtime, world, columns[:, chunk], columns=chunk, clock=clock, final=final
+                job.plan,
+                job.runtime,
+                world,
+                columns[:, chunk],
+                columns=chunk,
+                clock=clock,
+                final=final,
+                charge=share,
             )
             return vars(started.run(job.checkpoints, f"{name}-session{number}", partial(_show, job, number)))
 
@@ -72,6 +83,7 @@ def exchange_outcome(
         variance=variance,
         trusting=missed == 0,
         component=job.plan.components(world),
+        drained=np.zeros(0, int),
         joules=exchange.joules,
         drops=drops,
         trace=exchange.trace,

@@ -23,7 +23,7 @@ from wsn_agents.pipeline.agreement import exchange_outcome, exchange_samples, go
 from wsn_agents.pipeline.job import Job, digest
 from wsn_agents.pipeline.recording import Recording, by_type, read_truth
 from wsn_agents.scenario import Scenario
-from wsn_agents.sensing.sampling import schedule_bytes
+from wsn_agents.sensing.sampling import sample_budget, schedule_bytes
 from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.topology.world import World
 
@@ -159,6 +159,10 @@ class MainJob:
             is_in_step(scenario),
         )
 
+        left = device.battery_j - self.spent
+        drained_at = self._drained_by_sensing(left, alive)
+        alive = alive & ~(np.arange(1, len(truth) + 1)[:, None] > drained_at * len(truth))
+
         def to_sample(place: Place) -> tuple[Any, ...]:
             own = place.sensors[: place.owned]
             return duty, truth[:, own], alive[:, own], self.keys[own], self.schedule_keys[own]
@@ -170,6 +174,8 @@ class MainJob:
         extra_bytes = schedule_bytes(duty.policy, len(truth), samples)
 
         final, world = slots.stop == len(recording.times), self.world.copy()
+        world.exhaust(np.flatnonzero(drained_at < 1))
+        joules = sensing_joules(device, samples, recording.types, alive.sum(axis=0), recording.period)
         filtered, gamma = measured, np.where(np.isnan(measured), np.nan, 0.0)
         outcomes: list[Outcome] = []
         if scenario.filter.method != "none" and scenario.gossip.scope == "neighbourhood":
@@ -178,7 +184,9 @@ class MainJob:
             )
         elif scenario.filter.method != "none":
             columns = as_columns(measured, waking_slots(scheduled) if duty.in_step else None)
-            outcomes = gossip_block(self.job, world, columns, name, self.clock, final)
+            outcomes = gossip_block(
+                self.job, world, columns, name, self.clock, final, left - joules.sum(axis=1)
+            )
             trusting = np.logical_and.reduce([outcome.trusting for outcome in outcomes])
             filtered, gamma = self._by_slot(
                 "motes.shrink",
@@ -187,14 +195,14 @@ class MainJob:
         rounds = max((outcome.rounds for outcome in outcomes), default=0)
         world.advance_to_round(self.clock + rounds)
 
-        joules = sensing_joules(device, samples, recording.types, alive.sum(axis=0), recording.period)
         joules[:, CAUSES.index("gossip")] = sum(outcome.joules for outcome in outcomes)
-        left = np.maximum(device.battery_j - self.spent, 0.0)
-        world.exhaust(np.flatnonzero(joules.sum(axis=1) > left))
+        empty = joules.sum(axis=1) >= left
+        for outcome in outcomes:
+            empty[outcome.drained] = True
+        world.exhaust(np.flatnonzero(empty))
         forwarded, received = self._forward(world, slots, awake, sample_bytes, extra_bytes)
         joules += forwarded.joules
-        with np.errstate(divide="ignore", invalid="ignore"):
-            drained_at = np.where(joules.sum(axis=1) > left, left / joules.sum(axis=1), np.nan)
+        drained_at = np.fmin(drained_at, np.where(empty | (joules.sum(axis=1) >= left), 1.0, np.nan))
 
         return Sensed(
             measured,
@@ -202,7 +210,7 @@ class MainJob:
             gamma,
             received,
             sigma,
-            joules * np.nan_to_num(drained_at, nan=1.0)[:, None],
+            joules,
             drained_at,
             unfiltered=self._count_unfiltered(world, outcomes),
             rounds=rounds,
@@ -218,6 +226,15 @@ class MainJob:
                 filtered, received, joules, *(part for o in outcomes for part in (o.mean, o.variance))
             ),
         )
+
+    def _drained_by_sensing(self, left: Floats, alive: Bools) -> Floats:
+        """The share of the block after which sleep and sampling alone empty each battery, or NaN."""
+        recording, slots = self.recording, alive.sum(axis=0)
+        samples = slots * sample_budget(self.scenario.sampling.rho, len(alive)) / len(alive)
+        needed = sensing_joules(self.scenario.energy, samples, recording.types, slots, recording.period).sum(
+            axis=1
+        )
+        return np.divide(left, needed, out=np.full(len(left), np.nan), where=(needed > left) & (slots > 0))
 
     def _sigma(self, measured: Floats) -> Floats:
         """The filter's sigma by type: as given, else the noise that was added, else an estimate."""

@@ -15,6 +15,7 @@ from wsn_agents.pipeline.blocks import FORWARDING_COUNTS, BlockResult
 from wsn_agents.pipeline.gossip_summary import gossip_facts, trace_variables
 from wsn_agents.pipeline.job import digest
 from wsn_agents.pipeline.recording import Recording
+from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.topology.dataset import network_dataset
 from wsn_agents.topology.routing import NO_ROUTE
 
@@ -83,6 +84,8 @@ def run_summary(
         "types": list(types),
         "policy": scenario.sampling.policy,
         "rho": scenario.sampling.rho,
+        "sampled_share": sum(sample_budget(scenario.sampling.rho, len(block.truth)) for block in blocks)
+        / len(recording.times),
         **gossip_facts(
             plan,
             end_to_end([block.trace for block in sensed]),

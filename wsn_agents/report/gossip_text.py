@@ -27,6 +27,8 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
         "Gossip cost": f"{summary['transmissions']:,} transmissions, {summary['messages']:,} messages, "
         f"{summary['bytes']:,} bytes, {summary['gossip_j']:,.4g} J",
     }
+    if not summary["alive"]:
+        lines["Consensus"] = "not needed: no sensor was left alive"
     if dropped := [
         f"{count:,} by {cause.replace('_', ' ')}" for cause, count in summary["dropped"].items() if count
     ]:

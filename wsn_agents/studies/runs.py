@@ -22,8 +22,8 @@ from wsn_agents.scenario import PATH_KEYS, Scenario, without_engine
 _METRICS = (
     "converged", "false_stop", "biased", "error", "rounds", "setup_rounds", "messages", "transmissions",
     "bytes", "gossip_j", "dropped", "alive", "components", "measured_factor", "predicted_factor",
-    "first_battery_death_round", "snr_db", "rmse", "solvers_converged", "energy_j", "awake_j", "total_j",
-    "battery_days", "first_battery_death_slot",
+    "first_battery_death_round", "snr_db", "snr_db_by_type", "rmse", "solvers_converged", "energy_j",
+    "awake_j", "total_j", "battery_days", "first_battery_death_slot",
 )  # fmt: skip
 _IN_ONE_THREAD = EngineSettings(kind="local", shards=1, checkpoint_seconds=1e9)
 

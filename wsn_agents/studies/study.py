@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from itertools import product
 from math import prod
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import tomli_w
 from pydantic import Field, ValidationError
@@ -31,9 +31,7 @@ TABLE_FILES = ("runs.csv", "table.csv")
 class StudySettings(Settings):
     command: Literal["consensus", "run"] = Field("consensus", description="what each run does")
     replications: int = Field(1, ge=1, description="runs of each setting, with seeds seed, seed + 1, ...")
-    vary: dict[str, Annotated[list[Any], Field(min_length=1)]] = Field(
-        {}, description="dotted keys and their values; lists multiply"
-    )
+    vary: dict[str, Any] = Field({}, description="dotted keys and their values; lists multiply")
     cases: list[dict[str, Any]] = Field([], description="tables of dotted keys that vary together")
 
 
@@ -60,9 +58,12 @@ def load_study(source: Source, overrides: Overrides, tables: Mapping[str, Any]) 
     given = dict(tables)
     # The keys inside [study] are dotted names, not nested tables, so it is laid over whole.
     document = read_toml(path) if path else dict(source or {})  # type: ignore[arg-type]
-    plan = {**document.pop("study", {}), **given.pop("study", {})}
+    parts = [document.pop("study", {}), given.pop("study", {})]
     document = merged(anchored(document, folder), changes(overrides, given))
-    plan |= document.pop("study", {})
+    parts.append(document.pop("study", {}))
+    if not all(isinstance(part, dict) for part in parts):
+        raise InputError("study must be one table. Open it with [study], in single brackets.")
+    plan = {key: value for part in parts for key, value in part.items()}
     if not plan:
         raise InputError(
             f"{path or 'The study'} has no [study] table. Add one, with command, replications, "
@@ -72,6 +73,11 @@ def load_study(source: Source, overrides: Overrides, tables: Mapping[str, Any]) 
         study = StudySettings.model_validate(plan | {"vary": _dotted(plan.get("vary", {}))})
     except ValidationError as error:
         raise InputError(explain(error, StudySettings, "study")) from None
+    for key, values in study.vary.items():
+        if not isinstance(values, list) or not values or len({*map(repr, values)}) < len(values):
+            raise InputError(
+                f"study.vary gives {key} as {values!r}. Give it a list of one or more different values."
+            )
     cases = [_dotted(case) for case in study.cases] or [{}]
     if (count := study.replications * len(cases) * prod(map(len, study.vary.values()))) > MOST_RUNS:
         raise InputError(
