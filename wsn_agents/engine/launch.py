@@ -57,7 +57,9 @@ def open_runtime(
 def compile_rounds(plan: Plan) -> None:
     """Run one round on one lonely sensor, which compiles here, once, what the shards then load."""
     none = np.zeros(0, np.uint32)
-    shard = Shard(Piece(0, 1, 1, 1, np.zeros(1, np.int32), np.zeros(2, np.uint32), none, none, {}, {}))
+    shard = Shard(
+        Piece(0, 1, 1, 1, np.ones(1, int), np.zeros(1, np.int32), np.zeros(2, np.uint32), none, none, {}, {})
+    )
     shard.gossip.configure(plan.program, None, np.zeros(1), none)
     situation = Situation(np.ones(1, bool), np.zeros(0, bool), np.zeros((1, 1)))
     shard.gossip.begin(np.zeros((1, 1)), None, situation, 0, plan.prices(1), None)

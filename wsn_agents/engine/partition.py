@@ -37,6 +37,7 @@ class Piece:
     owned: int
     computed: int
     depth: int
+    within: Ints  # the rows up to `within[k]` are at most k hops away
     rank: Ints  # by row
     indptr: Ints  # a row that is only listened to has just its links to computed rows
     neighbour: Ints  # by link
@@ -90,6 +91,7 @@ def cut_network(network: Network, shards: int, deepest: int) -> Iterator[tuple[P
             owned,
             computed,
             depth,
+            owned + halo.within,
             rank,
             indptr=np.concatenate([indptr[first : end + 1] - indptr[first], owned_links + halo.ends]).astype(
                 np.uint32
@@ -112,7 +114,8 @@ class _Halo:
         self, indptr: Ints, neighbour: Ints, bounds: Ints, number: int, rings: list[Ints], depth: int
     ):
         nobody = np.zeros(0, np.int32)
-        computed = np.sort(np.concatenate([nobody, *rings[: depth - 1]]))
+        computed = np.concatenate([nobody, *rings[: depth - 1]])
+        self.within = np.cumsum([0, *map(len, rings[: depth - 1])])
         self.rows = np.concatenate([computed, *rings[depth - 1 : depth]])
         self.computed_rows = len(computed)
         links, row = _links_of(indptr, self.rows)

@@ -101,6 +101,7 @@ class ShardGossip:
             readings = self.motes.columns(readings)
         piece, program = self.piece, self.program
         self.clock, self.step, self.prices, self.battery, self.kept = clock, 0, prices, battery, {}
+        self.wiring = self.wiring._replace(computed=piece.computed)
         self.batteries_last = 0.0  # the step before which none can be empty
         self.sensors, self.beacons = allocate(
             program, len(piece.rank), len(piece.neighbour), readings.shape[1]
@@ -161,6 +162,10 @@ class ShardGossip:
         for index in range(-1, count):
             if index >= 0:
                 self.step += 1
+                # The halo matters only as far out as its news can still reach this shard in the stride.
+                if len(within := self.piece.within) > 1:
+                    needed = int(within[min(count - 1 - index, len(within) - 1)])
+                    self.wiring = self.wiring._replace(computed=needed)
                 self._run_step(fate_keys[index], draw_keys[index])
             if self.step in wanted:
                 self.look(self.sensors, self.beacons, self.target, wanted[self.step])
