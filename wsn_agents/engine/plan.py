@@ -75,9 +75,12 @@ class Plan:
 
         large = self.network.size >= LARGE_NETWORK
         self.look_every = LARGE_STRIDE if large else 1
-        self.longest_stride = (
-            1 if wide or self.settings.scope == "neighbourhood" else LARGE_STRIDE if large else _SMALL_STRIDE
-        )
+        self.longest_stride = _SMALL_STRIDE
+        if wide or self.settings.scope == "neighbourhood":
+            self.longest_stride = 1
+        elif large:
+            # With beacons a round is slower and a sensor's state larger, so a shallower halo is cheaper.
+            self.longest_stride = LARGE_STRIDE // 4 if beacons else LARGE_STRIDE
         # How long a stopped sensor may need to notice a change, and how long the error may stand still.
         worst = self.loss.max(keepdims=True)
         patience = int(channel.patience(worst, links.burst, links.delay, self.program.links)[0])

@@ -72,6 +72,7 @@ def ray_session(address: str | None = None) -> Iterator[None]:
             stack.enter_context(
                 mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path)))
             )
+            stack.enter_context(_without_monitors())
             stack.callback(_end_processes, folder)
             stack.callback(ray.shutdown)
             _init(
@@ -108,8 +109,19 @@ def silenced(on_loopback: bool = True) -> Iterator[None]:
         )
         stack.enter_context(mock.patch.multiple(ray_constants, **constants))
         # The API server queries metadata addresses even with the dashboard off, and has no switch.
-        stack.enter_context(mock.patch.object(Node, "start_api_server", lambda *_, **__: None))
+        stack.enter_context(mock.patch.object(Node, "start_api_server", _do_nothing))
         yield
+
+
+def _without_monitors() -> Any:
+    """One machine has no use for the autoscaler or the log forwarder, which take 100 MB."""
+    from ray._private.node import Node
+
+    return mock.patch.multiple(Node, start_monitor=_do_nothing, start_log_monitor=_do_nothing)
+
+
+def _do_nothing(*_: Any, **__: Any) -> None:
+    pass
 
 
 def joins_a_cluster(address: str | None) -> bool:

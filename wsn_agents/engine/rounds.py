@@ -109,7 +109,7 @@ def advance(
                 drops[i, TO_THE_DEAD] += heard
             else:
                 tally[i, HEARD] += heard
-            if LOSSY:
+            if LOSSY and (not FULL or lost):
                 drops[i, BY_LOSS] += lost - cut
             if FULL and cut:
                 drops[i, BY_CUT] += cut

@@ -59,7 +59,6 @@ class ShardGossip:
     def configure(self, program: Program, weight: Floats | None, loss: Floats, link_ids: Ints) -> None:
         """`loss` is by link, or one number for all. `link_ids` is empty when no fate is random."""
         piece, self.program = self.piece, program
-        links = len(piece.reverse)
         patience = channel.patience(loss, program.burst, program.delay, program.links)
         self.wiring = Wiring(
             piece.computed,
@@ -69,9 +68,7 @@ class ShardGossip:
             source=neighbour if hasattr(program.protocol, "broadcast") else _read_only(piece.reverse),
             weight=np.zeros(0) if weight is None else np.array(weight, float),
             undo=-np.sign(np.arange(256)),
-            patience=np.array(
-                np.broadcast_to(patience, links if program.beacons else 0) if len(loss) == 1 else patience
-            ),
+            patience=np.array(np.broadcast_to(patience, len(link_ids)) if len(link_ids) else patience[:1]),
         )
         self.link_ids = np.array(link_ids, np.uint32)
         self.thresholds = channel.loss_thresholds(loss[: len(link_ids) or 1], program.burst, len(link_ids))
@@ -120,7 +117,7 @@ class ShardGossip:
     def change(self, situation: Situation, crashed: Ints, booted: Ints, reread: Ints, values: Floats) -> None:
         """Apply events between two rounds. Only the sensors that they strike know of them."""
         sensors, beacons, indptr = self.sensors, self.beacons, self.piece.indptr
-        self.cut, self.target = ~situation.open, np.array(situation.target, order="C")
+        self.cut, self.target = ~situation.open[: len(self.link_ids)], np.array(situation.target, order="C")
         sensors.reading[reread, 0] = values
         self.recentre(sensors, np.array(reread, np.int64), False)
         self._kill(crashed)

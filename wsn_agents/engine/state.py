@@ -107,7 +107,7 @@ class Wiring(NamedTuple):
     source: Table  # by link: the row of `mail` that it hears
     weight: Table  # by link; empty if the protocol has none
     undo: Table  # by fate: all bits set unless it is prompt delivery; a table, so that it stays a mask
-    patience: Table  # by link: the rounds of silence after which it is suspected
+    patience: Table  # by link, or one for all perfect links: the silence after which it is suspected
 
 
 class Sensors(NamedTuple):
