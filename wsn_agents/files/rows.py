@@ -56,6 +56,8 @@ def read_rows(
         pa.csv.ConvertOptions(
             column_types=wanted, include_columns=list(wanted), null_values=[""], strings_can_be_null=True
         ),
+        # NumPy can then reuse the pages that parsing frees, which Arrow's own pool would keep.
+        memory_pool=pa.system_memory_pool(),
     )
     numbers = np.arange(1, len(cells) + len(ragged) + 1, dtype=np.int32)
     return cells.columns, np.delete(numbers, np.fromiter(ragged, int) - 1), ragged
