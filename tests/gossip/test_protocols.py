@@ -20,7 +20,7 @@ CONDITIONS = {
 
 
 def documented():
-    lines = (Path(__file__).parents[2] / "docs/protocols.md").read_text().splitlines()
+    lines = (Path(__file__).parents[2] / "docs/protocols.md").read_text().split("\n\n")[2].splitlines()
     table = [
         [cell.strip(" `") for cell in line.split("|")[1:-1]]
         for line in lines

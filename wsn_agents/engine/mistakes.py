@@ -44,8 +44,9 @@ def check_types(hook: str, compiled: Any, records: dict[str, Layout]) -> None:
     try:
         compiled.compile(signature)
     except Exception as error:  # Numba raises several unrelated kinds
-        # Numba gives the place in one of two forms, and often only in its text.
-        place = re.search(re.escape(method.__code__.co_filename) + r'(?: \(|", line )(\d+)', str(error))
+        # Numba gives the place in one of three forms.
+        file, text = re.escape(method.__code__.co_filename), f"{getattr(error, 'loc', '')} {error}"
+        place = re.search(file + r'(?: \(|", line )(\d+)', text)
         line = int(place[1]) if place else None
         raise mistake(
             method,
