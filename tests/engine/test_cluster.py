@@ -1,6 +1,7 @@
 """A real two-node Ray cluster on loopback, and the `wsn` command as its driver."""
 
 import json
+import os
 import subprocess
 import sys
 
@@ -48,10 +49,10 @@ def test_a_users_modules_are_shipped_and_shards_spread_over_the_nodes(cluster, t
         "consensus",
         scenario,
         "--json",
-        "--set",
-        f"engine.address={cluster.address}",
     ]
-    with subprocess.Popen(command, stdout=subprocess.PIPE) as driver:
+    with subprocess.Popen(
+        command, stdout=subprocess.PIPE, env=os.environ | {"RAY_ADDRESS": cluster.address}
+    ) as driver:
         raylets = set()
         while driver.poll() is None:
             raylets |= {
