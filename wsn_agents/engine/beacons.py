@@ -156,7 +156,7 @@ def _hear(wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, step: int)
                 if version > heard_at[at] or status[at] & (LIVE | UNREAD) != LIVE:
                     read_beacon(wiring, sensors, beacons, i, at, slot, step)
                 heard_at[at] = step - age
-        patience = wiring.patience[min(at, np.uint64(len(wiring.patience) - 1))]
+        patience = wiring.patience[min(np.int64(at), np.int64(len(wiring.patience) - 1))]
         patience *= HEARTBEAT if status[at] & SLOW else 1
         if status[at] & LIVE and step - heard_at[at] > patience:
             drop_link(wiring, sensors, beacons, i, at)
