@@ -19,7 +19,7 @@ import numpy as np
 import psutil
 
 import wsn_agents
-from wsn_agents.engine.ray_start import silenced
+from wsn_agents.engine.runtime.ray_start import silenced
 
 VICTIMS = ("shard", "sink", "node", "driver")
 SETTINGS = [

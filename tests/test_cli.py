@@ -66,7 +66,9 @@ def wsn(monkeypatch, capsys, tmp_path):
     ],
 )
 def test_bad_input_exits_2_with_one_message_before_ray_starts(wsn, monkeypatch, arguments, words):
-    monkeypatch.setattr("wsn_agents.engine.ray_start.silenced", lambda *_: pytest.fail("Ray was started"))
+    monkeypatch.setattr(
+        "wsn_agents.engine.runtime.ray_start.silenced", lambda *_: pytest.fail("Ray was started")
+    )
     status, out, error = wsn(*arguments.split())
     assert (status, out, error.count("\n")) == (2, "", 1)
     assert words in error

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from wsn_agents.commands.reconstruct import reconstruct
     from wsn_agents.commands.run import run
     from wsn_agents.commands.sweep import sweep
-    from wsn_agents.engine.ray_start import ray_session
+    from wsn_agents.engine.runtime.ray_start import ray_session
     from wsn_agents.errors import InputError, RunError
     from wsn_agents.files.results import Result, load
     from wsn_agents.gossip.protocol import Protocol, Values, norm
@@ -25,7 +25,7 @@ _HOMES = {name: f"commands.{name}" for name in _COMMANDS} | {
     **dict.fromkeys(("InputError", "RunError"), "errors"),
     **dict.fromkeys(("Protocol", "Values", "norm"), "gossip.protocol"),
     **dict.fromkeys(("Result", "load"), "files.results"),
-    "ray_session": "engine.ray_start",
+    "ray_session": "engine.runtime.ray_start",
 }
 __all__ = [
     "InputError", "Protocol", "Result", "RunError", "Values", "check_protocol", "consensus", "denoise",

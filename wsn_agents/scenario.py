@@ -14,8 +14,13 @@ from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.engine.settings import EngineSettings
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.settings import GossipSettings
-from wsn_agents.pipeline.settings import DataSettings, FilterSettings, SamplingSettings, SinkSettings
 from wsn_agents.settings import Settings
+from wsn_agents.simulation.main_job.settings import (
+    DataSettings,
+    FilterSettings,
+    SamplingSettings,
+    SinkSettings,
+)
 from wsn_agents.topology.settings import (
     ChurnSettings,
     Event,

@@ -42,7 +42,7 @@ def measure(trials, local):
     if local:
         return list(map(scores, trials))
     with wsn_agents.ray_session():
-        from wsn_agents.engine.ray_tasks import map_on_ray
+        from wsn_agents.engine.runtime.ray_tasks import map_on_ray
 
         return list(map_on_ray(scores, trials))
 

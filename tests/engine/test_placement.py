@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 
 from experiments.fault_scripts import random_script
 from tests.jobs import FAULTS, SMALL, consensus, run
-from wsn_agents.engine import plan
 from wsn_agents.gossip.registry import BUILT_IN
+from wsn_agents.simulation import plan
 
 
 def outcome(result):

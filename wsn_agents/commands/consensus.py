@@ -4,10 +4,10 @@ from pathlib import Path
 from typing import Any
 
 from wsn_agents.files.results import Result
-from wsn_agents.pipeline.consensus import simulate
-from wsn_agents.pipeline.destination import Destination
 from wsn_agents.report.gossip_text import gossip_lines, network_line
 from wsn_agents.scenario import Overrides, Source, load_scenario
+from wsn_agents.simulation.consensus import simulate
+from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.text import labelled
 
 

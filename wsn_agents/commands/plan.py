@@ -15,12 +15,12 @@ from wsn_agents.errors import InputError
 from wsn_agents.files.readings import ReadingsSource
 from wsn_agents.files.results import Result
 from wsn_agents.files.settings import format_from
-from wsn_agents.planning.advice import candidates_dataset, describe, plan_summary
-from wsn_agents.planning.goal import Goal
-from wsn_agents.planning.pilot import Pilot
-from wsn_agents.planning.search import Search
 from wsn_agents.progress import showing_progress
 from wsn_agents.scenario import Overrides, anchored, changes, merged, validated
+from wsn_agents.studies.planning.advice import candidates_dataset, describe, plan_summary
+from wsn_agents.studies.planning.goal import Goal
+from wsn_agents.studies.planning.pilot import Pilot
+from wsn_agents.studies.planning.search import Search
 
 __all__ = ["describe", "plan"]
 

@@ -5,10 +5,10 @@ from pathlib import Path
 from typing import Any
 
 from wsn_agents.files.results import Result
-from wsn_agents.pipeline.destination import Destination
-from wsn_agents.pipeline.run import simulate
 from wsn_agents.report.gossip_text import gossip_lines, network_line
 from wsn_agents.scenario import Overrides, Source, load_scenario
+from wsn_agents.simulation.main_job.run import simulate
+from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.text import aligned, labelled, plural, some
 
 

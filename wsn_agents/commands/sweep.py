@@ -8,12 +8,12 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from wsn_agents.engine.shipping import pickled_by_value
+from wsn_agents.engine.runtime.shipping import pickled_by_value
 from wsn_agents.files.atomic import check_file, replacing
 from wsn_agents.files.results import SUMMARY, Result, check_destination
-from wsn_agents.pipeline.destination import Destination
 from wsn_agents.progress import showing_progress
 from wsn_agents.scenario import Overrides, Scenario, Source
+from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.studies.runs import Identities, Worker, input_files
 from wsn_agents.studies.study import TABLE_FILES, Study, load_study
 from wsn_agents.text import aligned, labelled, plural
@@ -84,7 +84,7 @@ def _check_folder(folder: Path, keys: list[str], replications: int, force: bool)
 
 
 def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tuple[int, int], dict[str, Any]]]:
-    from wsn_agents.engine.ray_start import joins_a_cluster, ray_session
+    from wsn_agents.engine.runtime.ray_start import joins_a_cluster, ray_session
 
     scenarios = [setting.scenario for setting in study.settings]
     engine = scenarios[0].engine
@@ -95,7 +95,7 @@ def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tupl
         yield from ((run, worker(run)) for run in runs)
         return
     with ray_session(engine.address):
-        from wsn_agents.engine.ray_tasks import as_completed
+        from wsn_agents.engine.runtime.ray_tasks import as_completed
 
         for run, record in as_completed(worker, runs):
             yield (
@@ -113,7 +113,7 @@ def _packed(scenarios: Iterable[Scenario]) -> Iterator[bytes]:
         protocol = scenario.protocol()
         if not scenario.has_built_in_protocol():
             if scenario.gossip.protocol not in compiled:
-                from wsn_agents.engine.compiler import check_compiles
+                from wsn_agents.engine.compile.compiler import check_compiles
 
                 check_compiles(protocol)
                 compiled.append(scenario.gossip.protocol)

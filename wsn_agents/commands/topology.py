@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Ints
+from wsn_agents.collection.routing import routing_tree
 from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
-from wsn_agents.pipeline.destination import Destination
 from wsn_agents.progress import Progress
 from wsn_agents.scenario import Overrides, Scenario, Source, load_scenario
+from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.text import labelled, plural, some
 from wsn_agents.topology.build import build_network
 from wsn_agents.topology.dataset import network_dataset
 from wsn_agents.topology.graph import components, hop_distances
 from wsn_agents.topology.network import Network
-from wsn_agents.topology.routing import routing_tree
 from wsn_agents.topology.spectrum import (
     SPECTRUM_LIMIT,
     accelerated_rounds,

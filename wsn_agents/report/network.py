@@ -12,11 +12,11 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.collection.routing import NO_ROUTE
 from wsn_agents.files.results import Result
 from wsn_agents.report.style import ALARM, COLOURS, FAINT, GREY, INK, finished, plain, prepared, require, rule
 from wsn_agents.report.view import DOT_LIMIT, View, view_of
 from wsn_agents.text import plural
-from wsn_agents.topology.routing import NO_ROUTE
 
 _NAMED_LIMIT = 60  # sensors
 _LINE_LIMIT, _MARK_LIMIT = 20_000, 2_000

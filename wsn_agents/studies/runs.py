@@ -15,9 +15,9 @@ import cloudpickle
 
 from wsn_agents.engine.settings import EngineSettings
 from wsn_agents.errors import InputError, RunError
-from wsn_agents.pipeline.destination import Destination
 from wsn_agents.progress import Progress
 from wsn_agents.scenario import PATH_KEYS, Scenario, without_engine
+from wsn_agents.simulation.saving.destination import Destination
 
 _METRICS = (
     "converged", "false_stop", "biased", "error", "rounds", "setup_rounds", "messages", "transmissions",
@@ -25,6 +25,7 @@ _METRICS = (
     "first_battery_death_round", "snr_db", "snr_db_by_type", "rmse", "solvers_converged", "energy_j",
     "awake_j", "total_j", "battery_days", "first_battery_death_slot",
 )  # fmt: skip
+_JOBS = {"consensus": "wsn_agents.simulation.consensus", "run": "wsn_agents.simulation.main_job.run"}
 _IN_ONE_THREAD = EngineSettings(kind="local", shards=1, checkpoint_seconds=1e9)
 
 
@@ -53,7 +54,7 @@ class Identities:
         if source.endswith(".py"):
             parts.append(self.of_file(Path(source)))
         if not scenario.has_built_in_protocol():
-            from wsn_agents.engine.fingerprint import fingerprint
+            from wsn_agents.engine.compile.fingerprint import fingerprint
 
             parts.append(fingerprint(scenario.protocol()))
         objects = [given for given in (scenario.topology.graph, scenario.data.readings) if given is not None]
@@ -86,7 +87,7 @@ class Worker:
             scenario = scenario.model_copy(
                 update={"seed": scenario.seed + replication, "engine": _IN_ONE_THREAD}
             )
-            simulate = import_module(f"wsn_agents.pipeline.{self.command}").simulate
+            simulate = import_module(_JOBS[self.command]).simulate
             with tempfile.TemporaryDirectory(prefix="wsn-run") as folder:
                 summary = simulate(
                     self._with_files_in(Path(folder), scenario), Destination(), Progress()

@@ -1,0 +1,111 @@
+import errno
+import zipfile
+
+import numpy as np
+import pytest
+
+import wsn_agents
+from tests.jobs import FAULTS, SMALL, consensus, run
+from wsn_agents import InputError, RunError
+from wsn_agents.progress import Progress
+from wsn_agents.simulation.saving.checkpoints import Checkpoints
+
+SCENARIO = {**FAULTS, "topology": SMALL, "energy": {"battery_j": 2.0}}
+
+
+@pytest.fixture
+def interrupt(monkeypatch):
+    """Press Ctrl-C at a given report of progress, with a checkpoint at every chance before it."""
+
+    def arm(count):
+        reports = iter(range(1, 10**9))
+
+        def report(*_, **__):
+            if next(reports) == count:
+                raise KeyboardInterrupt
+
+        monkeypatch.setattr(Checkpoints, "is_due", lambda self: True)
+        monkeypatch.setattr(Progress, "update", report)
+        monkeypatch.setattr(Progress, "stage", report)
+        return pytest.raises(KeyboardInterrupt)
+
+    monkeypatch.setattr("wsn_agents.report.page.render", lambda result: "")
+    return arm
+
+
+@pytest.mark.parametrize(("moment", "shards"), [(6, 1), (9, 3), (14, 30)])
+def test_consensus_resumes_on_any_number_of_shards(tmp_path, interrupt, moment, shards):
+    whole = consensus(SCENARIO)
+    with interrupt(moment):
+        consensus(SCENARIO, 2, out=tmp_path)
+    assert (tmp_path / "checkpoint/session.checkpoint").exists()
+    resumed = consensus(SCENARIO, shards, out=tmp_path, resume=True)
+    assert resumed.data.identical(whole.data)
+    assert (resumed.summary["digest"], resumed.summary["events"]) == (
+        whole.summary["digest"],
+        whole.summary["events"],
+    )
+    assert not (tmp_path / "checkpoint").exists()
+
+
+@pytest.mark.parametrize("moment", [10, 70, 130, 170])
+def test_the_main_job_resumes(tmp_path, monkeypatch, interrupt, moment):
+    monkeypatch.setattr("wsn_agents.simulation.plan._CHUNK_BYTES", 2**19)
+    changes = {
+        "data.blocks": 3,
+        "sampling.block": 16,
+        "events": [{"round": 50, "action": "crash", "nodes": [2]}],
+    }
+    whole = run(set=changes)
+    with interrupt(moment):
+        run(set=changes, out=tmp_path)
+    assert run(set=changes, shards=2, out=tmp_path, resume=True).data.identical(whole.data)
+
+
+@pytest.fixture
+def unfinished(tmp_path, interrupt):
+    with interrupt(7):
+        consensus(SCENARIO, out=tmp_path)
+    return tmp_path
+
+
+def test_checkpoints_hold_only_arrays_and_json(unfinished):
+    with zipfile.ZipFile(unfinished / "checkpoint/session.checkpoint") as archive:
+        for name in set(archive.namelist()) - {"facts.json"}:
+            assert np.load(archive.open(name), allow_pickle=False).dtype == np.uint8
+
+
+def test_unfinished_work_is_neither_dropped_nor_mixed_unasked(unfinished):
+    with pytest.raises(InputError, match="--resume"):
+        consensus(SCENARIO, out=unfinished)
+    with pytest.raises(InputError, match="another scenario"):
+        consensus(SCENARIO, out=unfinished, resume=True, seed=1)
+    assert consensus(SCENARIO, out=unfinished, force=True, seed=1).summary["sensors"] == 30
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-40], lambda data: data[:3000] + b"\xff\x01" + data[3002:]]
+)
+def test_a_damaged_checkpoint_is_named(unfinished, damage):
+    path = unfinished / "checkpoint/session.checkpoint"
+    path.write_bytes(damage(path.read_bytes()))
+    with pytest.raises(RunError, match="session.checkpoint is damaged"):
+        consensus(SCENARIO, out=unfinished, resume=True)
+    path.unlink()
+    assert (
+        consensus(SCENARIO, out=unfinished, resume=True).summary["digest"]
+        == consensus(SCENARIO).summary["digest"]
+    )
+
+
+def test_a_full_disk_leaves_earlier_results_whole(tmp_path, monkeypatch, interrupt):
+    earlier = consensus(out=tmp_path)
+
+    def full(*_, **__):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    interrupt(0)
+    monkeypatch.setattr(np.lib.format, "write_array", full)
+    with pytest.raises(RunError, match="No space left"):
+        consensus(SCENARIO, out=tmp_path, force=True)
+    assert wsn_agents.load(tmp_path).summary["digest"] == earlier.summary["digest"]

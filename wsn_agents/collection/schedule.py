@@ -1,0 +1,30 @@
+"""Conservative power scheduling (CPS): one sensor's data is on the air at a time.
+
+Sensors take their turns depth-first, parent before child. A turn lasts until the sensor's data has
+reached the sink, and the sensor stays active until the last of its descendants has had its own.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.collection.routing import SINK, Tree
+
+
+@dataclass(frozen=True)
+class Schedule:
+    start_s: Floats  # by sensor, from the start of the collection; NaN with no route
+    end_s: Floats
+    duration_s: float  # must fit in the communication period
+
+
+def cps_schedule(tree: Tree, turn_s: Floats, opening_s: float) -> Schedule:
+    """Lay out turns of `turn_s` seconds by sensor, after `opening_s` seconds of control traffic."""
+    edges = opening_s + np.concatenate([[0.0], np.cumsum(turn_s[tree.order])])
+    start, end = np.full((2, len(turn_s)), np.nan)
+    start[tree.order], end[tree.order] = edges[:-1], edges[1:]
+    for sensor in tree.order[::-1].tolist():
+        if (parent := tree.parent[sensor]) != SINK:
+            end[parent] = max(end[parent], end[sensor])
+    return Schedule(start, end, float(edges[-1]))

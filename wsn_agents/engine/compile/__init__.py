@@ -1,0 +1,1 @@
+"""Turns a protocol into machine code."""

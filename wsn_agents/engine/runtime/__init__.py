@@ -1,0 +1,1 @@
+"""Where shards live: threads, or Ray actors. Nothing else imports Ray."""

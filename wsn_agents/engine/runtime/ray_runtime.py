@@ -1,0 +1,98 @@
+"""Shards and the sink as Ray actors. Parcels and packets go from actor to actor by reference."""
+
+import re
+from collections.abc import Iterable
+from itertools import cycle
+from typing import Any
+
+import ray
+from ray.exceptions import RayError, RayTaskError
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+from wsn_agents.collection.collector import Collector
+from wsn_agents.engine.runtime.base import Arguments, Runtime, WorkerLost
+from wsn_agents.engine.runtime.ray_tasks import cluster_cores, map_on_ray
+from wsn_agents.engine.shard.partition import Subgraph
+from wsn_agents.engine.shard.shard import Shard
+from wsn_agents.errors import RunError
+
+
+def _get(references: Any) -> Any:
+    try:
+        return ray.get(references)
+    except RayError as error:
+        cause = error.cause if isinstance(error, RayTaskError) else error
+        if not isinstance(cause, RayError):
+            raise cause from error
+        lines = re.sub(r"\x1b\[\d+m", "", str(cause)).strip().splitlines()
+        if getattr(cause, "actor_init_failed", False):
+            raise RunError(
+                f"A worker could not start: {lines[-1]}. "
+                "Install the same wsn-agents and Python on every node."
+            ) from None
+        raise WorkerLost(lines[0]) from None
+
+
+class RayRuntime(Runtime):
+    @property
+    def actors(self) -> int:
+        return len(self.places) + self.with_sink
+
+    def _start(self, subgraphs: Iterable[Subgraph]) -> None:
+        # Actors claim no CPU, since there may be more sensors than cores and the sink's tasks need them.
+        # So they are dealt to the nodes by hand, in proportion to cores.
+        turns = sorted(
+            (core / cores, node) for node, cores in cluster_cores().items() for core in range(cores)
+        )
+        nodes = cycle(NodeAffinitySchedulingStrategy(node, soft=False) for _, node in turns)
+
+        def spawn(kind: type, *arguments: Any) -> Any:
+            return _ACTORS[kind].options(scheduling_strategy=next(nodes)).remote(*arguments)
+
+        self.shards: list[Any] = []
+        self.sink = None
+        self.shards.extend(spawn(Shard, subgraph) for subgraph in subgraphs)
+        self.sink = spawn(Collector, map_on_ray) if self.with_sink else None
+
+    def _stop(self) -> None:
+        for actor in filter(None, [*self.shards, self.sink]):
+            ray.kill(actor)
+
+    def call_one(self, shard: int, method: str, *arguments: Any) -> Any:
+        return _get(self.shards[shard].call.remote(method, arguments))
+
+    def send_to_sink(self, sensors: int, arguments: Arguments) -> Any:
+        packets = self._submit("motes.packets", self._with_parcels(arguments))
+        return self.call_sink("receive", sensors, *packets)
+
+    def call_sink(self, method: str, *arguments: Any) -> Any:
+        return _get(getattr(self.sink, method).remote(*arguments))
+
+    def _call(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
+        return list(_get(self._submit(method, inputs)))
+
+    def _exchange(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> tuple[list[Any], list[Any]]:
+        pairs = [
+            shard.exchange.remote(method, *given) for shard, given in zip(self.shards, inputs, strict=True)
+        ]
+        return [parcel for parcel, _ in pairs], _get([result for _, result in pairs])
+
+    def _submit(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
+        return [shard.call.remote(method, *given) for shard, given in zip(self.shards, inputs, strict=True)]
+
+
+class SensorActor(Shard):
+    @ray.method(num_returns=2)
+    def exchange(self, method: str, arguments: tuple[Any, ...], *parcels: Any) -> Any:
+        return super().exchange(method, arguments, *parcels)
+
+
+class SinkActor(Collector):
+    pass
+
+
+# Ray's own retries would replay calls out of order. Recovery goes through checkpoints instead.
+_ACTORS: dict[type, Any] = {
+    Shard: ray.remote(num_cpus=0, max_restarts=0)(SensorActor),
+    Collector: ray.remote(num_cpus=0, max_restarts=0)(SinkActor),
+}

@@ -1,0 +1,1 @@
+"""A part of the network: its sensors, their state and their halo. It does no I/O."""

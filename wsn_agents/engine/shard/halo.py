@@ -1,0 +1,61 @@
+"""Parcels: the rows of a shard's tables that its peers keep copies of."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wsn_agents.arrays import Table
+from wsn_agents.engine.shard.partition import Route, Subgraph
+
+
+class Shared(NamedTuple):
+    """A table as bytes, shaped (ring slot, group, row, byte), so that all are moved alike."""
+
+    table: Table
+    by_link: bool
+    on_air: bool  # neighbours read it; the rest matters only to a shard that computes the sensor
+
+
+class News(NamedTuple):
+    """One ring slot of a table that may have changed."""
+
+    name: str
+    slot: int = 0
+    changed: Table | None = None  # by row, where only some did
+
+
+class Parcel(NamedTuple):
+    sender: int
+    contents: dict[int, list[tuple[str, int, Table | None, Table]]]  # by peer: name, slot, which rows, bytes
+
+
+def shared(array: Table, axes: str, on_air: bool = False) -> Shared:
+    """View an array whose leading `axes` are some of "ring group", then "row" or "link"."""
+    sizes = dict(zip(axes.split(), array.shape, strict=False))
+    shape = (sizes.get("ring", 1), sizes.get("group", 1), array.shape[len(sizes) - 1], -1)
+    return Shared(array.reshape(shape).view(np.uint8), "link" in sizes, on_air)
+
+
+def pack(news: list[News], tables: dict[str, Shared], subgraph: Subgraph) -> Parcel:
+    contents: dict[int, list[tuple[str, int, Table | None, Table]]] = {}
+    for peer, route in subgraph.sends.items():
+        contents[peer] = []
+        for name, slot, changed in news:
+            rows = _rows(route, tables[name])
+            which = None if changed is None else changed[rows]
+            if len(rows := rows if which is None else rows[which]):
+                contents[peer].append((name, slot, which, tables[name].table[slot].take(rows, axis=1)))
+    return Parcel(subgraph.number, contents)
+
+
+def unpack(parcel: Parcel, tables: dict[str, Shared], subgraph: Subgraph) -> None:
+    for name, slot, which, data in parcel.contents[subgraph.number]:
+        rows = _rows(subgraph.receives[parcel.sender], tables[name])
+        tables[name].table[slot][:, rows if which is None else rows[which]] = data
+
+
+def _rows(route: Route, table: Shared) -> Table:
+    rows, computed = (
+        (route.links, route.computed_links) if table.by_link else (route.rows, route.computed_rows)
+    )
+    return rows if table.on_air else rows[:computed]

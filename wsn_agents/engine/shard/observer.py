@@ -1,0 +1,52 @@
+"""The observer's look at one shard. It measures and never steers.
+
+Squared errors are summed as integers, in bins by exponent, so the total has the same bits however
+the sensors are split among shards.
+"""
+
+import numpy as np
+
+from wsn_agents.arrays import Table
+from wsn_agents.gossip.state import DEAD, HEARD, RUNNING, SENT, Beacons, Sensors, moments_at
+
+# A look is one row of integers: the counters that are paid for, a census, and the bins.
+COUNTERS = 8  # the protocol's SENT and HEARD, then the columns of `Beacons.counts`
+ALIVE, STOPPED, GOSSIPING, BINS = range(COUNTERS, COUNTERS + 4)
+LOOK_SIZE = BINS + 256
+_KEPT_BITS = 27
+
+
+def look(sensors: Sensors, beacons: Beacons, target: Table, row: Table) -> None:
+    """Add to `row` the first `len(target)` sensors, each measured against its scope's exact mean."""
+    watched = len(beacons.own) > 0
+    sent = heard = alive = gossiping = 0
+    for i in range(np.uint64(len(target))):
+        sent += sensors.tally[0, i, SENT]
+        heard += sensors.tally[0, i, HEARD]
+        if watched:
+            for counter in range(COUNTERS - 2):
+                row[2 + counter] += beacons.counts[i, counter]
+            row[STOPPED] += beacons.own[i].stopped and sensors.phase[i] != DEAD
+        if sensors.phase[i] == DEAD:
+            continue
+        alive += 1
+        gossiping += sensors.phase[i] == RUNNING
+        squared = 0.0
+        for column in range(np.uint64(target.shape[1])):
+            if not np.isnan(sensors.reading[i, column]):
+                weight, first, _ = moments_at(sensors.estimate, i, np.int64(column))
+                gap = first / weight if weight > 0 else 0.0
+                squared += (sensors.reference[i, column] - target[i, column] + gap) ** 2
+        if squared != 0:
+            bits = np.float64(squared).view(np.int64)
+            exponent = (bits >> 52) & 0x7FF
+            significand = ((bits >> (52 - _KEPT_BITS)) & (2**_KEPT_BITS - 1)) | 2**_KEPT_BITS
+            row[BINS + (exponent >> 3)] += significand << (exponent & 7)
+    row[SENT], row[HEARD], row[ALIVE], row[GOSSIPING] = sent, heard, alive, gossiping
+
+
+def error_norms(looks: Table) -> Table:
+    """The norm of the error in each look. Infinite where an estimate was not a number."""
+    with np.errstate(over="ignore"):
+        scaled = np.ldexp(looks[:, BINS:].astype(float), 8 * np.arange(256) - 1023 - _KEPT_BITS)
+        return np.sqrt(np.cumsum(scaled, axis=1)[:, -1])

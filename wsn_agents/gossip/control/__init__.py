@@ -1,0 +1,1 @@
+"""Control traffic: failure detection, the survey and the sensors' own stopping rule."""

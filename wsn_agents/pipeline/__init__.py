@@ -1,1 +1,0 @@
-"""The jobs behind `run` and `consensus`: from a scenario to a result."""

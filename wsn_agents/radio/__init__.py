@@ -1,0 +1,1 @@
+"""The medium: which messages arrive, and when."""

@@ -1,0 +1,1 @@
+"""The simulation, and the two jobs that are built on it."""

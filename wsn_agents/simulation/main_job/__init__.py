@@ -1,0 +1,1 @@
+"""The main job: sample, gossip, filter, forward and reconstruct."""

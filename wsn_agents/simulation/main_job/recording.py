@@ -1,0 +1,133 @@
+"""The truth that a run's sensors measure: the user's recording, or the synthetic building."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.draws import node_keys
+from wsn_agents.errors import InputError
+from wsn_agents.scenario import Scenario
+from wsn_agents.sensing.signals import NOISE, TYPES, building_signals
+from wsn_agents.simulation.main_job.settings import Sigma
+from wsn_agents.text import plural, some
+from wsn_agents.topology.build import build_network
+from wsn_agents.topology.network import Network
+
+DEFAULT_PERIOD = 600.0
+
+
+@dataclass(frozen=True)
+class Recording:
+    network: Network
+    types: tuple[str, ...]
+    times: Any  # the `time` coordinate of the slots that are used
+    period: float
+    noise: Floats | None  # by type; None if the scenario says nothing of noise
+    values: Floats | None  # (time, node, type); None for the synthetic building
+    notes: tuple[str, ...] = ()
+
+
+def open_recording(scenario: Scenario) -> Recording:
+    data, sampling = scenario.data, scenario.sampling
+    if data.source is not None:
+        return _from_readings(scenario)
+    types, period = data.types or TYPES, sampling.period or DEFAULT_PERIOD
+    noise = {name: NOISE.get(name, 0.0) for name in types} if data.noise is None else data.noise
+    network = build_network(scenario.topology, scenario.links, scenario.seed)
+    slots = range(data.start, data.start + int(data.blocks) * sampling.block)
+    recording = Recording(network, types, slots, period, by_type(noise, types, "data.noise"), None)
+    read_truth(recording, scenario.seed, slice(0, 1))  # refuses an unknown type before any work is done
+    return recording
+
+
+def read_truth(recording: Recording, seed: int, slots: slice) -> Floats:
+    if recording.values is not None:
+        return recording.values[slots].copy()
+    network, times = recording.network, recording.times[slots]
+    return building_signals(
+        network.positions,
+        node_keys(network.ids),
+        start=times[0],
+        slots=len(times),
+        period=recording.period,
+        seed=seed,
+        types=recording.types,
+    )
+
+
+def by_type(sigma: Sigma, types: tuple[str, ...], key: str, missing: float = 0.0) -> Floats:
+    """One sigma for each type, from one for all or a table of some."""
+    if not isinstance(sigma, dict):
+        return np.full(len(types), sigma)
+    if unknown := [name for name in sigma if name not in types]:
+        raise InputError(
+            f"{key} names '{unknown[0]}', which is not among the types in use: {', '.join(types)}."
+        )
+    return np.array([sigma.get(name, missing) for name in types])
+
+
+def _from_readings(scenario: Scenario) -> Recording:
+    from wsn_agents.files.readings import read_readings
+
+    data, block = scenario.data, scenario.sampling.block
+    readings = read_readings(data.source, data, data.types)
+    recorded, ids = len(readings.values), [str(name) for name in readings.values["node"].values]
+    blocks = max(-(-(recorded - data.start) // block), 1) if data.blocks == "all" else data.blocks
+    if data.start + (blocks - 1) * block >= recorded:
+        raise InputError(
+            f"The readings have {plural(recorded, 'slot')}, "
+            f"too few for {plural(blocks, 'block')} of {block:,} from slot {data.start:,}. "
+            'Lower data.start or data.blocks, or set data.blocks = "all".'
+        )
+    used = readings.values[data.start : data.start + blocks * block]
+    network, notes = _placed(scenario, ids)
+    values = np.full((len(used), network.size, used.shape[2]), np.nan)
+    values[:, network.index_of(ids, "the readings")] = used.values
+    if np.isnan(values).all():
+        raise InputError(
+            f"The readings are all empty in the {plural(len(used), 'slot')} from {data.start:,}. "
+            "Change data.start or data.types."
+        )
+    if len(used) < recorded:
+        notes.append(
+            f"slots {data.start:,} to {data.start + len(used) - 1:,} of the {recorded:,} recorded "
+            "are used; data.blocks and data.start choose others"
+        )
+    if len(silent := network.ids[np.isnan(values).all(axis=(0, 2))]):
+        notes.append(f"no readings from {some(list(silent))}, which only relay")
+    types = tuple(str(name) for name in used["type"].values)
+    noise = None if data.noise is None else by_type(data.noise, types, "data.noise")
+    period = scenario.sampling.period or readings.period or DEFAULT_PERIOD
+    return Recording(network, types, used["time"].variable, period, noise, values, (*readings.notes, *notes))
+
+
+def _placed(scenario: Scenario, ids: list[str]) -> tuple[Network, list[str]]:
+    """The network for a recording. A generated layout takes the recording's nodes in order."""
+    topology = scenario.topology
+    generated = topology.kind not in ("file", "graph")
+    if generated and "kind" not in topology.model_fields_set:
+        raise InputError(
+            f"The readings' nodes ({some(ids, 3)}) have no position. Give a node file in topology.path, "
+            "or set topology.kind to place them on a generated layout."
+        )
+    if generated and topology.nodes is None:
+        topology = topology.model_copy(update={"nodes": len(ids)})
+    network = build_network(topology, scenario.links, scenario.seed)
+    known = set(network.ids)
+    unplaced = [name for name in ids if name not in known]
+    if not unplaced:
+        return network, []
+    if generated and network.size == len(ids):
+        return replace(network, ids=np.array(ids)), [
+            f"the readings' nodes are placed in order on a {topology.kind} layout"
+        ]
+    remedy = (
+        f"Set topology.nodes to {len(ids)}"
+        if generated
+        else "Add them to the node file, or remove their readings"
+    )
+    raise InputError(
+        f"The readings have {plural(len(unplaced), 'node')} without a position: {some(unplaced)}. {remedy}."
+    )

@@ -1,0 +1,183 @@
+"""Turns the finished blocks of a run into labelled arrays and a summary."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import xarray as xr
+
+from wsn_agents.arrays import Floats
+from wsn_agents.collection.routing import NO_ROUTE
+from wsn_agents.energy.ledger import CAUSES, battery_life_days
+from wsn_agents.metrics import field_errors, score
+from wsn_agents.sensing.sampling import sample_budget
+from wsn_agents.simulation.agreement import end_to_end
+from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
+from wsn_agents.simulation.job import digest
+from wsn_agents.simulation.main_job.blocks import FORWARDING_COUNTS, BlockResult
+from wsn_agents.simulation.main_job.recording import Recording
+from wsn_agents.simulation.plan import Plan
+from wsn_agents.topology.dataset import network_dataset
+
+_CELL = ("time", "node", "type")
+
+
+def run_dataset(plan: Plan, recording: Recording, blocks: list[BlockResult]) -> xr.Dataset:
+    methods, last = plan.scenario.sink.methods, blocks[-1].sensed
+
+    def joined(pick: Callable[[BlockResult], Any]) -> Floats:
+        return pick(blocks[0]) if len(blocks) == 1 else np.concatenate([pick(block) for block in blocks])
+
+    truth = joined(lambda block: block.truth)
+    reconstruction = np.empty((len(methods), *truth.shape))
+    for at, method in enumerate(methods):
+        np.concatenate([block.reconstructions[method].values for block in blocks], out=reconstruction[at])
+    energy = np.sum([block.sensed.joules for block in blocks], axis=0)
+    variables = {
+        "truth": (_CELL, truth),
+        "measured": (_CELL, joined(lambda block: block.sensed.measured)),
+        "filtered": (_CELL, joined(lambda block: block.sensed.filtered)),
+        "gamma": (_CELL, joined(lambda block: block.sensed.gamma)),
+        "received": (_CELL, joined(lambda block: block.sensed.received)),
+        "reconstruction": (("sink_method", *_CELL), reconstruction),
+        "energy": (("node", "cause"), energy, {"units": "J"}),
+        "battery_days": ("node", _battery_days(plan, recording, blocks, energy)),
+        "alive": ("node", blocks[-1].alive),
+        "parent": ("node", last.parent),
+        "hops": ("node", last.hops),
+        "schedule_start": ("node", last.schedule[0], {"units": "s"}),
+        "schedule_end": ("node", last.schedule[1], {"units": "s"}),
+    }
+    if "smoother" in methods:
+        variables["smoother_sd"] = (_CELL, joined(_smoother_sd))
+    times = np.array(recording.times) if isinstance(recording.times, range) else recording.times
+    labels = {
+        "time": times,
+        "type": list(recording.types),
+        "sink_method": np.array(methods, str),
+        "cause": list(CAUSES),
+    }
+    trace = trace_variables(end_to_end([block.sensed.trace for block in blocks]))
+    return network_dataset(recording.network).assign_coords(labels).assign(variables | trace)
+
+
+def run_summary(
+    plan: Plan, recording: Recording, blocks: list[BlockResult], data: xr.Dataset
+) -> dict[str, Any]:
+    scenario, types, sensed = plan.scenario, recording.types, [block.sensed for block in blocks]
+    scores = {
+        method: score(data["truth"].values, values, types)
+        for method, values in zip(scenario.sink.methods, data["reconstruction"].values, strict=True)
+    }
+    verdicts = [verdict for block in sensed for verdict in block.verdicts]
+    error = max(float(block.trace[-1, 1]) for block in sensed)
+    unrouted = np.logical_or.reduce([(block.sensed.parent == NO_ROUTE) & block.alive for block in blocks])
+    return {
+        "command": "run",
+        "sensors": recording.network.size,
+        "links": len(recording.network.indices) // 2,
+        "alive": int(blocks[-1].alive.sum()),
+        "clusters": int(recording.network.clusters.max()) + 1,
+        "blocks": len(blocks),
+        "slots": len(recording.times),
+        "period_s": recording.period,
+        "types": list(types),
+        "policy": scenario.sampling.policy,
+        "rho": scenario.sampling.rho,
+        "sampled_share": sum(sample_budget(scenario.sampling.rho, len(block.truth)) for block in blocks)
+        / len(recording.times),
+        **gossip_facts(
+            plan,
+            end_to_end([block.trace for block in sensed]),
+            verdicts,
+            error,
+            sum(block.drops for block in sensed),
+        ),
+        "filter": _filter_facts(plan, recording, blocks, data),
+        "forwarding": {
+            **{count: sum(block.forwarding[count] for block in sensed) for count in FORWARDING_COUNTS},
+            "samples_taken": int(data["measured"].count()),
+            "samples_received": int(data["received"].count()),
+            "schedule_s": max(block.schedule_s for block in sensed),
+            "schedule_fits": all(
+                block.schedule_s <= scenario.sampling.block * recording.period for block in sensed
+            ),
+        },
+        "no_route": recording.network.ids[unrouted].tolist(),
+        "snr_db": {method: found["snr_db"] for method, found in scores.items()},
+        "snr_db_by_type": {method: found["snr_db_by_type"] for method, found in scores.items()},
+        "rmse": {method: found["rmse_by_type"] for method, found in scores.items()},
+        "unscored_series": {method: found["unscored_series"] for method, found in scores.items()},
+        "solvers_converged": {
+            method: all(block.reconstructions[method].converged for block in blocks) for method in scores
+        },
+        **_energy_facts(plan, recording, blocks, data),
+        "events": [event for block in blocks for event in block.events],
+        "digest": digest(*(block.digest for block in sensed)),
+        "notes": [*recording.network.notes, *recording.notes],
+    }
+
+
+def _smoother_sd(block: BlockResult) -> Floats:
+    sd = block.reconstructions["smoother"].sd
+    return np.full(block.truth.shape, np.nan) if sd is None else sd
+
+
+def _filter_facts(
+    plan: Plan, recording: Recording, blocks: list[BlockResult], data: xr.Dataset
+) -> dict[str, Any]:
+    settings, truth = plan.scenario.filter, data["truth"].values
+    noisy = np.zeros(len(recording.types), bool) if recording.noise is None else recording.noise > 0
+    gain: dict[str, float | None] = dict.fromkeys(recording.types)
+    errors = {}
+    for at, name in enumerate(recording.types):
+        # Without added noise the truth is the recording, and any change would count as a loss.
+        if noisy[at] and data["measured"][..., at].count():
+            errors[name] = {
+                stage: field_errors(truth[..., at], data[stage].values[..., at])
+                for stage in ("measured", "filtered")
+            }
+            before, after = (errors[name][stage]["d1"] for stage in ("measured", "filtered"))
+            gain[name] = float(20 * np.log10(before / after)) if before and after else None
+    sigma = np.mean([block.sensed.sigma for block in blocks], axis=0)
+    stated = settings.sigma is not None and (
+        not isinstance(settings.sigma, dict) or len(settings.sigma) == len(sigma)
+    )
+    return {
+        "method": settings.method,
+        "sigma": dict(zip(recording.types, sigma.tolist(), strict=True)),
+        "sigma_estimated": recording.noise is None and not stated,
+        "gain_db": gain,
+        "field_errors": errors,
+        "unfiltered_blocks": sum(block.sensed.unfiltered for block in blocks),
+    }
+
+
+def _drained_slots(plan: Plan, blocks: list[BlockResult]) -> Floats:
+    """By sensor, the slot in which its battery ran out, or NaN."""
+    length = plan.scenario.sampling.block
+    return np.fmin.reduce(
+        [at * length + block.sensed.drained_at * len(block.truth) for at, block in enumerate(blocks)]
+    )
+
+
+def _battery_days(plan: Plan, recording: Recording, blocks: list[BlockResult], energy: Floats) -> Floats:
+    projected = battery_life_days(
+        plan.scenario.energy, energy.sum(axis=1), len(recording.times) * recording.period
+    )
+    return np.fmin(projected, _drained_slots(plan, blocks) * recording.period / 86_400)
+
+
+def _energy_facts(
+    plan: Plan, recording: Recording, blocks: list[BlockResult], data: xr.Dataset
+) -> dict[str, Any]:
+    by_cause = dict(zip(CAUSES, data["energy"].values.sum(axis=0).tolist(), strict=True))
+    days, first_death = data["battery_days"].values, np.fmin.reduce(_drained_slots(plan, blocks))
+    return {
+        "energy_j": by_cause,
+        "awake_j": sum(joules for cause, joules in by_cause.items() if cause != "sleep"),
+        "total_j": sum(by_cause.values()),
+        "battery_days": {"shortest": float(days.min()), "median": float(np.median(days))},
+        "shortest_lived": str(recording.network.ids[days.argmin()]),
+        "first_battery_death_slot": None if np.isnan(first_death) else int(first_death),
+    }

@@ -1,0 +1,1 @@
+"""What a run keeps on disk, and when it may use or replace what is there."""

@@ -1,0 +1,59 @@
+"""A quick guess at a setting's error on the whole pilot.
+
+A short pilot is simply run. On a long one only interpolation is cheap enough to run often, so the
+setting is run on a few typical blocks, and its gain over interpolation there is carried to the rest.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wsn_agents.studies.planning.goal import Goal, outlying
+from wsn_agents.studies.planning.pilot import Pilot, Setting, Trial
+
+EXCERPT_CELLS = 12_000
+
+
+class Forecast:
+    def __init__(self, pilot: Pilot, goal: Goal) -> None:
+        self.pilot, self.goal = pilot, goal
+        self.excerpt = self._typical_blocks()
+
+    @property
+    def is_exact(self) -> bool:
+        return self.excerpt == self.pilot.blocks
+
+    def of(self, setting: Setting) -> Trial:
+        """The summary is the excerpt's own, and the errors stand for the whole pilot."""
+        trial = self.pilot.trial(setting, self.pilot.scenario.seed, self.excerpt)
+        if self.is_exact:
+            return trial
+        plain = self.pilot.plain_trial(setting.samples)
+        # No method foresees the jumps of a faulty mote, so the gain is neither learned nor applied there.
+        ordinary = ~outlying(plain.squares, plain.answered)
+        weights = ordinary[self.excerpt] * self.goal.nodes[:, None] * (plain.answered[self.excerpt] > 0)
+        own, plains = (
+            (squares * weights).sum(axis=(0, 1)) for squares in (trial.squares, plain.squares[self.excerpt])
+        )
+        if not plains[self.goal.types].all():
+            return trial
+        gain = own / np.where(plains > 0, plains, 1)
+        return replace(plain, summary=trial.summary, squares=plain.squares * np.where(ordinary, gain, 1))
+
+    def _typical_blocks(self) -> range:
+        """The consecutive blocks on which interpolation's ordinary errors are most like the whole pilot's."""
+        pilot, goal = self.pilot, self.goal
+        length = max(round(EXCERPT_CELLS * len(pilot.blocks) / pilot.cells), 1)
+        # Events are timed from the start of a run, so they would move with an excerpt.
+        if len(pilot.blocks) <= length + 1 or pilot.scenario.events:
+            return pilot.blocks
+        plain = pilot.plain_trial()
+        squares = plain.squares * ~outlying(plain.squares, plain.answered)
+        usual = goal.total(squares) / len(pilot.blocks)
+
+        def distance(blocks: range) -> float:
+            own = goal.total(squares[blocks]) / length
+            return float(np.max(np.abs(own - usual) / np.where(usual > 0, usual, 1)))
+
+        firsts = range(pilot.slots // pilot.block - length + 1)
+        return min((range(first, first + length) for first in firsts), key=distance)

@@ -1,0 +1,132 @@
+"""A pilot recording, the scenario around it, and the trial runs made on it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import count
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.errors import InputError
+from wsn_agents.files.readings import read_readings
+from wsn_agents.files.settings import ReadingsFormat
+from wsn_agents.progress import Progress
+from wsn_agents.scenario import merged, validated
+from wsn_agents.sensing.sampling import sample_budget
+from wsn_agents.simulation.main_job.recording import open_recording
+from wsn_agents.simulation.main_job.run import simulate
+from wsn_agents.simulation.saving.destination import Destination
+
+MIN_READINGS = 8  # of one series: with fewer there is nothing to leave out and still rebuild
+
+
+@dataclass(frozen=True)
+class Setting:
+    policy: str
+    filter: str
+    method: str
+    samples: int  # in a block
+
+
+@dataclass(frozen=True)
+class Trial:
+    """What one run got wrong and what it cost. Arrays are (block, node, type)."""
+
+    summary: dict[str, Any]
+    squares: Floats  # the sum of squared errors
+    answered: Floats  # the number of readings in that sum
+    known: Floats  # the number of readings in the pilot
+
+
+class Pilot:
+    def __init__(self, document: Mapping[str, Any], progress: Progress) -> None:
+        """`document` is the scenario that every trial shares."""
+        self.document, self.scenario, self._progress = document, validated(document), progress
+        data = self.scenario.data
+        readings = read_readings(data.source, data, data.types)
+        # Trials take the readings from memory, where the file's format no longer applies.
+        self._in_memory = {f"data.{key}": None for key in ("path", *ReadingsFormat.model_fields)} | {
+            "data.readings": readings.values,
+            "sampling.period": self.scenario.sampling.period or readings.period,
+            "engine": None,
+            "engine.kind": "local",
+        }
+        self.recording = open_recording(self.scenario)
+        self.types, self.slots = self.recording.types, len(self.recording.times)
+        self.block = min(self.scenario.sampling.block, self.slots)
+        self.blocks = range(-(-self.slots // self.block))
+        self._readings = (~np.isnan(np.asarray(self.recording.values))).sum(axis=0)  # by (node, type)
+        self.cells = self.slots * np.count_nonzero(self._readings)
+        self.trials: dict[tuple[Setting, int, range], Trial] = {}
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the deployed sensors are said to be noisier than the pilot's."""
+        return self.recording.noise is not None and bool(self.recording.noise.any())
+
+    @property
+    def knows_neighbours(self) -> bool:
+        """A star stands in for a missing layout, and says nothing of who is near whom."""
+        return self.scenario.topology.kind != "star"
+
+    def require_readings(self, name: str) -> None:
+        if (most := self._readings[:, self.types.index(name)].max()) < MIN_READINGS:
+            raise InputError(
+                f"No node has more than {most} readings of {name}, and a plan needs {MIN_READINGS}. "
+                "Give a longer pilot."
+            )
+
+    def rho(self, samples: int) -> float:
+        """The shortest decimal, of two digits or more, that gives so many samples in a block."""
+        shares = (float(f"{samples / self.block:.{digits}g}") for digits in count(2))
+        return next(share for share in shares if sample_budget(share, self.block) == samples)
+
+    def keys(self, setting: Setting) -> dict[str, Any]:
+        """The scenario keys that a setting stands for."""
+        keys = {
+            "sampling.policy": setting.policy,
+            "sampling.rho": self.rho(setting.samples),
+            "filter.method": setting.filter,
+            "sink.methods": setting.method,
+        }
+        if setting.filter != "none" and self.scenario.gossip.scope is None:
+            keys["gossip.scope"] = "neighbourhood"  # one exchange; agreeing in clusters costs far more
+        return keys
+
+    def trial(self, setting: Setting, seed: int, blocks: range) -> Trial:
+        if (key := (setting, seed, blocks)) not in self.trials:
+            self.trials[key] = self._run(*key)
+        return self.trials[key]
+
+    def plain_trial(self, samples: int | None = None) -> Trial:
+        """Even samples joined by lines, on the whole pilot: a quick view of where it is hard to follow."""
+        plain = Setting("staggered", "none", "linear", samples or -(-self.block // 5))
+        return self.trial(plain, self.scenario.seed, self.blocks)
+
+    def telling_trials(self) -> list[Trial]:
+        """Those so far that cover the whole pilot, and skip enough slots to compare nodes by their errors."""
+        return [
+            trial
+            for (setting, _, blocks), trial in self.trials.items()
+            if blocks == self.blocks and setting.samples <= 0.9 * self.block
+        ] or [self.plain_trial()]
+
+    def _run(self, setting: Setting, seed: int, blocks: range) -> Trial:
+        tried = f"{setting.policy}, rho {self.rho(setting.samples)}, {setting.method}"
+        self._progress.update(0, f"run {len(self.trials) + 1}: {tried}")
+        part = {
+            "data.start": self.scenario.data.start + blocks.start * self.block,
+            "data.blocks": len(blocks),
+        }
+        changed = self._in_memory | self.keys(setting) | part | {"seed": seed}
+        result = simulate(
+            validated(merged(self.document, changed)).resolved("run"), Destination(), Progress()
+        )
+        truth = result["truth"].values
+        error = result["reconstruction"].values[0] - truth
+        by_block = (
+            np.add.reduceat(cells, range(0, len(truth), self.block), dtype=float)
+            for cells in (np.nan_to_num(error) ** 2, ~np.isnan(error), ~np.isnan(truth))
+        )
+        return Trial(result.summary, *by_block)

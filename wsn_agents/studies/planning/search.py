@@ -1,0 +1,162 @@
+"""Finds the cheapest setting that meets a goal.
+
+Energy follows from the policy, the filter and the number of samples, and the sink's method is free.
+So each policy and filter is searched for the fewest samples with which some method is enough. That
+search uses one seed's forecast, so its answer is only an estimate until it has passed on
+the whole pilot with seeds that were not used before.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from math import ceil, log, sqrt
+
+import numpy as np
+
+from wsn_agents.studies.planning.forecast import Forecast
+from wsn_agents.studies.planning.goal import Goal
+from wsn_agents.studies.planning.pilot import Pilot, Setting, Trial
+
+RESOLUTION = 1.04  # sample counts closer than this are not told apart
+USUAL_SLOPE = 0.7  # error falls about as samples^-0.7. This only guides the next guess.
+FEWEST_SEEDS, MOST_SEEDS = 3, 10
+CONFIRMING_CELLS = 180_000  # in all the seeds of one check, unless that allows too few
+DENSE = 0.75  # beyond this rho, dear methods gain too little on interpolation to be checked again
+MOST_GROWTH = 1.5  # of the samples, from one check to the next
+HEADROOM = 1.03  # aim this far under a target, so that most confirmations pass at once
+SLACK = 0.9  # a confirmed error under this share of the target is worth a second, sparser try
+
+
+@dataclass(frozen=True)
+class Candidate:
+    setting: Setting
+    trials: tuple[Trial, ...]
+    meets: bool
+    excess: float
+    seeds: tuple[int, ...] = ()  # those that it was checked on. With none, it is an estimate.
+
+    @property
+    def watts_awake(self) -> float:
+        runs = [trial.summary for trial in self.trials]
+        return float(np.mean([run["awake_j"] / (run["slots"] * run["period_s"]) for run in runs]))
+
+    def rank(self) -> tuple[float, ...]:
+        """Those that meet the goal, cheapest first, and then the others, nearest first."""
+        return (0, self.watts_awake, self.excess) if self.meets else (1, self.excess)
+
+
+def fewest(excess: Callable[[int], float], guess: int, most: int) -> int | None:
+    """The smallest count up to `most` whose excess is at most 1, by secants on logarithmic axes."""
+    tried: dict[int, float] = {}
+    low, high = 0, None
+    while True:
+        tried[guess] = log(np.clip(excess(guess), 1e-2, 1e2))
+        low, high = (low, guess) if tried[guess] <= 0 else (guess, high)
+        if low == most or (high is not None and high <= max(low + 1, low * RESOLUTION)):
+            return high
+        if high is not None and low in tried:
+            share = np.clip(tried[low] / (tried[low] - tried[high]), 0.2, 0.8)
+            aim = low * (high / low) ** share
+        else:
+            aim = guess * np.exp(tried[guess] / USUAL_SLOPE)
+            # Where the error is nearly flat, steps must still grow.
+            least = RESOLUTION ** (2 ** (len(tried) - 1))
+            aim = min(aim, guess / least) if high else max(aim, guess * least)
+        guess = int(np.clip(ceil(aim), low + 1, most if high is None else high - 1))
+
+
+class Search:
+    def __init__(self, pilot: Pilot, goal: Goal, methods: Sequence[str], seeds: Iterator[int]) -> None:
+        self.pilot, self.goal, self.methods, self._fresh_seeds = pilot, goal, methods, seeds
+        self._forecast = Forecast(pilot, goal)
+
+    def best(self, policies: Sequence[str], filters: Sequence[str]) -> list[Candidate]:
+        """One candidate for each policy, and for each further filter with the best policy.
+
+        The first has been checked on fresh seeds, and the others follow in rank order.
+        """
+        found = [self.estimate(policy, filters[0]) for policy in policies]
+        policy = min(found, key=Candidate.rank).setting.policy
+        found += [self.estimate(policy, other) for other in filters[1:]]
+        while True:
+            leader, *others = sorted(found, key=Candidate.rank)
+            if leader.seeds:
+                return [leader, *others]
+            checked = self.confirm(leader.setting)
+            if self._is_dear(leader.setting):
+                # A second such confirmation is too dear. The others get the allowance that this one needed.
+                scale = max(1 / max(self._probe(checked.setting, 1).excess, 0.5), HEADROOM)
+                others = [each if each.seeds else self._descend(each.setting, scale) for each in others]
+                found = sorted([checked, *others], key=Candidate.rank)
+                first = next(each for each in found if each.seeds)
+                return [first, *(each for each in found if each is not first)]
+            found = [checked, *others]
+
+    def estimate(self, policy: str, filter: str) -> Candidate:
+        """A later method is searched only if it does clearly better on the samples of the best so far."""
+        best = self._descend(Setting(policy, filter, self.methods[0], ceil(self.pilot.block / 5)))
+        for method in self.methods[1:]:
+            # With every slot sampled, all methods can be exact, and only fewer samples tell them apart.
+            samples = best.setting.samples if best.excess else ceil(best.setting.samples / RESOLUTION)
+            held = self._probe(replace(best.setting, samples=samples))
+            rival = self._probe(replace(held.setting, method=method))
+            if HEADROOM * rival.excess < held.excess:
+                best = min(best, self._descend(rival.setting), key=Candidate.rank)
+        return best
+
+    def confirm(self, setting: Setting) -> Candidate:
+        """Raise the samples until fresh seeds pass on the whole pilot, or every slot is sampled."""
+        checked, most, failed, step = self._check(setting), self.pilot.block, 0, RESOLUTION
+        while not checked.meets and checked.setting.samples < most:
+            # Steps grow, to bound the work. They are capped too, since one rare miss can be huge.
+            factor, step = max(min(_shortfall(checked), MOST_GROWTH), step), step**1.5
+            failed = checked.setting.samples
+            setting = replace(setting, samples=min(ceil(failed * factor), most))
+            dense = setting.samples > DENSE * most and not self.pilot.is_noisy
+            if dense and self._is_dear(setting) and "linear" in self.methods:
+                setting = replace(setting, method="linear")
+            checked = self._check(setting)
+        if checked.meets and checked.excess < SLACK:
+            passed = checked.setting.samples
+            fewer = ceil(max(passed * _shortfall(checked), sqrt(failed * passed), passed / MOST_GROWTH))
+            if fewer < passed:
+                checked = min(checked, self._check(replace(setting, samples=fewer)), key=Candidate.rank)
+        return checked
+
+    def _check(self, setting: Setting) -> Candidate:
+        """Run fresh seeds on the whole pilot. A miss ends it early, unless this is the last resort."""
+        seeds, trials = [], []
+        for _ in range(self._seed_count(setting.method)):
+            seeds.append(next(self._fresh_seeds))
+            trials.append(self.pilot.trial(setting, seeds[-1], self.pilot.blocks))
+            if (excess := self.goal.excess(trials[-1])) > 1 and setting.samples < self.pilot.block:
+                return Candidate(setting, tuple(trials), False, excess, tuple(seeds))
+        excess = self.goal.excess(*trials)
+        return Candidate(setting, tuple(trials), excess <= 1, excess, tuple(seeds))
+
+    def _is_dear(self, setting: Setting) -> bool:
+        return setting.method != "linear" and not self._forecast.is_exact
+
+    def _seed_count(self, method: str) -> int:
+        """As many as can be afforded: a rare miss, such as of one wild reading, shows only in many."""
+        if method == "linear":  # nearly free
+            return 2 * MOST_SEEDS
+        return int(np.clip(CONFIRMING_CELLS // self.pilot.cells, FEWEST_SEEDS, MOST_SEEDS))
+
+    def _probe(self, setting: Setting, scale: float = HEADROOM) -> Candidate:
+        trial = self._forecast.of(setting)
+        excess = scale * self.goal.excess(trial)
+        return Candidate(setting, (trial,), excess <= 1, excess)
+
+    def _descend(self, start: Setting, scale: float = HEADROOM) -> Candidate:
+        """The setting with the fewest samples that is forecast to be enough, or else with every slot."""
+
+        def probe(samples: int) -> Candidate:
+            return self._probe(replace(start, samples=samples), scale)
+
+        most = self.pilot.block
+        return probe(fewest(lambda samples: probe(samples).excess, start.samples, most) or most)
+
+
+def _shortfall(checked: Candidate) -> float:
+    """By what factor the samples should change, for the error to come just within the target."""
+    return float((HEADROOM * checked.excess) ** (1 / USUAL_SLOPE))
