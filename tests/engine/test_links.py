@@ -5,7 +5,7 @@ import pytest
 
 from tests.jobs import SMALL, consensus
 from wsn_agents import Protocol
-from wsn_agents.engine.compile.compiler import kernel
+from wsn_agents.jit import kernel
 from wsn_agents.radio import ideal
 from wsn_agents.radio.ideal import LOST
 

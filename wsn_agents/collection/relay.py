@@ -5,8 +5,6 @@ hashed draws. The one loop is interpreted for small jobs, which then never wait 
 for large ones. Both give the same counts.
 """
 
-from collections.abc import Callable
-from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +12,7 @@ import numpy as np
 from wsn_agents.arrays import Bools, Floats, Ints, Keys
 from wsn_agents.collection.routing import NO_ROUTE, Tree
 from wsn_agents.draws import mix, random_bits, to_unit, uniform
+from wsn_agents.jit import kernel
 
 DROPPED = -3
 INTERPRETED_HOPS = 20_000  # about as long as Numba takes to load
@@ -57,7 +56,7 @@ def relay(packets: Packets, tree: Tree, keys: Keys, retries: int, burst: float |
     sensors = len(keys)
     traffic = Traffic(*np.zeros((3, sensors, 2), np.int64), *np.zeros((4, sensors), np.int64))
     work = tree.hops[packets.holder[packets.holder >= 0]].sum()
-    carry = _carry if work <= INTERPRETED_HOPS else _compiled_carry()
+    carry = _carry if work <= INTERPRETED_HOPS else kernel(_carry)
     with np.errstate(over="ignore"):
         carry(packets, tree.parent.copy(), tree.uplink == 0, _channel(tree, keys, burst), retries, traffic)
     return traffic
@@ -115,13 +114,3 @@ def _carry(
             else:
                 at = DROPPED
         holders[packet] = at
-
-
-@cache
-def _compiled_carry() -> Callable[..., None]:
-    import numba
-    from numba.extending import register_jitable
-
-    register_jitable(mix)
-    register_jitable(to_unit)
-    return numba.njit(cache=True, nogil=True)(_carry)

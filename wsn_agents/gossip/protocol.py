@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
+from wsn_agents.jit import overloaded
 
 if TYPE_CHECKING:
     Values = float
@@ -20,6 +21,7 @@ else:
         """All the numbers being averaged at once. They add, subtract and scale like one float."""
 
 
+@overloaded
 def norm(values: Values) -> float:
     """The largest magnitude among the values, for a protocol that needs to compare them."""
     raise TypeError("norm() works only inside a protocol's compiled methods")

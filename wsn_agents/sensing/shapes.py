@@ -5,12 +5,12 @@ value 0. Values are in sigmas. A shape is written over the same points, and span
 Each fit only proposes a shape: `local_gp` weighs it against the other explanations.
 """
 
-import numba
 import numpy as np
 
+from wsn_agents import jit
 from wsn_agents.arrays import Floats
 
-compiled = numba.njit(cache=True, nogil=True, error_model="numpy")
+compiled = jit.compiled()
 
 _CLEARLY = 1 + 1e-6  # a rival must win by this factor, so that rounding never breaks a tie
 _HOT_SPOT_STEPS = 6

@@ -11,7 +11,7 @@ import numpy as np
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.draws import random_bits, stream_key
 from wsn_agents.energy.power import message_cost, packet_count, radio_seconds, receive_watts, send_watts
-from wsn_agents.engine.compile.compiler import kernel
+from wsn_agents.jit import kernel
 from wsn_agents.radio import ideal
 from wsn_agents.radio.ideal import LOST
 from wsn_agents.simulation.outcome import TRACE

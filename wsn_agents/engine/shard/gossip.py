@@ -6,7 +6,7 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints, Table
 from wsn_agents.draws import random_bits, stream_key
-from wsn_agents.engine.compile.compiler import kernel, option_table, protocol_round
+from wsn_agents.engine.compile.compiler import option_table, protocol_round
 from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.shard.allocation import ON_AIR, allocate, list_tables
 from wsn_agents.engine.shard.halo import News, Shared
@@ -27,6 +27,7 @@ from wsn_agents.gossip.state import (
     Wiring,
     recentre,
 )
+from wsn_agents.jit import kernel
 from wsn_agents.radio import ideal
 
 

@@ -7,12 +7,12 @@ held as (parts, parts, n, n), which makes the element-wise work long loops over 
 The samples of slot t are numbers `first[t]` to `first[t + 1]`, and `series` says whose each is.
 """
 
-import numba
 import numpy as np
 
+from wsn_agents import jit
 from wsn_agents.arrays import Floats, Ints
 
-compiled = numba.njit(cache=True, nogil=True, fastmath={"reassoc", "contract"}, error_model="numpy")
+compiled = jit.compiled(fastmath={"reassoc", "contract"})
 
 
 @compiled
