@@ -11,7 +11,7 @@ import pandas as pd
 
 from experiments import reference
 from wsn_agents.draws import node_keys
-from wsn_agents.files.nodes import read_nodes
+from wsn_agents.files.networks.nodes import read_nodes
 from wsn_agents.sensing.sampling import POLICIES, choose_slots
 from wsn_agents.sink.block import Block
 from wsn_agents.sink.methods import solve

@@ -12,6 +12,12 @@ def some(names: Sequence[str], shown: int = 10) -> str:
     return (", ".join(names[:shown]) or "none") + more
 
 
+def listing(names: Iterable[object], most: int = 8) -> str:
+    names = list(names)
+    shown = ", ".join(str(name)[:60] for name in names[:most])
+    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
 def labelled(lines: Mapping[str, str], notes: Iterable[str] = ()) -> str:
     """Lines with their labels in a column, and then the notes."""
     width = max(map(len, lines)) + 2

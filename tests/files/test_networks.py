@@ -9,8 +9,8 @@ from hypothesis import strategies as st
 from scipy.spatial.distance import pdist
 
 from wsn_agents.errors import InputError
-from wsn_agents.files.links import links_from_graph, read_links
-from wsn_agents.files.nodes import read_nodes
+from wsn_agents.files.networks.links import links_from_graph, read_links
+from wsn_agents.files.networks.nodes import read_nodes
 
 NODES = "node,x,y,cluster,level,room\n007,1.5,-2,01,3.5,hall\nNA,1200.25,3,1,,lab\n"
 

@@ -15,11 +15,10 @@ from wsn_agents.errors import InputError
 from wsn_agents.files.layouts import choose_types
 from wsn_agents.files.readings import ReadingsSource, write_readings
 from wsn_agents.files.results import Result
-from wsn_agents.files.sources import Source
-from wsn_agents.files.table import listing
+from wsn_agents.files.tables.sources import Source
 from wsn_agents.sensing.filters import FILTERS, filter_neighbourhoods
 from wsn_agents.sensing.noise import estimate_sigma
-from wsn_agents.text import plural
+from wsn_agents.text import listing, plural
 from wsn_agents.topology.links import within_range
 
 

@@ -9,16 +9,16 @@ import xarray as xr
 
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
-from wsn_agents.files.nodes import read_nodes
+from wsn_agents.files.networks.nodes import read_nodes
 from wsn_agents.files.readings import ReadingsSource, read_readings
 from wsn_agents.files.settings import format_from
-from wsn_agents.files.sources import Source
+from wsn_agents.files.tables.sources import Source
 from wsn_agents.files.writing import check_output
 from wsn_agents.text import aligned, plural
 
 
 @dataclass(frozen=True)
-class Recording:
+class GivenReadings:
     values: xr.DataArray
     period: float | None
     positions: Floats | None  # in the order of the readings' nodes
@@ -48,7 +48,7 @@ def open_recording(
     outputs: Sequence[str | Path | None],
     force: bool,
     format_options: dict[str, Any],
-) -> Recording:
+) -> GivenReadings:
     """Read and check all that the user gave, the cheapest first."""
     format = format_from(format_options)
     paths = [check_output(path, force) for path in outputs if path is not None]
@@ -59,9 +59,9 @@ def open_recording(
     for path in paths:
         check_output(path, force, read.values)
     if placed is None:
-        return Recording(read.values, read.period, None, read.notes)
+        return GivenReadings(read.values, read.period, None, read.notes)
     positions = placed.positions_of(read.values["node"].values)
-    return Recording(read.values, read.period, positions, read.notes + placed.notes)
+    return GivenReadings(read.values, read.period, positions, read.notes + placed.notes)
 
 
 def figure(value: float | None) -> str:

@@ -11,17 +11,16 @@ import xarray as xr
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.commands.expected_error import ExpectedError, expected_error
-from wsn_agents.commands.file_to_file import Recording, described, figure, open_recording
+from wsn_agents.commands.file_to_file import GivenReadings, described, figure, open_recording
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import ReadingsSource, write_readings
 from wsn_agents.files.results import Result
-from wsn_agents.files.sources import Source
-from wsn_agents.files.table import listing
+from wsn_agents.files.tables.sources import Source
 from wsn_agents.sink.block import Block
 from wsn_agents.sink.linear import interpolate
 from wsn_agents.sink.methods import METHODS
 from wsn_agents.sink.tiles import solve_tiled
-from wsn_agents.text import plural
+from wsn_agents.text import listing, plural
 
 
 def reconstruct(
@@ -81,11 +80,11 @@ def reconstruct(
     return Result(summary, data)
 
 
-def _by_type(recording: Recording, figures: Floats) -> dict[str, float | None]:
+def _by_type(recording: GivenReadings, figures: Floats) -> dict[str, float | None]:
     return {name: None if np.isnan(x) else float(x) for name, x in zip(recording.types, figures, strict=True)}
 
 
-def _series(recording: Recording, marked: Bools) -> dict[str, list[str]]:
+def _series(recording: GivenReadings, marked: Bools) -> dict[str, list[str]]:
     """By type, the nodes whose series is marked."""
     ids = recording.values["node"].values
     return {name: ids[own].tolist() for name, own in zip(recording.types, marked.T, strict=True) if own.any()}

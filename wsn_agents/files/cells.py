@@ -4,16 +4,18 @@ import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
-from wsn_agents.files.grid import Grid, pieces
 from wsn_agents.files.layouts import Entries
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.stamps import Stamps
-from wsn_agents.files.table import Table
-from wsn_agents.files.zones import could_repeat
+from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.files.time.grid import Grid, pieces
+from wsn_agents.files.time.stamps import Stamps
+from wsn_agents.files.time.zones import could_repeat
 from wsn_agents.text import plural
 
 
-def fill_cells(table: Table, entries: Entries, grid: Grid, stamps: Stamps, format: ReadingsFormat) -> Floats:
+def fill_cells(
+    table: SourceTable, entries: Entries, grid: Grid, stamps: Stamps, format: ReadingsFormat
+) -> Floats:
     """The (time, node, type) array, NaN where there is no reading."""
     shape = (len(grid.times), len(entries.nodes), len(entries.types))
     per_slot = shape[1] * shape[2] // len(entries.columns)
@@ -59,7 +61,7 @@ def _merge(cells: Floats, entries: Entries, grid: Grid, per_slot: int) -> tuple[
     return merged, mixed
 
 
-def _note_merge(table: Table, grid: Grid, merged: int, mixed: Ints) -> None:
+def _note_merge(table: SourceTable, grid: Grid, merged: int, mixed: Ints) -> None:
     if not merged:
         return
     how = "All were exact repeats."
@@ -70,7 +72,7 @@ def _note_merge(table: Table, grid: Grid, merged: int, mixed: Ints) -> None:
 
 
 def _check_merge(
-    table: Table, grid: Grid, stamps: Stamps, format: ReadingsFormat, mixed: Ints, filled: Ints
+    table: SourceTable, grid: Grid, stamps: Stamps, format: ReadingsFormat, mixed: Ints, filled: Ints
 ) -> None:
     if stamps.dated and stamps.zone is None:
         _check_clock_change(table, grid, mixed, filled)
@@ -82,7 +84,7 @@ def _check_merge(
         )
 
 
-def _check_clock_change(table: Table, grid: Grid, mixed: Ints, filled: Ints) -> None:
+def _check_clock_change(table: SourceTable, grid: Grid, mixed: Ints, filled: Ints) -> None:
     """Refuse to average the two passes of an hour. `mixed` and `filled` count cells by slot."""
     slots = np.flatnonzero(mixed)
     slots = slots[could_repeat(grid.times[slots])]

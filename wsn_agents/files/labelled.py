@@ -11,14 +11,15 @@ from wsn_agents.errors import InputError
 from wsn_agents.files.layouts import TIME_NAMES, TYPE_NAMES, choose_types
 from wsn_agents.files.limits import check_cells
 from wsn_agents.files.netcdf import in_utc
-from wsn_agents.files.nodes import NODE_NAMES
+from wsn_agents.files.networks.nodes import NODE_NAMES
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.table import Table, from_frame, key, listing
+from wsn_agents.files.tables.table import SourceTable, from_frame, key
+from wsn_agents.text import listing
 
 
 def labelled_table(
     source: xr.Dataset | xr.DataArray, name: str, format: ReadingsFormat, types: Sequence[str] | None
-) -> tuple[Table, ReadingsFormat]:
+) -> tuple[SourceTable, ReadingsFormat]:
     """One array by (time, node, type), or an array by (time, node) for each type."""
     if isinstance(source, xr.DataArray):
         source = source.to_dataset(name=source.name or (types[0] if types and len(types) == 1 else "value"))
@@ -45,7 +46,9 @@ def labelled_table(
     rows = np.arange(slots * nodes)
     columns = [times.take(rows // nodes), ids.take(rows % nodes)]
     columns += [pa.chunked_array([array.values.astype(float).ravel()]) for array in arrays.values()]
-    table = Table(name, ["time", "node", *arrays], columns, rows // nodes, "time index", has_options=True)
+    table = SourceTable(
+        name, ["time", "node", *arrays], columns, rows // nodes, "time index", has_options=True
+    )
     names = {"time_column": "time", "node_column": "node", "type_column": None, "value_column": None}
     return table, format.model_copy(update={**names, "layout": "rows"})
 

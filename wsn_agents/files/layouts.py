@@ -15,11 +15,12 @@ from numpy.typing import NDArray
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.limits import MAX_TYPES
-from wsn_agents.files.nodes import NODE_NAMES
-from wsn_agents.files.numbers import MISSING, read_numbers
+from wsn_agents.files.networks.nodes import NODE_NAMES
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.stamps import CLOCK_ONLY
-from wsn_agents.files.table import Table, key, listing, matches, trimmed
+from wsn_agents.files.tables.numbers import MISSING, read_numbers
+from wsn_agents.files.tables.table import SourceTable, key, matches, trimmed
+from wsn_agents.files.time.stamps import CLOCK_ONLY
+from wsn_agents.text import listing
 
 TIME_NAMES = ("time", "timestamp", "datetime", "timeutc", "date", "slot", "unixtime", "ts", "epoch")
 TYPE_NAMES = ("type", "sensortype", "variable", "parameter", "quantity", "measurement", "metric", "channel")
@@ -44,7 +45,7 @@ def header_names(format: ReadingsFormat) -> set[str]:
     return {*TIME_NAMES, *NODE_NAMES, *named} - {""}
 
 
-def time_column(table: Table, format: ReadingsFormat) -> int:
+def time_column(table: SourceTable, format: ReadingsFormat) -> int:
     """The column of times. A date in a column of its own is joined to it and removed."""
     remedy = f"Name the column of times with {option('time_column')}."
     if format.time_column is not None:
@@ -74,7 +75,7 @@ def _holds_dates(cells: pa.ChunkedArray) -> bool:
     return _mostly(cells, r"^\s*\d{1,4}([-/. ])(\d\d?|[a-z]{3,9})[-/. ]\d{2,4}($|[T ,])")
 
 
-def _join(table: Table, date: int, clock: int) -> int:
+def _join(table: SourceTable, date: int, clock: int) -> int:
     if date == clock:
         raise InputError(f"{option('time_column')} names one column twice. Give it once.")
     days = trimmed(table.columns[date])
@@ -85,7 +86,9 @@ def _join(table: Table, date: int, clock: int) -> int:
     return clock - (date < clock)
 
 
-def read_entries(table: Table, time: int, format: ReadingsFormat, types: Sequence[str] | None) -> Entries:
+def read_entries(
+    table: SourceTable, time: int, format: ReadingsFormat, types: Sequence[str] | None
+) -> Entries:
     kind = _column(table, "type_column", format, TYPE_NAMES)
     value = _column(table, "value_column", format, VALUE_NAMES)
     node = None if format.layout == "wide" else _column(table, "node_column", format, (*NODE_NAMES, "id"))
@@ -125,13 +128,13 @@ def read_entries(table: Table, time: int, format: ReadingsFormat, types: Sequenc
     return Entries(ids, [names[i] for i in numbers], codes, list(numbers.values()))
 
 
-def _column(table: Table, name: str, format: ReadingsFormat, aliases: Sequence[str]) -> int | None:
+def _column(table: SourceTable, name: str, format: ReadingsFormat, aliases: Sequence[str]) -> int | None:
     given = getattr(format, name)
     return table.find(aliases) if given is None else table.named(given, f"Correct {option(name)}.")
 
 
 def _likely_layout(
-    table: Table,
+    table: SourceTable,
     node: int | None,
     kind: int | None,
     value: int | None,
@@ -159,7 +162,7 @@ def _likely_layout(
     return "wide"
 
 
-def _nodes(table: Table, column: int | None) -> tuple[Ints, NDArray[Any]]:
+def _nodes(table: SourceTable, column: int | None) -> tuple[Ints, NDArray[Any]]:
     if column is None:
         table.notes.append("No column holds node ids, so all readings are taken as those of one node, '1'.")
         return np.zeros(len(table.lines), np.int64), np.array(["1"], object)
@@ -189,7 +192,9 @@ def choose_types(source: str, present: Sequence[str], wanted: Sequence[str]) -> 
     return chosen
 
 
-def _numbers(table: Table, columns: list[int], format: ReadingsFormat, all_needed: bool) -> dict[int, Floats]:
+def _numbers(
+    table: SourceTable, columns: list[int], format: ReadingsFormat, all_needed: bool
+) -> dict[int, Floats]:
     named = [i for i in columns if table.names[i] and not table.names[i].startswith("Unnamed: ")]
     remedy = f"Correct it, or if it marks a missing reading, give it as {option('missing')}."
     numbers = read_numbers(table, named, format.decimal, format.missing, () if all_needed else named, remedy)
@@ -202,13 +207,15 @@ def _numbers(table: Table, columns: list[int], format: ReadingsFormat, all_neede
     return numbers
 
 
-def _note_unused(table: Table, columns: list[int]) -> None:
+def _note_unused(table: SourceTable, columns: list[int]) -> None:
     if columns:
         names = listing(repr(table.names[i]) if table.names[i] else i + 1 for i in columns)
         table.notes.append(f"Left out column {names}: not readings.")
 
 
-def _wide(table: Table, columns: list[int], format: ReadingsFormat, types: Sequence[str] | None) -> Entries:
+def _wide(
+    table: SourceTable, columns: list[int], format: ReadingsFormat, types: Sequence[str] | None
+) -> Entries:
     if types is not None and len(types) != 1:
         raise InputError(f"{table.source} has a column per node, so it holds one type. Name just one.")
     numbers = _numbers(table, columns, format, all_needed=False)
@@ -217,7 +224,7 @@ def _wide(table: Table, columns: list[int], format: ReadingsFormat, types: Seque
 
 
 def _long(
-    table: Table,
+    table: SourceTable,
     nodes: Ints,
     ids: NDArray[Any],
     kind: int,

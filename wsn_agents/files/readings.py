@@ -9,16 +9,16 @@ import pandas as pd
 import xarray as xr
 
 from wsn_agents.files.cells import fill_cells
-from wsn_agents.files.grid import make_grid
 from wsn_agents.files.labelled import labelled_table
 from wsn_agents.files.layouts import header_names, read_entries, time_column
 from wsn_agents.files.netcdf import NETCDF_SUFFIXES, open_netcdf
 from wsn_agents.files.settings import ReadingsFormat
-from wsn_agents.files.sources import damage_reported, existing_file, open_table
-from wsn_agents.files.stamps import read_stamps
-from wsn_agents.files.table import Table
+from wsn_agents.files.tables.sources import damage_reported, existing_file, open_table
+from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.files.time.grid import make_grid
+from wsn_agents.files.time.stamps import read_stamps
+from wsn_agents.files.time.zones import zone_named
 from wsn_agents.files.writing import write_readings
-from wsn_agents.files.zones import zone_named
 
 __all__ = ["Readings", "ReadingsSource", "read_readings", "write_readings"]
 
@@ -60,7 +60,7 @@ def read_readings(
 
 def _open(
     source: ReadingsSource, format: ReadingsFormat, types: Sequence[str] | None
-) -> tuple[Table, ReadingsFormat]:
+) -> tuple[SourceTable, ReadingsFormat]:
     if isinstance(source, xr.Dataset | xr.DataArray):
         return labelled_table(source, f"The {type(source).__name__}", format, types)
     if isinstance(source, pd.DataFrame) and source.columns.nlevels == 2:

@@ -15,8 +15,8 @@ import xarray as xr
 from wsn_agents.errors import InputError
 from wsn_agents.files.atomic import check_file, replacing
 from wsn_agents.files.netcdf import NETCDF_SUFFIXES, in_utc, write_netcdf
-from wsn_agents.files.table import FORMULA_START
-from wsn_agents.files.zones import in_zone
+from wsn_agents.files.tables.table import FORMULA_START
+from wsn_agents.files.time.zones import in_zone
 
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 SUFFIXES = (*SEPARATORS, *(f"{suffix}.gz" for suffix in SEPARATORS), ".parquet", ".xlsx", *NETCDF_SUFFIXES)

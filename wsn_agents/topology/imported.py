@@ -9,10 +9,9 @@ from numpy.typing import NDArray
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
-from wsn_agents.files.links import Links, links_from_graph, read_links
-from wsn_agents.files.nodes import Nodes, read_nodes
-from wsn_agents.files.table import listing
-from wsn_agents.text import plural
+from wsn_agents.files.networks.links import Links, links_from_graph, read_links
+from wsn_agents.files.networks.nodes import Nodes, read_nodes
+from wsn_agents.text import listing, plural
 from wsn_agents.topology.graph import find_links, from_pairs, reverse_links, subgraph
 from wsn_agents.topology.layout import Layout
 from wsn_agents.topology.links import usable

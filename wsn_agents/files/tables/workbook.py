@@ -14,13 +14,14 @@ import openpyxl
 import pyarrow as pa
 
 from wsn_agents.errors import InputError
-from wsn_agents.files.header import SEARCHED_ROWS, column_names, filled, find_start, named_header
 from wsn_agents.files.limits import MAX_WORKBOOK_BYTES, check_bytes
 from wsn_agents.files.settings import option
-from wsn_agents.files.table import Table, listing
+from wsn_agents.files.tables.header import SEARCHED_ROWS, column_names, filled, find_start, named_header
+from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.text import listing
 
 
-def read_workbook(path: Path, known: Collection[str], sheet: str | None, has_options: bool) -> Table:
+def read_workbook(path: Path, known: Collection[str], sheet: str | None, has_options: bool) -> SourceTable:
     with zipfile.ZipFile(path) as archive:
         check_bytes(path, sum(part.file_size for part in archive.infolist()), MAX_WORKBOOK_BYTES)
     with warnings.catch_warnings(action="ignore", category=UserWarning), path.open("rb") as file:
@@ -33,7 +34,7 @@ def read_workbook(path: Path, known: Collection[str], sheet: str | None, has_opt
     width = max(map(len, rows[start:]), default=1)
     cells = list(zip_longest(*rows[skipped:], fillvalue=""))
     cells += [("",) * (len(rows) - skipped)] * (width - len(cells))
-    return Table(
+    return SourceTable(
         f"{path}, sheet {title!r}",
         column_names(rows[start] if has_header else [], width, escaped=False),
         [pa.chunked_array([[cell or None for cell in column]], pa.string()) for column in cells],

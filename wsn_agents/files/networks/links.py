@@ -11,11 +11,11 @@ from numpy.typing import NDArray
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 from wsn_agents.files import limits
-from wsn_agents.files.nodes import LATITUDE, LONGITUDE, read_nodes
-from wsn_agents.files.numbers import read_numbers
-from wsn_agents.files.sources import Source, damage_reported, existing_file, open_table
-from wsn_agents.files.table import Table, from_frame, key, listing
-from wsn_agents.text import plural
+from wsn_agents.files.networks.nodes import LATITUDE, LONGITUDE, read_nodes
+from wsn_agents.files.tables.numbers import read_numbers
+from wsn_agents.files.tables.sources import Source, damage_reported, existing_file, open_table
+from wsn_agents.files.tables.table import SourceTable, from_frame, key
+from wsn_agents.text import listing, plural
 
 SENDER = ("sender", "source", "from", "src", "tx")
 RECEIVER = ("receiver", "target", "to", "dst", "destination", "rx")
@@ -58,7 +58,7 @@ def read_links(path: Source) -> Links:
     return _links(table, sender, receiver, delivery, directed=delivery is not None)
 
 
-def _drop_letter_header(table: Table) -> None:
+def _drop_letter_header(table: SourceTable) -> None:
     """Above ids that are words, `u,v` could be an edge. It is a header if neither name comes again."""
     if table.names[:2] != ["sender", "receiver"] or table.lines[0] != 1 or table.unit != "line":
         return
@@ -68,7 +68,7 @@ def _drop_letter_header(table: Table) -> None:
         table.drop((table.lines == 1) & (not again), "taken for a header")
 
 
-def _links(table: Table, sender: int, receiver: int, delivery: int | None, directed: bool) -> Links:
+def _links(table: SourceTable, sender: int, receiver: int, delivery: int | None, directed: bool) -> Links:
     ends = []
     for column in (sender, receiver):
         codes, ids = table.labels(column)
@@ -93,7 +93,7 @@ def _links(table: Table, sender: int, receiver: int, delivery: int | None, direc
     return Links(ends[0][kept], ends[1][kept], chances, directed, nodes, notes=tuple(table.notes))
 
 
-def _chances(table: Table, column: int) -> Floats:
+def _chances(table: SourceTable, column: int) -> Floats:
     remedy = "Give the chance of delivery, from 0 to 1."
     chances = read_numbers(table, [column], remedy=remedy)[column]
     if "%" in table.names[column] or "%" in str(table.columns[column][0]):

@@ -5,10 +5,17 @@ from collections import Counter
 from collections.abc import Collection
 from itertools import islice
 
-from wsn_agents.files import intel
-from wsn_agents.files.header import SEARCHED_ROWS, column_names, filled, find_start, is_remark, named_header
-from wsn_agents.files.rows import parse_rows, split_line
-from wsn_agents.files.table import Table, key
+from wsn_agents.files.tables import intel
+from wsn_agents.files.tables.header import (
+    SEARCHED_ROWS,
+    column_names,
+    filled,
+    find_start,
+    is_remark,
+    named_header,
+)
+from wsn_agents.files.tables.rows import parse_rows, split_line
+from wsn_agents.files.tables.table import SourceTable, key
 
 # Commas come late, because they also serve as decimal marks between the others.
 SEPARATORS = ("\t", ";", "|", ",")
@@ -16,7 +23,7 @@ TWO_NUMBERS = re.compile(r" *-?[\d.]+ +-?[\d.]+ *")
 LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
 
 
-def parse_text(text: str, source: str, known: Collection[str]) -> Table:
+def parse_text(text: str, source: str, known: Collection[str]) -> SourceTable:
     lines = _head(text)
     if any(intel.ROW.fullmatch(line) for line in lines):
         if not _split(lines, " ", known)[1]:

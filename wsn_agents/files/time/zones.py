@@ -10,7 +10,7 @@ import pandas as pd
 from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.settings import option
-from wsn_agents.files.table import Table
+from wsn_agents.files.tables.table import SourceTable
 from wsn_agents.text import plural
 
 
@@ -35,7 +35,7 @@ def in_zone(utc: np.ndarray, zone: str) -> pd.DatetimeIndex:
 
 
 def localise(
-    table: Table, column: int, wall: Ints, series: Ints, zone: str, only: Bools | None = None
+    table: SourceTable, column: int, wall: Ints, series: Ints, zone: str, only: Bools | None = None
 ) -> Ints:
     """Wall-clock ticks as UTC. Rows outside `only` are UTC already."""
     clock = pd.DatetimeIndex(wall.view("M8[us]"))

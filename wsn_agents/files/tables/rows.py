@@ -11,8 +11,8 @@ import pyarrow.csv
 
 from wsn_agents.arrays import Ints
 from wsn_agents.errors import InputError
-from wsn_agents.files.header import filled, is_remark
-from wsn_agents.files.table import Table, flags
+from wsn_agents.files.tables.header import filled, is_remark
+from wsn_agents.files.tables.table import SourceTable, flags
 
 
 def split_line(line: str, separator: str) -> list[str]:
@@ -63,7 +63,7 @@ def read_rows(
     return cells.columns, np.delete(numbers, np.fromiter(ragged, int) - 1), ragged
 
 
-def parse_rows(body: str, source: str, separator: str, names: list[str], skipped: int) -> Table:
+def parse_rows(body: str, source: str, separator: str, names: list[str], skipped: int) -> SourceTable:
     """The text below the first `skipped` lines, as cells of text."""
     quoted = '"' in body
     if quoted and separator != " " and f'{separator} "' in body:
@@ -73,7 +73,7 @@ def parse_rows(body: str, source: str, separator: str, names: list[str], skipped
         columns, lines, ragged = read_rows(content, separator, [pa.string()] * len(names), quoted)
     except pa.ArrowInvalid as error:
         raise InputError(f"{source} is not a table ({error}). Look for a quote that is not closed.") from None
-    table = Table(source, list(names), columns, lines + skipped, separator=separator)
+    table = SourceTable(source, list(names), columns, lines + skipped, separator=separator)
     if ragged:
         unfinished = not body.endswith(("\n", "\r"))
         _restore(table, {line + skipped: text for line, text in ragged.items()}, unfinished)
@@ -84,7 +84,7 @@ def parse_rows(body: str, source: str, separator: str, names: list[str], skipped
     return table
 
 
-def _restore(table: Table, ragged: dict[int, str], unfinished: bool) -> None:
+def _restore(table: SourceTable, ragged: dict[int, str], unfinished: bool) -> None:
     """Put back the rows that have too few cells, or too many empty ones."""
     width, rows = len(table.names), {}
     whole = table.lines[~table.blank(range(width))]
@@ -116,7 +116,7 @@ def _restore(table: Table, ragged: dict[int, str], unfinished: bool) -> None:
         ]
 
 
-def _count_line_breaks(table: Table) -> None:
+def _count_line_breaks(table: SourceTable) -> None:
     """A quoted cell may span lines. One that holds whole rows comes from a stray quote."""
     breaks = np.zeros(len(table.lines), int)
     for number, column in enumerate(table.columns):

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wsn_agents.arrays import Bools, Floats
-from wsn_agents.files.table import Table, flags, matches, trimmed
+from wsn_agents.files.tables.table import SourceTable, flags, matches, trimmed
 
 MISSING = r"^(#?n/?a|n\.a\.|-?nan|<na>|null|none|nil|missing|-+|–|—|\?|\.)$"
 # A number under each decimal mark, with the other mark allowed between thousands.
@@ -20,7 +20,7 @@ UNIT = r"\s*(%\s*RH|%|°\s*[CF]?|\s[\pL][\pL/²³]*|lx|lux|V|mV|hPa|Pa|ppm|dBm?|
 
 
 def read_numbers(
-    table: Table,
+    table: SourceTable,
     columns: Sequence[int],
     decimal: str | None = None,
     missing: str | None = None,
@@ -103,7 +103,7 @@ def _without_unit(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, UNIT, "") if alike else text
 
 
-def _decimal_mark(table: Table, column: int, cells: _Spelled, in_table: set[str]) -> str:
+def _decimal_mark(table: SourceTable, column: int, cells: _Spelled, in_table: set[str]) -> str:
     """The mark for cells such as 1,234: the one that the column proves, or else the table."""
     marks = cells.marks or in_table
     if not cells.doubtful.any():

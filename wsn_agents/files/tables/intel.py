@@ -10,8 +10,8 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wsn_agents.files.rows import parse_rows, read_rows
-from wsn_agents.files.table import Table
+from wsn_agents.files.tables.rows import parse_rows, read_rows
+from wsn_agents.files.tables.table import SourceTable
 
 ROW = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+ \d+ \d+( [-\d.e]*){4}\s*")
 COLUMNS = {
@@ -23,7 +23,7 @@ COLUMNS = {
 }
 
 
-def read_sound_log(path: Path) -> Table | None:
+def read_sound_log(path: Path) -> SourceTable | None:
     """Straight from the disk into numbers; or None if the file is another kind, or needs a closer look."""
     with path.open("rb") as file:
         if not ROW.fullmatch(file.readline(200).decode("ascii", "replace")):
@@ -41,11 +41,11 @@ def read_sound_log(path: Path) -> Table | None:
             return None
         time = pc.add(date.cast(pa.timestamp("us")), clock.cast(pa.int64()).cast(pa.duration("us")))
         cut = {line: text for line, text in ragged.items() if text.strip()}
-        return Table(str(path), ["time", *list(COLUMNS)[3:]], [time, *others], lines, cut=cut)
+        return SourceTable(str(path), ["time", *list(COLUMNS)[3:]], [time, *others], lines, cut=cut)
     return None
 
 
-def parse_log(text: str, source: str, header: list[str] | None = None) -> Table:
+def parse_log(text: str, source: str, header: list[str] | None = None) -> SourceTable:
     text = re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+(?=\r|$)", r"\1", text)  # spaces after the last cell
     table = parse_rows(text, source, " ", header or list(COLUMNS), skipped=int(header is not None))
     del table.names[2], table.columns[2]

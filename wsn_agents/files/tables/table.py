@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.settings import option
-from wsn_agents.text import plural
+from wsn_agents.text import listing, plural
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
 FORMULA_START = r"'*[=+\-@\t\r]"
@@ -27,12 +27,6 @@ UNIT_ROW_LABELS = ("", "unit", "units", "ts", "utc", "s", "yyyymmdd", "yyyymmddh
 def key(name: str) -> str:
     """A column's name without its case, spacing, punctuation or bracketed unit."""
     return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.casefold())
-
-
-def listing(names: Iterable[Any], most: int = 8) -> str:
-    names = list(names)
-    shown = ", ".join(str(name)[:60] for name in names[:most])
-    return shown + (f" and {len(names) - most:,} more" if len(names) > most else "")
 
 
 def flags(condition: pa.ChunkedArray) -> Bools:
@@ -62,7 +56,7 @@ def as_labels(cells: pa.Array, escaped: bool) -> pa.Array:
 
 
 @dataclass
-class Table:
+class SourceTable:
     source: str
     names: list[str]  # empty strings where there is no header
     columns: list[pa.ChunkedArray]  # text unless the source has types; null where empty
@@ -166,14 +160,14 @@ class Table:
         return codes, merged.dictionary.to_numpy(zero_copy_only=False)
 
 
-def from_frame(frame: pd.DataFrame, source: str) -> Table:
+def from_frame(frame: pd.DataFrame, source: str) -> SourceTable:
     if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
         frame = frame.rename_axis("time")
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
     columns = [_arrow_column(frame.iloc[:, i]) for i in range(frame.shape[1])]
     names = [str(name).strip() for name in frame.columns]
-    return Table(source, names, columns, np.arange(1, len(frame) + 1), unit="row")
+    return SourceTable(source, names, columns, np.arange(1, len(frame) + 1), unit="row")
 
 
 def _arrow_column(series: pd.Series) -> pa.ChunkedArray:

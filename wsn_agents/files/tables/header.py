@@ -6,7 +6,7 @@ from statistics import median_low
 
 import pyarrow as pa
 
-from wsn_agents.files.table import as_labels, key
+from wsn_agents.files.tables.table import as_labels, key
 
 SEARCHED_ROWS = 200
 Rows = Sequence[Sequence[str]]

@@ -12,10 +12,10 @@ import pyarrow.compute as pc
 from pandas.tseries.api import guess_datetime_format
 
 from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.files.numbers import NUMBER, read_numbers
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.table import Table, key, matches, trimmed
-from wsn_agents.files.zones import localise, offset_name
+from wsn_agents.files.tables.numbers import NUMBER, read_numbers
+from wsn_agents.files.tables.table import SourceTable, key, matches, trimmed
+from wsn_agents.files.time.zones import localise, offset_name
 
 SECOND = 10**6
 DAY = 86_400 * SECOND
@@ -40,7 +40,7 @@ class Stamps:
     zone: str | None = None  # the ticks are UTC, to be shown in this zone; None for a bare wall clock
 
 
-def read_stamps(table: Table, column: int, series: Ints, format: ReadingsFormat) -> Stamps:
+def read_stamps(table: SourceTable, column: int, series: Ints, format: ReadingsFormat) -> Stamps:
     """`series` numbers each row's series. Their order tells apart the hour that a clock change repeats."""
     cells = table.columns[column]
     if (empty := table.blank([column])).any():
@@ -69,7 +69,7 @@ def _mostly_numbers(cells: pa.ChunkedArray) -> bool:
     return bool(matches(sample, "|".join(NUMBER.values())).mean() > 0.5)
 
 
-def _from_numbers(table: Table, column: int, format: ReadingsFormat) -> Stamps:
+def _from_numbers(table: SourceTable, column: int, format: ReadingsFormat) -> Stamps:
     numbers = read_numbers(table, [column], format.decimal, remedy="The other times are numbers.")[column]
     if np.isnan(numbers).any():
         raise table.bad_cell(np.isnan(numbers), column, NOT_A_TIME)
@@ -113,7 +113,7 @@ def _compact_dates(numbers: Floats) -> Ints | None:
     return None if times.hasnans or (distinct % 1).any() else times.as_unit("us").asi8[codes]
 
 
-def _from_text(table: Table, column: int, series: Ints, format: ReadingsFormat) -> Stamps:
+def _from_text(table: SourceTable, column: int, series: Ints, format: ReadingsFormat) -> Stamps:
     cells = table.columns[column]
     with suppress(pa.ArrowInvalid):
         cells.slice(0, 99).cast(pa.timestamp("us"))  # a failed cast is slow, so try a few first
@@ -161,7 +161,7 @@ def _split_offsets(text: pa.Array) -> tuple[pa.Array, Floats]:
     )
 
 
-def _year_first(table: Table, column: int, text: pa.Array, codes: Ints, order: str | None) -> pa.Array:
+def _year_first(table: SourceTable, column: int, text: pa.Array, codes: Ints, order: str | None) -> pa.Array:
     """Rewrite dates such as 31/01/2024, all in one order, which is never left to a guess."""
     parts = _groups(text, SHORT_DATE)
     if parts["a"].null_count == len(text):

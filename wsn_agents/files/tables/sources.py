@@ -14,10 +14,10 @@ import pyarrow.compute as pc
 
 from wsn_agents.errors import InputError
 from wsn_agents.files import limits
-from wsn_agents.files.delimited import parse_text
-from wsn_agents.files.intel import read_sound_log
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.table import Table, flags, from_frame, trimmed
+from wsn_agents.files.tables.delimited import parse_text
+from wsn_agents.files.tables.intel import read_sound_log
+from wsn_agents.files.tables.table import SourceTable, flags, from_frame, trimmed
 from wsn_agents.text import plural
 
 Source: TypeAlias = str | Path | pd.DataFrame
@@ -37,7 +37,7 @@ def existing_file(source: object) -> Path:
 
 def open_table(
     source: Source, known: Collection[str], format: ReadingsFormat | None = None, every_row: bool = False
-) -> Table:
+) -> SourceTable:
     """The rows below the header, less the empty ones. `known` has the column names that mark a header."""
     if isinstance(source, pd.DataFrame):
         table = from_frame(source, "The DataFrame")
@@ -67,12 +67,12 @@ def damage_reported(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _read(path: Path, known: Collection[str], format: ReadingsFormat | None) -> Table:
+def _read(path: Path, known: Collection[str], format: ReadingsFormat | None) -> SourceTable:
     suffix = path.suffix.lower()
     if suffix in NOT_READ:
         raise InputError(f"{path}: {suffix} files are not read. Save or unpack it as CSV, xlsx or Parquet.")
     if suffix in (".xlsx", ".xlsm"):
-        from wsn_agents.files.workbook import read_workbook
+        from wsn_agents.files.tables.workbook import read_workbook
 
         return read_workbook(path, known, format.sheet if format else None, format is not None)
     if suffix in (".parquet", ".pq"):
@@ -104,7 +104,7 @@ def _text(path: Path, format: ReadingsFormat | None) -> str:
         ) from None
 
 
-def _report_cut_rows(table: Table, allowed: int) -> None:
+def _report_cut_rows(table: SourceTable, allowed: int) -> None:
     """A logger that loses power leaves a broken row. More than a few mean that the table was misread."""
     if not table.cut:
         return
@@ -117,7 +117,7 @@ def _report_cut_rows(table: Table, allowed: int) -> None:
     table.notes.append(f"Left out {plural(len(table.cut), 'row')} cut short (first at line {line}).")
 
 
-def _drop_repeated_headers(table: Table) -> None:
+def _drop_repeated_headers(table: SourceTable) -> None:
     """Files that were joined end to end keep their headers."""
     pairs = [pair for pair in zip(table.names, table.columns, strict=True) if pair[0]][:2]
     if len(pairs) < 2 or any(column.type != pa.string() for _, column in pairs):

@@ -9,9 +9,10 @@ from numpy.typing import NDArray
 
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
-from wsn_agents.files.numbers import read_numbers
-from wsn_agents.files.sources import Source, open_table
-from wsn_agents.files.table import Table, listing
+from wsn_agents.files.tables.numbers import read_numbers
+from wsn_agents.files.tables.sources import Source, open_table
+from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.text import listing
 
 NODE_NAMES = (
     *("node", "nodeid", "mote", "moteid", "station", "stationid", "device", "deviceid", "sensorid"),
@@ -74,7 +75,7 @@ def read_nodes(source: Source) -> Nodes:
     return Nodes(ids, positions, clusters, _other_numbers(table, others), tuple(table.notes))
 
 
-def _axes(table: Table) -> tuple[list[int], bool]:
+def _axes(table: SourceTable) -> tuple[list[int], bool]:
     height = table.find(HEIGHT)
     for names in ((X, Y), (LATITUDE, LONGITUDE)):
         first, second = map(table.find, names)
@@ -84,7 +85,7 @@ def _axes(table: Table) -> tuple[list[int], bool]:
     raise table.lacks("positions", "Give x and y (and z) in metres, or lat and lon in degrees.")
 
 
-def _ids(table: Table, column: int) -> NDArray[Any]:
+def _ids(table: SourceTable, column: int) -> NDArray[Any]:
     codes, ids = table.labels(column)
     if (codes < 0).any():
         raise table.bad_cell(codes < 0, column, "is not a node id. Name the node, or remove the row.")
@@ -98,7 +99,7 @@ def _ids(table: Table, column: int) -> NDArray[Any]:
     return ids
 
 
-def _clusters(table: Table, column: int) -> NDArray[Any] | None:
+def _clusters(table: SourceTable, column: int) -> NDArray[Any] | None:
     codes, labels = table.labels(column)
     if not len(labels):
         return None
@@ -107,7 +108,7 @@ def _clusters(table: Table, column: int) -> NDArray[Any] | None:
     return labels[codes]
 
 
-def _other_numbers(table: Table, columns: list[int]) -> dict[str, Floats]:
+def _other_numbers(table: SourceTable, columns: list[int]) -> dict[str, Floats]:
     found = {}
     for column in columns:
         try:

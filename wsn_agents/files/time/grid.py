@@ -8,10 +8,10 @@ from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files import limits
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.stamps import DAY, SECOND, Stamps
-from wsn_agents.files.step import find_step, gaps_within_series
-from wsn_agents.files.table import Table, key
-from wsn_agents.files.zones import in_zone
+from wsn_agents.files.tables.table import SourceTable, key
+from wsn_agents.files.time.stamps import DAY, SECOND, Stamps
+from wsn_agents.files.time.step import find_step, gaps_within_series
+from wsn_agents.files.time.zones import in_zone
 from wsn_agents.text import plural
 
 MAX_SLOTS_PER_ROW = 1000
@@ -30,7 +30,7 @@ def pieces(count: int) -> list[slice]:
 
 
 def make_grid(
-    table: Table, column: int, stamps: Stamps, series: Ints, width: int, format: ReadingsFormat
+    table: SourceTable, column: int, stamps: Stamps, series: Ints, width: int, format: ReadingsFormat
 ) -> Grid:
     """Give each row its nearest slot. `width` is the number of cells in a slot."""
     kept = ~_strays(table, stamps)
@@ -86,7 +86,7 @@ def _shown(tick: int, dated: bool) -> str:
     return str(np.datetime64(int(tick), "us").astype("M8[s]")) if dated else f"{tick / SECOND:.12g}"
 
 
-def _strays(table: Table, stamps: Stamps) -> Bools:
+def _strays(table: SourceTable, stamps: Stamps) -> Bools:
     """A few rows that lie years from all the others, as after a clock's reset."""
     ticks = stamps.ticks
     stray = np.zeros(len(ticks), bool)
@@ -144,7 +144,7 @@ def _phases(ticks: Ints, series: Ints, step: int, midnight: int, at_own_rate: bo
     return origin, (turns * step / (2 * np.pi)).astype(np.int64)
 
 
-def _check_size(table: Table, stamps: Stamps, kept: Bools, step: int, count: int, width: int) -> None:
+def _check_size(table: SourceTable, stamps: Stamps, kept: Bools, step: int, count: int, width: int) -> None:
     too_sparse = count > MAX_SLOTS_PER_ROW * max(len(kept), 100)
     if not too_sparse and count * width <= limits.MAX_CELLS:
         return

@@ -1,0 +1,1 @@
+"""Node files and link files."""

@@ -1,0 +1,1 @@
+"""Text, workbooks and frames as tables of cells, and cells as numbers."""

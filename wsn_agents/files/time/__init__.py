@@ -1,0 +1,1 @@
+"""From a column of times to a regular grid of slots."""
