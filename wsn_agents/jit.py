@@ -83,7 +83,7 @@ def is_plain(value: Any) -> bool:
 def referenced(function: Any) -> dict[str, Any]:
     """The globals that a function uses, in a fixed order."""
     scope = function.__globals__
-    return {name: scope[name] for name in _names(function.__code__, "LOAD_GLOBAL") if name in scope}
+    return {name: scope[name] for name in names_in(function.__code__, "LOAD_GLOBAL") if name in scope}
 
 
 def fingerprint(*values: Any) -> str:
@@ -195,9 +195,10 @@ def _extensions() -> str:
 
 
 @functools.cache
-def _names(code: CodeType, *operations: str) -> tuple[str, ...]:
+def names_in(code: CodeType, *operations: str) -> tuple[str, ...]:
+    """The names that these bytecode operations use, also in nested functions."""
     own = [step.argval for step in dis.get_instructions(code) if step.opname in operations]
-    inner = [_names(part, *operations) for part in code.co_consts if isinstance(part, CodeType)]
+    inner = [names_in(part, *operations) for part in code.co_consts if isinstance(part, CodeType)]
     return tuple(dict.fromkeys(sum(inner, tuple(own))))
 
 
@@ -216,7 +217,7 @@ def _describe(value: Any, seen: dict[Any, int], attributes: tuple[str, ...] = ()
         if first:
             cells = [cell.cell_contents for cell in value.__closure__ or ()]
             parts = (value.__code__, value.__defaults__, value.__kwdefaults__, cells, referenced(value))
-            yield from _describe(parts, seen, _names(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
+            yield from _describe(parts, seen, names_in(value.__code__, "LOAD_ATTR", "LOAD_METHOD"))
     elif isinstance(value, ModuleType | type):
         yield value.__name__, vars(value).get("_fields")
         if (value, attributes) not in seen:

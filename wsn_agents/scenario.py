@@ -100,13 +100,6 @@ def load_scenario(
     return validated(merged(document, changes(overrides, tables)))
 
 
-def without_engine(scenario_toml: str) -> str:
-    """The settings that decide a result, in a form to compare."""
-    return tomli_w.dumps(
-        {name: table for name, table in tomllib.loads(scenario_toml).items() if name != "engine"}
-    )
-
-
 def changes(overrides: Overrides, tables: Mapping[str, Any] | None) -> dict[str, Any]:
     """Changes made on the command line or from Python, where a path is relative to the current folder."""
     if not isinstance(overrides, Mapping):

@@ -11,7 +11,8 @@ import pytest
 import xarray as xr
 
 from wsn_agents.errors import InputError, RunError
-from wsn_agents.files.results import Result, check_destination, load, save
+from wsn_agents.files.results import Result, load, save
+from wsn_agents.files.results.ownership import check_destination
 
 
 def result(version=1, nodes=("007", "NA", "é")):
@@ -39,7 +40,8 @@ def test_a_result_reads_back(tmp_path, nodes):
     )
     assert loaded.data.attrs["format_version"] == 1
     assert (tmp_path / "new/out/report.html").read_bytes() == "<p>1 °C".encode()
-    assert (tmp_path / "new/out/result.nc").stat().st_size < 30_000 + 12 * len(nodes)
+    with h5py.File(tmp_path / "new/out/result.nc") as file:
+        assert (file["node"].ndim, h5py.check_string_dtype(file["node"].dtype)) == (1, ("utf-8", None))
 
 
 def test_numbered_nodes_zoned_times_and_numpy_values(tmp_path):

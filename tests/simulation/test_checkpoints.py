@@ -7,6 +7,7 @@ import pytest
 import wsn_agents
 from tests.jobs import FAULTS, SMALL, consensus, run
 from wsn_agents import InputError, RunError
+from wsn_agents.commands.topology import topology
 from wsn_agents.progress import Progress
 from wsn_agents.simulation.saving.checkpoints import Checkpoints
 
@@ -84,7 +85,7 @@ def test_unfinished_work_is_neither_dropped_nor_mixed_unasked(unfinished):
 
 
 @pytest.mark.parametrize(
-    "damage", [lambda data: data[:-40], lambda data: data[:3000] + b"\xff\x01" + data[3002:]]
+    "damage", [lambda data: data[:-40], lambda data: data.replace(b"\n" + bytes(8), b"\n\xff" + bytes(7), 1)]
 )
 def test_a_damaged_checkpoint_is_named(unfinished, damage):
     path = unfinished / "checkpoint/session.checkpoint"
@@ -96,6 +97,45 @@ def test_a_damaged_checkpoint_is_named(unfinished, damage):
         consensus(SCENARIO, out=unfinished, resume=True).summary["digest"]
         == consensus(SCENARIO).summary["digest"]
     )
+
+
+def test_checkpoints_that_lost_their_list_serve_no_other_run(tmp_path, interrupt):
+    changes = {"data.blocks": 2, "sampling.block": 16, "filter.method": "none"}
+    with interrupt(8):
+        run(set=changes, out=tmp_path)
+    assert len(list(tmp_path.glob("checkpoint/block*")))
+    (tmp_path / "checkpoint/identity.checkpoint").unlink()
+    changes["sampling.rho"] = 0.5
+    with pytest.raises(InputError, match="differs in the settings"):
+        run(set=changes, out=tmp_path, resume=True)
+    assert run(set=changes, out=tmp_path, force=True).data.identical(run(set=changes).data)
+    assert not (tmp_path / "checkpoint").exists()
+
+
+@pytest.mark.parametrize("damaged", ["identity", "session"])
+def test_force_removes_damaged_checkpoints_and_none_of_the_users(unfinished, damaged):
+    for name in (f"{damaged}.checkpoint", "model.checkpoint", ".partial-notes"):
+        (unfinished / "checkpoint" / name).write_text("anything")
+    consensus(out=unfinished, force=True)
+    assert {path.name for path in unfinished.glob("checkpoint/*")} == {"model.checkpoint", ".partial-notes"}
+
+
+@pytest.mark.parametrize("name", ["identity", "session"])
+def test_a_users_file_with_a_checkpoints_name_is_not_replaced(tmp_path, interrupt, name):
+    mine = tmp_path / f"checkpoint/{name}.checkpoint"
+    mine.parent.mkdir()
+    mine.write_text("mine")
+    interrupt(0)
+    with pytest.raises(InputError, match="wsn did not write it"):
+        consensus(SCENARIO, out=tmp_path, force=True)
+    assert mine.read_text() == "mine"
+
+
+def test_no_command_drops_an_unfinished_run_unasked(unfinished):
+    for command in (topology, wsn_agents.sweep):
+        with pytest.raises(InputError, match="unfinished run"):
+            command({"study": {"replications": 1}} if command is not topology else None, out=unfinished)
+    assert (unfinished / "checkpoint/session.checkpoint").exists()
 
 
 def test_a_full_disk_leaves_earlier_results_whole(tmp_path, monkeypatch, interrupt):

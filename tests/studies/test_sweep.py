@@ -4,10 +4,10 @@ import pytest
 from scipy import stats
 
 import wsn_agents
-from tests.jobs import consensus
-from wsn_agents import InputError
+from tests.jobs import consensus, write_nodes
+from wsn_agents import InputError, RunError
 from wsn_agents.commands.sweep import describe
-from wsn_agents.studies.runs import Identities, Worker
+from wsn_agents.studies.runs import Worker
 
 STUDY = """
 seed = 5
@@ -18,6 +18,15 @@ command = "consensus"
 replications = 3
 vary = { "topology.nodes" = [10, 20], links.loss = [0.0, 0.2] }
 cases = [{ "gossip.protocol" = "pdmm" }, { "gossip.protocol" = "running-sum", "gossip.stop" = "observer" }]
+"""
+PROTOCOL = """
+import numpy as np
+import tuning
+from wsn_agents.gossip.linear import Linear
+
+class Mine(Linear):
+    def prepare(self, graph):
+        return np.full(len(graph.indices), tuning.WEIGHT)
 """
 
 
@@ -88,16 +97,30 @@ def test_the_main_job_can_be_swept():
     assert (result["awake_j"].diff("setting") > 0).all() and "snr_db.linear" in result.summary["headline"]
 
 
-def test_an_edited_input_file_is_another_run(tmp_path):
-    from wsn_agents.scenario import load_scenario
+def test_a_sweep_runs_again_after_an_edit_to_a_helper_of_its_protocol(study, tmp_path):
+    (tmp_path / "mine.py").write_text(PROTOCOL)
+    changes = {"study.cases": [{"gossip.protocol": "mine:Mine"}], "study.vary": {}, "study.replications": 1}
+    found = []
+    for weight in ("0.1", "0.1", "0.05"):
+        (tmp_path / "tuning.py").write_text(f"WEIGHT = {weight}")
+        summary = wsn_agents.sweep(study, changes, out=tmp_path / "out").summary
+        found.append((summary["reused"], summary["table"][0]["rounds"]["mean"]))
+    assert [reused for reused, _ in found] == [0, 1, 0] and found[0][1] == found[1][1] < found[2][1]
 
-    keys = []
-    for x in (1, 2):
-        (tmp_path / "nodes.csv").write_text(f"node,x,y\na,0,0\nb,{x},0\n")
-        keys.append(
-            Identities().of("consensus", load_scenario({"topology": {"path": tmp_path / "nodes.csv"}}))
-        )
-    assert keys[0] != keys[1]
+
+def test_an_input_that_changes_during_a_sweep_is_not_saved_as_the_old_one(tmp_path, monkeypatch):
+    nodes, work = write_nodes(tmp_path / "nodes.csv", [(0, 0), (1, 0)]), Worker.__call__
+    monkeypatch.setattr(
+        Worker, "__call__", lambda *run: (write_nodes(nodes, [(0, 0), (10, 0)]), work(*run))[1]
+    )
+    study = {
+        "study": {"replications": 1},
+        "topology": {"path": nodes, "range": 2},
+        "engine": {"kind": "local"},
+    }
+    with pytest.raises(RunError, match="nodes.csv changed"):
+        wsn_agents.sweep(study, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def consensus(
     and other keywords change tables, as in `links={"loss": 0.2}`. With `out`, the result is also saved.
     """
     settings = load_scenario(scenario, set, tables)
-    return Destination.of(out, force, resume).produce("consensus", settings, simulate, progress)
+    return Destination.of(out, force, resume, scenario).produce("consensus", settings, simulate, progress)
 
 
 def describe(summary: dict[str, Any]) -> str:

@@ -11,6 +11,7 @@ from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 from wsn_agents.files.networks.nodes import read_nodes
 from wsn_agents.files.readings import ReadingsSource, read_readings
+from wsn_agents.files.results.atomic import check_not_input
 from wsn_agents.files.settings import format_from
 from wsn_agents.files.tables.sources import Source
 from wsn_agents.files.writing import check_output
@@ -54,6 +55,7 @@ def open_recording(
     paths = [check_output(path, force) for path in outputs if path is not None]
     if len({path.resolve() for path in paths}) < len(paths):
         raise InputError(f"Two outputs are both {paths[0]}. Give each its own file.")
+    check_not_input(paths, [readings, nodes])
     placed = None if nodes is None else read_nodes(nodes)
     read = read_readings(readings, format, types)
     for path in paths:

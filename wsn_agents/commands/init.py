@@ -7,7 +7,7 @@ import tomli_w
 from pydantic import BaseModel
 
 from wsn_agents.errors import InputError
-from wsn_agents.files.atomic import check_folder, replacing
+from wsn_agents.files.results.atomic import check_folder, replacing
 from wsn_agents.scenario import Scenario, table_model
 
 _OPENING = """\
@@ -35,6 +35,8 @@ def init(file: str | Path = "scenario.toml", *, force: bool = False) -> Path:
     """Write a commented scenario, and return its path."""
     path = Path(file).expanduser()
     check_folder(path.parent)
+    if path.exists() and not path.is_file():
+        raise InputError(f"{path} is not a plain file. Give the name of the file to write.")
     if path.exists() and not force:
         raise InputError(f"{path} already exists. Give another name, or replace it with --force.")
     with replacing(path) as scratch:

@@ -28,7 +28,7 @@ def run(
     and other keywords change tables, as in `sampling={"rho": 0.1}`. With `out`, the result is also saved.
     """
     settings = load_scenario(scenario, set, tables)
-    return Destination.of(out, force, resume).produce("run", settings, simulate, progress)
+    return Destination.of(out, force, resume, scenario).produce("run", settings, simulate, progress)
 
 
 def describe(summary: dict[str, Any]) -> str:

@@ -1,24 +1,29 @@
 """`wsn sweep`: every setting of a study, several times over, in parallel."""
 
-import json
 import time
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from wsn_agents.engine.runtime.shipping import pickled_by_value
-from wsn_agents.files.atomic import check_file, replacing
-from wsn_agents.files.results import SUMMARY, Result, check_destination
+from wsn_agents.errors import InputError, RunError
+from wsn_agents.files.results import Result
+from wsn_agents.files.results.atomic import check_folder
+from wsn_agents.files.results.ownership import TABLES, stored_summary
 from wsn_agents.progress import showing_progress
 from wsn_agents.scenario import Overrides, Scenario, Source
+from wsn_agents.simulation.saving import finished_runs
+from wsn_agents.simulation.saving.checkpoints import FOLDER, is_unfinished
 from wsn_agents.simulation.saving.destination import Destination
-from wsn_agents.studies.runs import Identities, Worker, input_files
-from wsn_agents.studies.study import TABLE_FILES, Study, load_study
+from wsn_agents.simulation.saving.identity import Identities, question
+from wsn_agents.studies.runs import Records, Worker, input_files
+from wsn_agents.studies.study import Study, load_study
 from wsn_agents.text import aligned, labelled, plural
 
-RUNS_FOLDER = "runs"
 _ROWS_PRINTED = 40
 
 
@@ -36,51 +41,80 @@ def sweep(
     With `out`, each run is saved as it finishes, and a rerun does only those that are missing.
     """
     began, loaded = time.perf_counter(), load_study(study, set, tables)
-    identities = Identities()
-    keys = [identities.of(loaded.command, setting.scenario) for setting in loaded.settings]
-    runs = list(product(range(len(keys)), range(loaded.replications)))
-    folder = None if out is None else Path(out).expanduser()
-    paths = {run: folder / RUNS_FOLDER / f"{keys[run[0]]}-{run[1]}.json" for run in runs} if folder else {}
-    if folder:
-        _check_folder(folder, keys, loaded.replications, force)
+    destination, reader = Destination.of(out, force, source=study), Identities()
+    identities = [reader.of(loaded.command, setting.scenario) for setting in loaded.settings]
+    keys = [identity.key for identity in identities]
+    inputs = _stamps({path for identity in identities for path in identity.inputs})
+    with destination.held():
+        if folder := destination.folder:
+            check_folder(folder / finished_runs.FOLDER)
+            destination = replace(
+                destination,
+                force=force or _extends(folder, keys, loaded.replications),
+                inputs=(*destination.inputs, *inputs, *{path for found in identities for path in found.code}),
+            )
+            destination.check(TABLES)
+        records, new = _records(loaded, keys, inputs, folder, progress)
+        return _save(loaded, keys, records, new, destination, began)
 
-    records = {}
-    for run, path in paths.items():
-        with suppress(OSError, ValueError):  # a missing or damaged record is simply run again
-            records[run] = json.loads(path.read_bytes())
+
+def _stamps(inputs: Iterable[Path]) -> dict[Path, tuple[int, int]]:
+    try:
+        return {path: (path.stat().st_size, path.stat().st_mtime_ns) for path in inputs}
+    except OSError as error:
+        raise InputError(f"Cannot read {error.filename}: {error.strerror}. Check the path.") from None
+
+
+def _records(
+    study: Study, keys: list[str], inputs: dict[Path, tuple[int, int]], folder: Path | None, progress: bool
+) -> tuple[Records, list[tuple[int, int]]]:
+    """Every run's record, and which of the runs were not there before."""
+    runs = list(product(range(len(keys)), range(study.replications)))
+    saved = ((run, finished_runs.read(folder, keys[run[0]], run[1])) for run in runs) if folder else ()
+    records = {run: record for run, record in saved if record}
     missing = [run for run in runs if run not in records]
     with showing_progress(progress) as bar:
         bar.stage("Sweeping", total=len(runs))
-        for run, record in _carry_out(loaded, missing) if missing else ():
+        for run, record in _carry_out(study, missing) if missing else ():
+            # Each run reads its files anew, and would be saved under the identity of the old ones.
+            for path, _ in _stamps(inputs).items() - inputs.items():
+                raise RunError(f"{path} changed during the sweep. Run the sweep again.")
             records[run] = record
-            if paths and "metrics" in record:
-                with replacing(paths[run]) as scratch:
-                    scratch.write_text(json.dumps(record))
+            if folder and "metrics" in record:
+                finished_runs.write(folder, keys[run[0]], run[1], record)
             bar.update(len(records), f"{len(records):,} of {len(runs):,} runs")
+    return records, missing
 
-    from wsn_agents.studies.table import means_table, study_dataset, write_tables
 
-    data = study_dataset(loaded, records)
-    summary: dict[str, Any] = _summary(loaded, records, list(map(str, data.data_vars))) | {
-        "table": means_table(loaded, data, records),
+def _save(
+    study: Study,
+    keys: list[str],
+    records: Records,
+    new: list[tuple[int, int]],
+    destination: Destination,
+    began: float,
+) -> Result:
+    from wsn_agents.studies.table import csv_tables, means_table, study_dataset
+
+    data = study_dataset(study, records)
+    summary: dict[str, Any] = _summary(study, records, list(map(str, data.data_vars))) | {
+        "table": means_table(study, data, records),
         "setting_keys": keys,
-        "reused": len(runs) - len(missing),
-        "compute_seconds": sum(records[run].get("seconds", 0.0) for run in missing),
+        "reused": len(records) - len(new),
+        "compute_seconds": sum(records[run].get("seconds", 0.0) for run in new),
         "seconds": time.perf_counter() - began,
     }
-    if folder:
-        write_tables(loaded, data, summary["table"], records, folder)
-    return Destination(folder, force=True).save(Result(summary, data, loaded.toml))
+    tables = csv_tables(study, data, summary["table"], records) if destination.folder else None
+    return destination.save(Result(summary, data, study.toml), tables)
 
 
-def _check_folder(folder: Path, keys: list[str], replications: int, force: bool) -> None:
-    """An earlier table may be replaced unasked only by one that holds all its runs."""
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        earlier = json.loads((folder / SUMMARY).read_bytes())
-        force |= earlier["replications"] <= replications and {*earlier["setting_keys"]} <= {*keys}
-    check_destination(folder, force)
-    for name in TABLE_FILES:
-        check_file(folder / name, force or (folder / RUNS_FOLDER).is_dir())
+def _extends(folder: Path, keys: list[str], replications: int) -> bool:
+    """An earlier table may be replaced unasked only by one that holds all its settings and replications."""
+    earlier = stored_summary(folder) or {}
+    with suppress(KeyError, TypeError, AttributeError):
+        covered = Counter(map(question, {*earlier["setting_keys"]})) <= Counter(map(question, keys))
+        return covered and earlier["replications"] <= replications and not is_unfinished(folder / FOLDER)
+    return False
 
 
 def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tuple[int, int], dict[str, Any]]]:
@@ -123,9 +157,7 @@ def _packed(scenarios: Iterable[Scenario]) -> Iterator[bytes]:
         yield pickled_by_value(scenario)
 
 
-def _summary(
-    study: Study, records: dict[tuple[int, int], dict[str, Any]], metrics: list[str]
-) -> dict[str, Any]:
+def _summary(study: Study, records: Records, metrics: list[str]) -> dict[str, Any]:
     failures = [
         {"setting": setting, "replication": replication, "error": record["error"]}
         for (setting, replication), record in sorted(records.items())

@@ -41,7 +41,7 @@ def topology(
     **tables: Any,
 ) -> Result:
     """Describe a scenario's network as it is at the start. With `out`, also draw it in a report."""
-    return Destination.of(out, force).produce(
+    return Destination.of(out, force, source=scenario).produce(
         "topology", load_scenario(scenario, set, tables), _survey, progress
     )
 

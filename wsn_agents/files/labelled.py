@@ -10,8 +10,8 @@ import xarray as xr
 from wsn_agents.errors import InputError
 from wsn_agents.files.layouts import TIME_NAMES, TYPE_NAMES, choose_types
 from wsn_agents.files.limits import check_cells
-from wsn_agents.files.netcdf import in_utc
 from wsn_agents.files.networks.nodes import NODE_NAMES
+from wsn_agents.files.results.netcdf import in_utc
 from wsn_agents.files.settings import ReadingsFormat, option
 from wsn_agents.files.tables.table import SourceTable, from_frame, key
 from wsn_agents.text import listing

@@ -11,7 +11,7 @@ import xarray as xr
 from wsn_agents.files.cells import fill_cells
 from wsn_agents.files.labelled import labelled_table
 from wsn_agents.files.layouts import header_names, read_entries, time_column
-from wsn_agents.files.netcdf import NETCDF_SUFFIXES, open_netcdf
+from wsn_agents.files.results.netcdf import NETCDF_SUFFIXES, open_netcdf
 from wsn_agents.files.settings import ReadingsFormat
 from wsn_agents.files.tables.sources import damage_reported, existing_file, open_table
 from wsn_agents.files.tables.table import SourceTable

@@ -13,8 +13,8 @@ import pyarrow.csv
 import xarray as xr
 
 from wsn_agents.errors import InputError
-from wsn_agents.files.atomic import check_file, replacing
-from wsn_agents.files.netcdf import NETCDF_SUFFIXES, in_utc, write_netcdf
+from wsn_agents.files.results.atomic import check_file, replacing
+from wsn_agents.files.results.netcdf import NETCDF_SUFFIXES, in_utc, write_netcdf
 from wsn_agents.files.tables.table import FORMULA_START
 from wsn_agents.files.time.zones import in_zone
 

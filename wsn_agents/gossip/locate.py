@@ -18,14 +18,19 @@ def locate(name: str, folders: list[Path]) -> str:
     return name
 
 
+def package_of(file: Path) -> tuple[Path, str]:
+    """The folder from which a file is imported, and the name of the package that it is in."""
+    root = next((folder for folder in file.parents if not (folder / "__init__.py").exists()), file.parent)
+    return root, ".".join(file.parent.relative_to(root).parts)
+
+
+def is_installed(file: str) -> bool:
+    return file.startswith(_INSTALLED)
+
+
 def is_users_own(name: str, module: Any) -> bool:
     """Whether an entry of `sys.modules` is a Python file, neither installed nor part of this package."""
     fields = getattr(module, "__dict__", {})
     file = fields.get("__file__") or ""
     ours = name.partition(".")[0] == "wsn_agents"
-    return (
-        fields.get("__name__") == name
-        and file.endswith(".py")
-        and not file.startswith(_INSTALLED)
-        and not ours
-    )
+    return fields.get("__name__") == name and file.endswith(".py") and not is_installed(file) and not ours

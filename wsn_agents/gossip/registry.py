@@ -3,19 +3,20 @@
 import copy
 import importlib
 import sys
+import threading
 import traceback
 from pathlib import Path
 from types import ModuleType
 from typing import Any
-from unittest import mock
 
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.locate import is_users_own
+from wsn_agents.gossip.locate import is_users_own, package_of
 from wsn_agents.gossip.protocol import Protocol
 
 BUILT_IN = (
     "pdmm", "linear", "chebyshev", "pairwise", "broadcast", "push-sum", "running-sum", "flow-updating", "tree"
 )  # fmt: skip
+_importing = threading.RLock()  # `sys.path` and `sys.modules` belong to all threads
 
 
 def find_protocol(name: Any, options: dict[str, Any]) -> Protocol:
@@ -38,10 +39,17 @@ def find_protocol(name: Any, options: dict[str, Any]) -> Protocol:
             f"There is no protocol '{name}'. Use one of {', '.join(BUILT_IN)}, "
             "or 'module:Class' for your own."
         )
-    found = getattr(_import(source), class_name, None)
+    found = find_object(name)
     if not (isinstance(found, type) and issubclass(found, Protocol)):
         raise InputError(f"'{source}' has no subclass of wsn_agents.Protocol called '{class_name}'.")
     return found(**options)
+
+
+def find_object(name: str) -> Any:
+    """What `module:name` or `file.py:name` stands for, or None if the module has no such name."""
+    source, _, attribute = name.rpartition(":")
+    with _importing:
+        return getattr(_import(source), attribute, None)
 
 
 def _import(source: str) -> ModuleType:
@@ -50,9 +58,9 @@ def _import(source: str) -> ModuleType:
             _run_file(Path(source).absolute()) if source.endswith(".py") else importlib.import_module(source)
         )
     except Exception as error:
-        if isinstance(error, FileNotFoundError) or getattr(error, "name", None) == source:
+        if (source.endswith(".py") and not Path(source).exists()) or getattr(error, "name", None) == source:
             raise InputError(
-                f"The protocol's module '{source}' was not found. Put it beside the scenario file, "
+                f"The module '{source}' was not found. Put it beside the scenario file, "
                 "in the current folder or on PYTHONPATH."
             ) from None
         last = error if isinstance(error, SyntaxError) else traceback.extract_tb(error.__traceback__)[-1]
@@ -61,16 +69,20 @@ def _import(source: str) -> ModuleType:
 
 def _run_file(path: Path) -> ModuleType:
     """Run the file, and the user's modules that it imports, afresh: Python's caches could hide an edit."""
-    root = next(folder for folder in path.parents if not (folder / "__init__.py").exists())
     module = ModuleType(f"wsn_user_{path.stem}")
-    module.__file__, module.__package__ = str(path), ".".join(path.parent.relative_to(root).parts)
-    before = set(sys.modules)
+    root, module.__package__ = package_of(path)
+    module.__file__ = str(path)
+    before, wrote_bytecode = set(sys.modules), sys.dont_write_bytecode
     sys.modules[module.__name__] = module
+    sys.path.insert(0, str(root))
+    sys.dont_write_bytecode = True
     try:
-        with mock.patch.multiple(sys, path=[str(root), *sys.path], dont_write_bytecode=True):
-            importlib.invalidate_caches()
-            exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
+        importlib.invalidate_caches()
+        exec(compile(path.read_bytes(), path, "exec"), module.__dict__)
     finally:
+        sys.dont_write_bytecode = wrote_bytecode
+        if str(root) in sys.path:
+            sys.path.remove(str(root))
         for name in set(sys.modules) - before:
             if is_users_own(name, sys.modules[name]):
                 del sys.modules[name]

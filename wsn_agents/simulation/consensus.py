@@ -50,7 +50,6 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
         plan,
         destination,
         progress,
-        inputs=readings,
         columns=0 if exchanged else 1,
         other_bytes=_DRIVER_BYTES_A_LINK * plan.program.links,
     )

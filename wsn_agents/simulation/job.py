@@ -1,24 +1,19 @@
 """What `run` and `consensus` share: the destination, checkpoints, and the start of the shards."""
 
 import hashlib
-import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 
-from wsn_agents.engine.compile.fingerprint import fingerprint
 from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.runtime.base import Runtime
 from wsn_agents.progress import Progress
-from wsn_agents.scenario import without_engine
 from wsn_agents.simulation.launch import compile_rounds, open_runtime
 from wsn_agents.simulation.plan import Plan
-from wsn_agents.simulation.saving.checkpoints import FOLDER, Checkpoints
+from wsn_agents.simulation.saving.checkpoints import Checkpoints
 from wsn_agents.simulation.saving.destination import Destination
 
 T = TypeVar("T")
@@ -49,19 +44,18 @@ def carry_out(
     destination: Destination,
     progress: Progress,
     *,
-    inputs: Any,
     columns: int,
     other_bytes: int,
 ) -> tuple[T, dict[str, Any]]:
     """Do `work` on fresh shards, until no worker is lost. Also returns the summary's facts about the engine.
 
-    Sessions have up to `columns` columns, or none. `inputs` are the readings, which a checkpoint must match.
+    Sessions have up to `columns` columns, or none.
     """
     # A mistake in the user's own protocol is reported before Ray starts. Otherwise the two overlap.
     if columns and not plan.scenario.has_built_in_protocol():
         progress.stage("Compiling the protocol")
         compile_rounds(plan)
-    with _checkpoints(plan, destination, inputs) as checkpoints:
+    with destination.checkpoints(plan.scenario.engine.checkpoint_seconds) as checkpoints:
         progress.stage("Starting")
         with open_runtime(plan, columns, other_bytes, with_sink=plan.blockwise) as runtime:
 
@@ -77,25 +71,3 @@ def carry_out(
             done, seconds = runtime.recovering(attempt)
     facts = {"engine": plan.scenario.engine.kind, "shards": len(runtime.places), "actors": runtime.actors}
     return done, facts | {"recoveries": runtime.recoveries, "simulation_seconds": seconds}
-
-
-@contextmanager
-def _checkpoints(plan: Plan, destination: Destination, inputs: Any) -> Iterator[Checkpoints]:
-    period = plan.scenario.engine.checkpoint_seconds
-    if destination.folder is None:
-        with tempfile.TemporaryDirectory(prefix="wsn-checkpoint") as folder:
-            yield Checkpoints(Path(folder), period, lasting=False)
-        return
-    network = plan.network
-    identity = digest(
-        without_engine(plan.scenario.to_toml()),
-        fingerprint(plan.protocol),
-        inputs,
-        network.positions,
-        network.indices,
-        network.clusters,
-        plan.loss,
-    )
-    checkpoints = Checkpoints(destination.folder / FOLDER, period, lasting=True)
-    checkpoints.claim(identity, destination.resume, destination.force)
-    yield checkpoints

@@ -1,8 +1,6 @@
-"""One run of a study: what identifies it, and how a worker anywhere carries it out."""
+"""One run of a study: how a worker anywhere carries it out."""
 
 import functools
-import hashlib
-import pickle
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,7 +14,7 @@ import cloudpickle
 from wsn_agents.engine.settings import EngineSettings
 from wsn_agents.errors import InputError, RunError
 from wsn_agents.progress import Progress
-from wsn_agents.scenario import PATH_KEYS, Scenario, without_engine
+from wsn_agents.scenario import PATH_KEYS, Scenario
 from wsn_agents.simulation.saving.destination import Destination
 
 _METRICS = (
@@ -28,46 +26,13 @@ _METRICS = (
 _JOBS = {"consensus": "wsn_agents.simulation.consensus", "run": "wsn_agents.simulation.main_job.run"}
 _IN_ONE_THREAD = EngineSettings(kind="local", shards=1, checkpoint_seconds=1e9)
 
+Records = dict[tuple[int, int], dict[str, Any]]  # by (setting, replication)
+
 
 def input_files(scenario: Scenario) -> dict[str, Path]:
     """The files that a scenario reads, by dotted key."""
     paths = {key: functools.reduce(getattr, key.split("."), scenario) for key in PATH_KEYS}
     return {key: path for key, path in paths.items() if isinstance(path, Path)}
-
-
-class Identities:
-    """Hashes of all that decides a setting's results, so that a rerun repeats only what has changed."""
-
-    def __init__(self) -> None:
-        self.of_file = functools.cache(_hash_file)
-        package = Path(__file__).parents[1]
-        self.product = [
-            _hash_file(path) for path in sorted(package.rglob("*.py")) if "report" not in path.parts[-2:]
-        ]
-
-    def of(self, command: str, scenario: Scenario) -> str:
-        parts: list[Any] = [self.product, command, without_engine(scenario.to_toml())]
-        parts += map(self.of_file, input_files(scenario).values())
-        source = (
-            scenario.gossip.protocol.rpartition(":")[0] if isinstance(scenario.gossip.protocol, str) else ""
-        )
-        if source.endswith(".py"):
-            parts.append(self.of_file(Path(source)))
-        if not scenario.has_built_in_protocol():
-            from wsn_agents.engine.compile.fingerprint import fingerprint
-
-            parts.append(fingerprint(scenario.protocol()))
-        objects = [given for given in (scenario.topology.graph, scenario.data.readings) if given is not None]
-        parts += [hashlib.sha256(pickle.dumps(given)).hexdigest() for given in objects]
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
-
-
-def _hash_file(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}. Check the path.") from None
 
 
 @dataclass(frozen=True)

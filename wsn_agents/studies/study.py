@@ -25,7 +25,6 @@ from wsn_agents.scenario import (
 from wsn_agents.settings import Settings
 
 MOST_RUNS = 200_000
-TABLE_FILES = ("runs.csv", "table.csv")
 
 
 class StudySettings(Settings):

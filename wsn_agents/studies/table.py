@@ -1,6 +1,5 @@
 """The runs of a study as labelled arrays, a table of means, and tidy files."""
 
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -8,11 +7,10 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
-from wsn_agents.files.atomic import replacing
+from wsn_agents.files.results.ownership import TABLES
 from wsn_agents.files.writing import as_text
-from wsn_agents.studies.study import TABLE_FILES, Study
-
-Records = dict[tuple[int, int], dict[str, Any]]  # by (setting, replication)
+from wsn_agents.studies.runs import Records
+from wsn_agents.studies.study import Study
 
 
 def study_dataset(study: Study, records: Records) -> xr.Dataset:
@@ -64,10 +62,10 @@ def means_table(study: Study, data: xr.Dataset, records: Records) -> list[dict[s
     ]
 
 
-def write_tables(
-    study: Study, data: xr.Dataset, table: list[dict[str, Any]], records: Records, folder: Path
-) -> None:
-    """One row for each run, and one for each setting and metric."""
+def csv_tables(
+    study: Study, data: xr.Dataset, table: list[dict[str, Any]], records: Records
+) -> dict[str, str]:
+    """By file name: one row for each run, and one for each setting and metric."""
     runs = pd.DataFrame(
         {"case": study.settings[at].case, **study.settings[at].varied, "replication": replication}
         | {"seed": study.settings[at].scenario.seed + replication}
@@ -83,8 +81,9 @@ def write_tables(
         ],
         columns=["case", *study.vary, "runs", "metric", "mean", "low", "high"],
     )
-    for name, frame in zip(TABLE_FILES, (runs, means), strict=True):
-        with replacing(folder / name) as scratch:
-            frame.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell).rename(
-                columns=as_text
-            ).to_csv(scratch, index=False)
+    return {name: _csv(frame) for name, frame in zip(TABLES, (runs, means), strict=True)}
+
+
+def _csv(frame: pd.DataFrame) -> str:
+    safe = frame.map(lambda cell: as_text(cell) if isinstance(cell, str) else cell).rename(columns=as_text)
+    return str(safe.to_csv(index=False, lineterminator="\n"))

@@ -34,7 +34,6 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
         plan,
         destination,
         progress,
-        inputs=0 if recording.values is None else recording.values,
         columns=_widest_session(plan, recording),
         other_bytes=8 * cells * (_COPIES + _COPIES_A_METHOD * len(scenario.sink.methods)),
     )

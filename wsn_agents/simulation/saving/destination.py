@@ -1,14 +1,27 @@
-"""Where a command's results go, and what may be done with those already there."""
+"""Where a command's results go, and what may be done with those already there.
 
-from collections.abc import Callable
-from dataclasses import dataclass
+A run holds its folder from start to end. It replaces or removes only the files of an earlier result,
+only when asked, and never one that it reads.
+"""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 from wsn_agents.errors import InputError
-from wsn_agents.files.results import SUMMARY, Result, check_destination, load, save
+from wsn_agents.files.results import Result, load, save
+from wsn_agents.files.results.lock import locked
+from wsn_agents.files.results.ownership import FILES, SUMMARY, check_destination, own_files, stored_attributes
+from wsn_agents.files.results.units import with_units
 from wsn_agents.progress import Progress, showing_progress
-from wsn_agents.scenario import Scenario, without_engine
-from wsn_agents.simulation.saving.checkpoints import FOLDER, discard, is_unfinished
+from wsn_agents.scenario import Scenario
+from wsn_agents.simulation.saving import finished_runs
+from wsn_agents.simulation.saving.checkpoints import FOLDER, Checkpoints, discard, is_unfinished
+from wsn_agents.simulation.saving.identity import Identities, difference
 
 
 @dataclass(frozen=True)
@@ -16,48 +29,92 @@ class Destination:
     folder: Path | None = None
     force: bool = False
     resume: bool = False
+    inputs: tuple[Path, ...] = ()
+    identity: str = ""
 
     @classmethod
-    def of(cls, out: str | Path | None, force: bool, resume: bool = False) -> "Destination":
+    def of(cls, out: str | Path | None, force: bool, resume: bool = False, source: Any = None) -> Self:
+        """`source` is what the scenario was loaded from."""
         if resume and out is None:
             raise InputError("--resume continues the run in a folder. Name that folder with --out.")
-        return cls(None if out is None else Path(out).expanduser(), force, resume)
+        inputs = (Path(source).expanduser(),) if isinstance(source, str | Path) else ()
+        # Absolute, since the user's code or another thread may change the working directory.
+        return cls(None if out is None else Path(out).expanduser().absolute(), force, resume, inputs)
 
-    def produce(self, command: str, scenario: Scenario, simulate: "Simulation", progress: bool) -> Result:
+    def produce(self, command: str, scenario: Scenario, simulate: "Simulate", progress: bool) -> Result:
         """Simulate and save, unless --resume finds the result already there."""
-        scenario = scenario.resolved(command)
-        if finished := self.finished(command, scenario.to_toml()):
-            return finished
-        with showing_progress(progress) as bar:
-            result = simulate(scenario, self, bar)
-            bar.stage("Saving")
-            return self.save(result)
+        scenario, destination = scenario.resolved(command), self
+        # A finished result can be taken from a folder that is read-only.
+        only_reads = (
+            self.folder and self.resume and self.folder.is_dir() and not os.access(self.folder, os.W_OK)
+        )
+        with nullcontext() if only_reads else self.held():
+            if self.folder:
+                key, inputs, code = Identities().of(command, scenario)
+                destination = replace(self, identity=key, inputs=(*self.inputs, *inputs, *code))
+            if finished := destination._finished():
+                return finished
+            destination.check()
+            with showing_progress(progress) as bar:
+                result = simulate(scenario, destination, bar)
+                bar.stage("Saving")
+                return destination.save(result)
 
-    def finished(self, command: str, scenario_toml: str) -> Result | None:
-        """The result that --resume finds already complete. Refuses a folder that could not be written."""
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        with locked(self.folder) if self.folder else nullcontext():
+            yield
+
+    def check(self, tables: tuple[str, ...] = ()) -> None:
+        """Refuse, before any work is done, a folder that `save` would refuse after it."""
         if self.folder is None:
-            return None
-        if self.resume and (self.folder / SUMMARY).exists() and not self._is_unfinished():
-            result = load(self.folder)
-            if result.summary.get("command") == command and without_engine(
-                result.scenario_toml
-            ) == without_engine(scenario_toml):
-                return result
-            if not self.force:
-                raise InputError(
-                    f"{self.folder} holds the results of another scenario. Choose another --out, "
-                    "or replace them with --force."
-                )
-        check_destination(self.folder, self._may_replace())
-        return None
+            return
+        if self._is_unfinished() and not (self.resume or self.force):
+            raise InputError(
+                f"{self.folder} holds an unfinished run. "
+                "Continue it with --resume, or discard it with --force."
+            )
+        check_destination(self.folder, self._may_replace(), (*FILES, *tables), self.inputs)
 
-    def save(self, result: Result) -> Result:
+    @contextmanager
+    def checkpoints(self, period: float) -> Iterator[Checkpoints]:
+        """In the folder, or else only for as long as the block lasts."""
+        if self.folder is None:
+            with tempfile.TemporaryDirectory(prefix="wsn-checkpoint") as folder:
+                yield Checkpoints(Path(folder), period, lasting=False)
+        else:
+            checkpoints = Checkpoints(self.folder / FOLDER, period, lasting=True)
+            checkpoints.claim(self.identity, self.resume)
+            yield checkpoints
+
+    def save(self, result: Result, tables: Mapping[str, str] | None = None) -> Result:
+        """`tables` are the texts of a sweep's further files, by name."""
+        result = replace(result, data=with_units(result.data))
         if self.folder is not None:
             from wsn_agents.report.page import render
 
-            save(result, self.folder, report=render, force=self._may_replace())
+            replacing = self._may_replace()
+            stored = replace(result, data=result.data.assign_attrs(identity=self.identity))
+            save(stored, self.folder, report=render, force=replacing, tables=tables, inputs=self.inputs)
             discard(self.folder / FOLDER)
+            if replacing and not tables:
+                finished_runs.discard(self.folder)
         return result
+
+    def _finished(self) -> Result | None:
+        """The result that --resume finds already complete."""
+        if not (self.folder and self.resume and SUMMARY in own_files(self.folder)) or self._is_unfinished():
+            return None
+        attributes = stored_attributes(self.folder)
+        earlier = str((attributes or {}).get("identity", ""))
+        if earlier == self.identity or (attributes is None and not self.force):
+            return load(self.folder)  # which names any damage
+        if not self.force:
+            raise InputError(
+                f"{self.folder} holds the results of another scenario, which differs in "
+                f"{difference(self.identity, earlier)}. Choose another --out, or replace them with --force."
+            )
+        return None
 
     def _is_unfinished(self) -> bool:
         return self.folder is not None and is_unfinished(self.folder / FOLDER)
@@ -67,4 +124,4 @@ class Destination:
         return self.force or (self.resume and self._is_unfinished())
 
 
-Simulation = Callable[[Scenario, Destination, Progress], Result]
+Simulate = Callable[[Scenario, Destination, Progress], Result]

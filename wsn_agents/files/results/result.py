@@ -1,4 +1,4 @@
-"""A command's result, and the folder that keeps it."""
+"""A result, and how it is saved and loaded."""
 
 from __future__ import annotations
 
@@ -6,20 +6,28 @@ import json
 import math
 import signal
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from wsn_agents.errors import InputError
-from wsn_agents.files.atomic import check_file, flush, replacing
+from wsn_agents.files.results.atomic import flush, replacing
+from wsn_agents.files.results.ownership import (
+    ARRAYS,
+    CHECKSUMS,
+    REPORT,
+    SCENARIO,
+    SUMMARY,
+    check_destination,
+    checksum,
+)
 
 if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
-SUMMARY, SCENARIO, REPORT, ARRAYS = FILES = ("summary.json", "scenario.toml", "report.html", "result.nc")
 
 
 @dataclass
@@ -47,38 +55,41 @@ def _plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
-def check_destination(out: str | Path, force: bool = False) -> None:
-    """Refuse, before any work is done, a folder that `save` would refuse after it."""
-    for name in FILES:
-        check_file(Path(out).expanduser() / name, force)
-
-
 def save(
-    result: Result, out: str | Path, *, report: Callable[[Result], str] | None = None, force: bool = False
+    result: Result,
+    out: str | Path,
+    *,
+    report: Callable[[Result], str] | None = None,
+    force: bool = False,
+    tables: Mapping[str, str] | None = None,
+    inputs: Iterable[Path] = (),
 ) -> None:
-    """Write every file beside its place, and only then move them all in."""
-    from wsn_agents.files.netcdf import write_netcdf
+    """Write every file beside its place, and only then move them all in. An earlier result goes whole."""
+    from wsn_agents.files.results.netcdf import write_netcdf
 
     folder = Path(out).expanduser()
-    texts = {SUMMARY: summary_json(result.summary) + "\n", SCENARIO: result.scenario_toml}
+    texts = {SUMMARY: summary_json(result.summary) + "\n", SCENARIO: result.scenario_toml, **(tables or {})}
     if report is not None:
         texts[REPORT] = report(result)
     data = result.data.assign_attrs(format_version=FORMAT_VERSION)
     if "node" in data.coords and data["node"].dtype.kind not in "OU":
         data = data.assign_coords(node=data["node"].values.astype(object).astype(str))
-    check_destination(folder, force)
+    earlier = check_destination(folder, force, [*texts, ARRAYS], inputs)
+    # The earlier files are listed too, so that they are still known if the process dies between the moves.
+    checksums = [checksum(folder / name) for name in sorted(earlier - {ARRAYS})]
     with ExitStack() as staged:
         for name, text in texts.items():
             scratch = staged.enter_context(replacing(folder / name))
             scratch.write_text(text, encoding="utf-8")
             flush(scratch)
-        scratch = staged.enter_context(replacing(folder / ARRAYS))
-        write_netcdf(data, scratch)
+            checksums.append(checksum(scratch))
+        scratch = staged.enter_context(replacing(folder / ARRAYS))  # the last in is the first to move
+        write_netcdf(data.assign_attrs({CHECKSUMS: " ".join(checksums)}), scratch)
         flush(scratch)
         with _uninterrupted():
             staged.close()
-            if report is None:
-                (folder / REPORT).unlink(missing_ok=True)  # it would describe the replaced result
+            for name in earlier - {*texts, ARRAYS}:
+                (folder / name).unlink(missing_ok=True)
 
 
 @contextmanager
@@ -104,7 +115,7 @@ def _uninterrupted() -> Iterator[None]:
 
 def load(folder: str | Path) -> Result:
     """Read back the result that a command wrote to `folder`."""
-    from wsn_agents.files.netcdf import open_netcdf
+    from wsn_agents.files.results.netcdf import open_netcdf
 
     folder = Path(folder).expanduser()
     for name in (SUMMARY, SCENARIO, ARRAYS):
@@ -121,6 +132,7 @@ def load(folder: str | Path) -> Result:
             )
         with _damage_reported(folder / ARRAYS):
             data.load()
+    data.attrs.pop(CHECKSUMS, None)  # of these files, not of the arrays
     with _damage_reported(folder / SUMMARY):
         summary = {**json.loads((folder / SUMMARY).read_bytes())}
     with _damage_reported(folder / SCENARIO):

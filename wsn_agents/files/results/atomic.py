@@ -1,11 +1,13 @@
 """Writing a file so that it is either complete or as it was before."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from wsn_agents.errors import InputError, RunError
+
+SCRATCH_PATTERN = ".partial-" + "[0-9a-f]" * 12  # then the suffix; a killed process leaves these
 
 
 @contextmanager
@@ -53,3 +55,13 @@ def check_file(path: Path, force: bool) -> None:
         raise InputError(f"{path} is in the way, and is not a plain file. Choose another --out.")
     if path.exists() and not force:
         raise InputError(f"{path} already exists. Choose another --out, or replace it with --force.")
+
+
+def check_not_input(outputs: Iterable[Path], inputs: Iterable[object]) -> None:
+    """Refuse to write over an input file, by whatever name or link. Inputs in memory are passed over."""
+    read = [Path(given).expanduser() for given in inputs if isinstance(given, str | os.PathLike)]
+    for path in filter(os.path.exists, outputs):
+        if any(os.path.exists(given) and path.samefile(given) for given in read):
+            raise InputError(
+                f"{path} is an input of this run, which never replaces its own input. Choose another --out."
+            )

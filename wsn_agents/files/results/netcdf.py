@@ -29,15 +29,11 @@ def write_netcdf(data: xr.Dataset, path: Path) -> None:
 
 
 def _encoding(variable: xr.Variable) -> dict[str, Any]:
-    if variable.size < 1000:
+    if variable.size < 1000 or variable.dtype.kind in "OUT":  # text stays text, which cannot be compressed
         return {}
-    packed = {"zlib": True, "complevel": 1}
-    if variable.dtype.kind in "OUT":
-        # Variable-length strings cost some 40 bytes each and cannot be compressed.
-        return {"dtype": "S1", **packed}
     if variable.dtype.kind == "f" and np.isnan(variable.values).mean() < 0.5:
         return {}  # measured values hardly shrink, and trying is slow
-    return packed
+    return {"zlib": True, "complevel": 1}
 
 
 def open_netcdf(path: Path) -> xr.Dataset:
