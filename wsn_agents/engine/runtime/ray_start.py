@@ -7,15 +7,14 @@ by way of a public DNS server. The Ray started here touches only loopback.
 import logging
 import os
 import shutil
-import signal
 import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, chdir, contextmanager, suppress
+from collections.abc import Iterator, Mapping
+from concurrent.futures import Future
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
-from unittest import mock
 
 import psutil
 
@@ -36,8 +35,41 @@ _LOOPBACK_ONLY = _QUIET | {
     # Many actors to a core is the intent here, and Ray warns of it above four times this number.
     "RAY_worker_maximum_startup_concurrency": "32",
 }
-_CONNECT_SECONDS = 4
+# Ray would try twenty times to join a server that is not its head.
+_ONE_ATTEMPT = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "10"}
+_CONNECT_SECONDS = 3.5
 _OBJECT_STORE_BYTES = 2**30
+
+
+class _SharedRay:
+    """The Ray of this process, which stays up for as long as any thread uses it.
+
+    It has a thread of its own, because on Linux its processes die with the thread that started them.
+    """
+
+    def __init__(self, address: str | None) -> None:
+        self.users = 0
+        self.started: Future[None] = Future()
+        self._released = threading.Event()
+        self._thread = threading.Thread(target=self._keep, args=[address], name="wsn-ray", daemon=True)
+        self._thread.start()
+
+    def end(self) -> None:
+        self._released.set()
+        self._thread.join()
+
+    def _keep(self, address: str | None) -> None:
+        with ExitStack() as stack:
+            try:
+                _start(address, stack)
+                self.started.set_result(None)
+            except BaseException as error:
+                self.started.set_exception(error)
+            self._released.wait()
+
+
+_shared: _SharedRay | None = None
+_changing = threading.Lock()
 
 
 @contextmanager
@@ -45,79 +77,96 @@ def ray_session(address: str | None = None) -> Iterator[None]:
     """Keep Ray up for the block: a silent local one, or the cluster at `address`.
 
     A Ray that is already running in this process is used and left as it is. So wrapping several
-    runs in this pays for one start.
+    runs in this pays for one start, and threads share one Ray.
     """
-    if _is_running():
+    global _shared
+    used = None
+    try:
+        with _changing:
+            if _shared or not _is_running():
+                used = _shared = _shared or _SharedRay(_cluster_address(address))
+                used.users += 1
+        if used:
+            used.started.result()
         yield
-        return
-    if address := _cluster_address(address):
+    finally:
+        if used:
+            with _changing:
+                used.users -= 1
+                if not used.users:
+                    _shared = None
+                    used.end()
+
+
+def _start(address: str | None, stack: ExitStack) -> None:
+    """Start or join Ray, and leave on `stack` all that undoes it."""
+    if address:
         _check_reachable(address)
-    on_loopback = address is None or address.startswith(("127.", "localhost:"))
-    with ExitStack() as stack:
-        stack.enter_context(silenced(on_loopback))
-        stack.enter_context(_signals_restored())
-        import ray
-
-        # Socket paths overflow under a long folder, such as the one that macOS gives.
-        folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
-        stack.callback(shutil.rmtree, folder, ignore_errors=True)
-        options: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-        if address:
-            stack.callback(ray.shutdown)
-            try:
-                _init(folder, address=address, **options)
-            except Exception as error:  # no cluster found, another version, a refused token, and more
-                raise RunError(f"Could not join the Ray cluster at {address}: {error}") from None
-        else:
-            stack.enter_context(
-                mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(map(os.path.abspath, sys.path)))
-            )
-            stack.enter_context(_without_monitors())
-            stack.callback(_end_processes, folder)
-            stack.callback(ray.shutdown)
-            _init(
-                folder,
-                address="local",
-                include_dashboard=False,
-                _node_ip_address="127.0.0.1",
-                _temp_dir=folder,
-                object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
-                **options,
-            )
-        yield
-
-
-def _init(empty_folder: str, **options: Any) -> None:
-    """Ray puts the current folder first on its workers' path, where it could shadow this very package."""
+    stack.enter_context(silenced(address is None or address.startswith(("127.", "localhost:"))))
     import ray
+    from ray.job_config import JobConfig
 
-    with chdir(empty_folder):
-        ray.init(**options)
+    options: dict[str, Any] = {
+        "logging_level": logging.ERROR,
+        "log_to_driver": False,
+        # Otherwise the current folder is first on the workers' path, and could shadow this very package.
+        "job_config": JobConfig(_client_job=True),
+    }
+    if address:
+        stack.callback(ray.shutdown)
+        try:
+            with _environment(_ONE_ATTEMPT):
+                ray.init(address=address, **options)
+        except Exception as error:  # no cluster found, another version, a refused token, and more
+            raise RunError(f"Could not join the Ray cluster at {address}: {error}") from None
+        return
+    # Socket paths overflow under a long folder, such as the one that macOS gives.
+    folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
+    stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    stack.enter_context(_environment({"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}))
+    stack.callback(_end_processes, folder)
+    stack.callback(ray.shutdown)
+    ray.init(
+        address="local",
+        include_dashboard=False,
+        _node_ip_address="127.0.0.1",
+        _temp_dir=folder,
+        object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
+        **options,
+    )
 
 
 @contextmanager
 def silenced(on_loopback: bool = True) -> Iterator[None]:
     """Any Ray started inside this block reports to nobody and, `on_loopback`, uses no other address."""
-    with ExitStack() as stack:
-        stack.enter_context(mock.patch.dict(os.environ, _LOOPBACK_ONLY if on_loopback else _QUIET))
+    with _environment(_LOOPBACK_ONLY if on_loopback else _QUIET), ExitStack() as stack:
         from ray._private import ray_constants
         from ray._private.node import Node
 
-        # Ray reads these once, and the user may have imported it before.
-        constants: dict[str, Any] = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False} | (
-            {"ENABLE_RAY_CLUSTER": False} if on_loopback else {}
-        )
-        stack.enter_context(mock.patch.multiple(ray_constants, **constants))
-        # The API server queries metadata addresses even with the dashboard off, and has no switch.
-        stack.enter_context(mock.patch.object(Node, "start_api_server", _do_nothing))
+        changes: list[tuple[Any, str, Any]] = [
+            # The API server queries metadata addresses even with the dashboard off, and has no switch.
+            (Node, "start_api_server", _do_nothing),
+            # Ray reads these two once, and the user may have imported it before.
+            (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
+        ]
+        if on_loopback:
+            changes.append((ray_constants, "ENABLE_RAY_CLUSTER", False))
+        for owner, name, value in changes:
+            stack.callback(setattr, owner, name, getattr(owner, name))
+            setattr(owner, name, value)
         yield
 
 
-def _without_monitors() -> Any:
-    """One machine has no use for the autoscaler or the log forwarder, which take 100 MB."""
-    from ray._private.node import Node
-
-    return mock.patch.multiple(Node, start_monitor=_do_nothing, start_log_monitor=_do_nothing)
+@contextmanager
+def _environment(variables: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in variables if name in os.environ}
+    os.environ.update(variables)
+    try:
+        yield
+    finally:
+        for name in variables.keys() - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
 
 
 def _do_nothing(*_: Any, **__: Any) -> None:
@@ -126,7 +175,8 @@ def _do_nothing(*_: Any, **__: Any) -> None:
 
 def joins_a_cluster(address: str | None) -> bool:
     """Whether `ray_session` would use a Ray that may reach beyond this machine."""
-    return _is_running() or _cluster_address(address) is not None
+    with _changing:
+        return _shared is not None or _is_running() or _cluster_address(address) is not None
 
 
 def _is_running() -> bool:
@@ -148,26 +198,14 @@ def _check_reachable(address: str) -> None:
         raise InputError(f"engine.address is '{address}'. Give host:port, such as 127.0.0.1:6379, or auto.")
     try:
         with socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS) as connection:
-            # An HTTP/2 greeting, to which Ray's gRPC server answers with a SETTINGS frame.
-            connection.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n\0\0\0\4\0\0\0\0\0")
-            if connection.recv(9)[3:4] not in (b"\4", b"") and not os.environ.get("RAY_USE_TLS"):
-                raise OSError("something other than Ray's head answers there")
+            # Ray's head speaks first. A web server, such as its dashboard, does not.
+            if not os.environ.get("RAY_USE_TLS"):
+                connection.recv(1)
     except OSError as error:
         raise RunError(
             f"No Ray cluster can be reached at {address}: {error.strerror or error}. "
             "Check the address that `ray start --head` printed, or remove engine.address to run here."
         ) from None
-
-
-@contextmanager
-def _signals_restored() -> Iterator[None]:
-    """Ray takes over SIGTERM and does not give it back."""
-    handler = signal.getsignal(signal.SIGTERM)
-    try:
-        yield
-    finally:
-        if handler is not None and threading.current_thread() is threading.main_thread():
-            signal.signal(signal.SIGTERM, handler)
 
 
 def _end_processes(folder: str) -> None:

@@ -1,15 +1,23 @@
 """Sends the user's own code to workers, whose machines do not have the user's files."""
 
 import sys
+import threading
 from typing import Any
 
 import cloudpickle
 
 from wsn_agents.gossip.locate import is_users_own
 
+_registering = threading.Lock()  # cloudpickle has one registry for all threads
+
 
 def pickled_by_value(value: Any) -> bytes:
     """Pickle with the code of every module inside that is neither installed nor part of this package."""
+    with _registering:
+        return _pickled(value)
+
+
+def _pickled(value: Any) -> bytes:
     registered = cloudpickle.list_registry_pickle_by_value()
     own = [
         module

@@ -1,0 +1,52 @@
+"""Starting and joining Ray, each time in a process of its own."""
+
+import socket
+import subprocess
+import sys
+
+import pytest
+
+import wsn_agents
+
+TWO_THREADS = """
+import os, threading, time, psutil, wsn_agents
+
+def run(**tables):
+    digests.append(wsn_agents.consensus(engine={"shards": 1} | tables).summary["digest"])
+
+def outlast_the_first():
+    with wsn_agents.ray_session():
+        first.join()
+        run()
+
+def start():
+    with wsn_agents.ray_session():
+        run()
+
+digests, folders, environment = [], set(), dict(os.environ)
+first, second = threading.Thread(target=start), threading.Thread(target=outlast_the_first)
+first.start(), time.sleep(0.1), second.start()
+third = threading.Thread(target=run)
+third.start()
+while second.is_alive() or third.is_alive():
+    folders.add(os.getcwd())
+    time.sleep(0.01)
+run(kind="local")
+assert len(digests) == 4 and len(set(digests)) == 1 and folders == {os.getcwd()}
+for name in ("PYTHONPATH", "RAY_USAGE_STATS_ENABLED"):
+    assert os.environ.get(name) == environment.get(name)
+assert [child for child in psutil.Process().children(True) if child.status() != psutil.STATUS_ZOMBIE] == []
+"""
+
+
+@pytest.mark.xdist_group("ray")
+def test_threads_share_one_ray_that_outlives_the_first_of_them():
+    subprocess.run([sys.executable, "-c", TWO_THREADS], check=True, timeout=300)
+
+
+def test_a_server_that_stays_silent_is_not_waited_for(monkeypatch):
+    monkeypatch.setattr("wsn_agents.engine.runtime.ray_start._CONNECT_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        session = wsn_agents.ray_session(f"127.0.0.1:{server.getsockname()[1]}")
+        with pytest.raises(wsn_agents.RunError, match="No Ray cluster can be reached"), session:
+            pass
