@@ -13,7 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from wsn_agents.errors import InputError, RunError
-from wsn_agents.files.settings import ReadingsFormat
+from wsn_agents.files.settings import REPEATABLE, ReadingsFormat
 
 FAILED, BAD_INPUT, NOT_CONVERGED = 1, 2, 3
 
@@ -40,7 +40,7 @@ Folder = Annotated[
 ]
 OutFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to write the readings.")]
 NodeFile = Annotated[Path | None, typer.Option("--nodes", metavar="FILE", help="The nodes' positions.")]
-Types = Annotated[str | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Types = Annotated[list[str] | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON, and nothing else.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace existing results.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue an unfinished run in --out.")]
@@ -52,7 +52,8 @@ def _reads_files(command: Callable[..., None]) -> Callable[..., None]:
     options = []
     for name, field in ReadingsFormat.model_fields.items():
         # The reader checks and converts its own options, with its own messages.
-        kind = Annotated[str | None, typer.Option(help=f"{field.description}.")]
+        given: Any = list[str] if name in REPEATABLE else str
+        kind = Annotated[given | None, typer.Option(help=f"{field.description}.")]
         options.append(inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None, annotation=kind))
     own = list(signature.parameters.values())[:-1]
     vars(command)["__signature__"] = signature.replace(parameters=[*own, *options])
@@ -223,8 +224,8 @@ def denoise(
     )
 
 
-def _names(text: str | None) -> list[str] | None:
-    return None if text is None else [name.strip() for name in text.split(",")]
+def _names(texts: list[str] | None) -> list[str] | None:
+    return [name.strip() for text in texts for name in text.split(",")] if texts else None
 
 
 def _by_type(assignments: list[str], option: str) -> dict[str, float]:

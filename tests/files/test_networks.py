@@ -11,6 +11,8 @@ from scipy.spatial.distance import pdist
 from wsn_agents.errors import InputError
 from wsn_agents.files.networks.links import links_from_graph, read_links
 from wsn_agents.files.networks.nodes import read_nodes
+from wsn_agents.topology.build import build_network
+from wsn_agents.topology.settings import LinkSettings, TopologySettings
 
 NODES = "node,x,y,cluster,level,room\n007,1.5,-2,01,3.5,hall\nNA,1200.25,3,1,,lab\n"
 
@@ -39,6 +41,7 @@ def test_node_files(saved, text):
     assert nodes.positions.tolist() == [[1.5, -2], [1200.25, 3]]
     assert nodes.clusters.tolist() == ["01", "1"]
     np.testing.assert_equal(nodes.columns, {"level": np.array([3.5, np.nan])})
+    assert nodes.labels["room"].tolist() == ["hall", "lab"]
 
 
 @pytest.mark.parametrize(
@@ -58,12 +61,47 @@ def test_positions_without_a_header(saved, text):
         ("a 1 2\nb 1\nc 2 2\n", "line 2: 'b 1'"),
         ("node,x,y\na,1,two\n", "line 2, column 'y'"),
         ("node,lat,lon\na,148,2\n", "column 'lat'.*90"),
+        ("node,x (furlongs),y (furlongs)\na,1,2\n", "'furlongs'"),
+        ("node,x (deg),y (deg)\na,1,2\n", "call the columns lat and lon"),
+        ("node,x (km),y (km),z\na,1,2,3\n", "'z' has no unit"),
+        ("node,x,y\na,1,1e300\n", "column 'y'.*beyond"),
+        ("a,52.5200,13.4050\nb,52.5210,13.4050\n", "degrees or metres.*node,lat,lon"),
+        ("a -122.42 37.77 5\nb -118.24 34.05 9\n", "degrees or metres"),
         ("node,room\na,hall\n", "no positions"),
     ],
 )
 def test_bad_node_files(saved, text, message):
     with pytest.raises(InputError, match=message):
         read_nodes(saved(text))
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "node,x (km),y (km)\na,0,0\nb,0.3048,1.524\n",
+        "node,x_km,y [cm]\na,0,0\nb,0.3048,152400\n",
+        "node,Easting (feet),Northing (feet)\na,0,0\nb,1000,5000\n",
+        "node,x,y\n,km,km\na,0,0\nb,0.3048,1.524\n",
+        "node,x,y\na,0 km,0 m\nb,0.3048 km,1524 m\n",
+    ],
+)
+def test_positions_become_metres(saved, text):
+    np.testing.assert_allclose(read_nodes(saved(text)).positions, [[0, 0], [304.8, 1524]])
+
+
+def test_degrees_west_are_negative(saved):
+    signed = read_nodes(saved("node,lat,lon\na,50,-3\nb,51,-4\n")).positions
+    for text in ("node,lat (°N),lon (°W)\na,50,3\nb,51,4\n", "node,lat,lon\na,50 N,3 W\nb,51 N,4 W\n"):
+        np.testing.assert_array_equal(read_nodes(saved(text)).positions, signed)
+
+
+def test_other_columns_are_kept_as_numbers_or_as_text(saved):
+    nodes = read_nodes(saved("node,x,y,power,rho,bay\na,0,0,mains,0.5,2\nb,1,1,,0.25,2b\n"))
+    np.testing.assert_equal(nodes.columns, {"rho": [0.5, 0.25]})
+    assert {name: own.tolist() for name, own in nodes.labels.items()} == {
+        "power": ["mains", ""],
+        "bay": ["2", "2b"],
+    }
 
 
 @given(st.floats(-89, 89), st.sampled_from([-180, -3, 100, 180]), st.sampled_from([1e-3, 0.5]))
@@ -133,6 +171,44 @@ def test_link_tables_are_directed(saved, text):
     links = read_links(saved(text))
     assert (pairs(links), links.delivery.tolist()) == ([("a", "b"), ("b", "a")], [0.75, 0.5])
     assert (links.directed, links.nodes.tolist()) == (True, ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("delimiter", [" ", ",", "\t"])
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph])
+def test_networkx_edge_lists_keep_their_attributes(tmp_path, kind, delimiter):
+    graph = kind(nx.path_graph("abc"))
+    for number, (u, v) in enumerate(graph.edges):
+        graph.edges[u, v].update(colour="red, dark", probability=np.float64(0.5 + number / 8))
+    nx.write_edgelist(graph, tmp_path / "net.edgelist", delimiter=delimiter)
+    links = read_links(tmp_path / "net.edgelist")
+    assert dict(zip(pairs(links), links.delivery, strict=True)) == nx.get_edge_attributes(
+        graph, "probability"
+    )
+    assert links.directed == graph.is_directed()
+    assert "colour" in links.notes[0]
+
+
+@pytest.mark.parametrize("text", ["a b {'loss': 0.25}  # measured\n", "from,to,loss (%)\na,b,25\n"])
+def test_a_loss_is_the_other_side_of_delivery(saved, text):
+    assert read_links(saved(text)).delivery.tolist() == [0.75]
+
+
+@pytest.mark.parametrize(
+    "text",
+    ["a b {'probability': 0.5}\nb c {}\n", "a b {'probability': 0.5}\nb c\n", "a b {'probability': half}\n"],
+)
+def test_an_edge_without_a_readable_probability_is_refused(saved, text):
+    with pytest.raises(InputError, match="line 2|half"):
+        read_links(saved(text))
+
+
+def test_the_reference_network_files(shared):
+    folder = shared / "faults"
+    assert (pdist(read_nodes(folder / "kilometres.csv").positions) <= 100).sum() == 1
+    with pytest.raises(InputError, match="Name the columns"):
+        read_nodes(folder / "bare_degrees.csv")
+    network = build_network(TopologySettings(links=folder / "lossy.edgelist"), LinkSettings(), 0)
+    assert network.delivery.tolist() == [0.5] * 4
 
 
 def test_a_weight_is_not_a_probability(saved):

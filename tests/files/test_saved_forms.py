@@ -99,7 +99,7 @@ FORMS = {
     "day first": respelled("%d/%m/%Y %H:%M"),
     "month first, 12 hours": respelled("%m/%d/%Y %I:%M:%S %p"),
     "unpadded": respelled(lambda t: f"{t.month}/{t.day}/{t.year} {t.hour}:{t.minute:02}"),
-    "dots": respelled("%d.%m.%y %H:%M"),
+    "dots": respelled("%d.%m.%Y %H:%M"),
     "year and slashes": respelled("%Y/%m/%d %H:%M:%S"),
     "month name": respelled("%d %b %Y %H:%M"),
     "long month name": respelled('"%B %d, %Y %I:%M %p"'),
@@ -114,15 +114,6 @@ FORMS = {
     "spreadsheet days": respelled(lambda t: f"{t.timestamp() / 86400 + 25569:.6f}"),
     "long": FRAME.melt(["time", "node"], var_name="type").dropna().to_csv(index=False),
 }
-
-
-@pytest.fixture
-def read(tmp_path):
-    def read(content, name="readings.csv", types=None, **options):
-        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_readings(tmp_path / name, ReadingsFormat(**options), types)
-
-    return read
 
 
 def assert_clean(readings):
@@ -253,7 +244,7 @@ def test_a_fraction_or_thousands_is_asked_not_guessed(read):
         ),
         (FORMS["long"].replace("type,value", "what,amount"), "--type-column"),
         (CLEAN.replace("pressure", "temperature"), "2 columns called 'temperature'"),
-        (lines(HEADER, *ROWS, "time,node,pressure,temperature", *ROWS), "line 8: a second header"),
+        (lines(HEADER, *ROWS, "time,node,pressure,temperature", *ROWS), "line 8.*a second header"),
         (lines(*ROWS), "no header"),
         (lines("node,t", "a,1"), "no column of times.*--time-column"),
         (lines(HEADER), "no rows"),

@@ -11,6 +11,7 @@ from hypothesis.extra.numpy import arrays
 
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import read_readings, write_readings
+from wsn_agents.files.settings import ReadingsFormat
 
 IDS = ["007", "NA", "=1+1", "@home", "-3", "+x", "'=quoted", 'a,"b";c', "Küche 北", "#7", "# 8"]
 TIMES = {
@@ -36,11 +37,12 @@ def test_readings_come_back_bit_for_bit(tmp_path, suffix, times):
     xr.testing.assert_equal(read_readings(tmp_path / f"out{suffix}").values, values)
 
 
-@given(arrays(float, (3, 2, 1), elements=st.floats(allow_nan=False, allow_infinity=False)))
+@given(arrays(float, (3, 2, 1), elements=st.floats(-1e100, 1e100)))
 def test_any_double_survives_text(tmp_path_factory, numbers):
     path = tmp_path_factory.mktemp("doubles") / "out.csv"
     write_readings(xr.DataArray(numbers, {"time": [0, 1, 2], "node": ["a", "b"], "type": ["t"]}), path)
-    np.testing.assert_array_equal(read_readings(path).values, numbers)
+    as_written = ReadingsFormat(not_missing=numbers.ravel().tolist())
+    np.testing.assert_array_equal(read_readings(path, as_written).values, numbers)
 
 
 def test_times_are_written_on_the_recordings_own_clock(tmp_path):

@@ -1,6 +1,7 @@
 """Readings into their cells. Those that share one are averaged, unless that would hide a misreading."""
 
 import numpy as np
+import pandas as pd
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
@@ -42,23 +43,13 @@ def fill_cells(
 def _merge(cells: Floats, entries: Entries, grid: Grid, per_slot: int) -> tuple[int, Ints]:
     """Refill the cells that rows share. Counts the readings merged, and by slot the cells that differed."""
     where = grid.slots * per_slot + entries.series
-    ordered = np.sort(where)
-    shared = np.zeros(len(cells) + per_slot, bool)
-    shared[ordered[1:][ordered[1:] == ordered[:-1]]] = True
-    rows = np.flatnonzero(shared[where] & (grid.slots >= 0))
-    places, codes = np.unique(where[rows], return_inverse=True)
-    merged, mixed = 0, np.zeros(len(grid.times), np.int64)
-    for column, values in zip(cells.T, entries.columns, strict=True):
-        present = ~np.isnan(values[rows])
-        own, given = codes[present], values[rows[present]]
-        least = np.full(len(places), np.nan)
-        np.fmin.at(least, own, given)
-        excess = np.bincount(own, given - least[own], len(places))  # exact repeats so keep their bits
-        counts = np.bincount(own, minlength=len(places))
-        column[places] = least + excess / counts.clip(1)
-        merged += len(own) - int(np.count_nonzero(counts))
-        np.add.at(mixed, places[excess > 0] // per_slot, 1)
-    return merged, mixed
+    rows = np.flatnonzero((np.bincount(where + per_slot)[where + per_slot] > 1) & (grid.slots >= 0))
+    shared = pd.DataFrame(np.column_stack([values[rows] for values in entries.columns])).groupby(where[rows])
+    least, counts = shared.min(), shared.count().to_numpy()
+    differed = (shared.max() > least).to_numpy()
+    cells[least.index] = np.where(differed, shared.mean(), least)  # exact repeats so keep their bits
+    mixed = np.bincount(least.index // per_slot, differed.sum(axis=1), len(grid.times))
+    return int(counts.sum() - np.count_nonzero(counts)), mixed.astype(np.int64)
 
 
 def _note_merge(table: SourceTable, grid: Grid, merged: int, mixed: Ints) -> None:
@@ -79,8 +70,9 @@ def _check_merge(
     if format.step is None and mixed.sum() > max(1, filled.sum() / 2):
         raise InputError(
             f"{table.source} has several different readings for most of its times and nodes, so a column "
-            f"that tells them apart was missed. Name it with {option('node_column')} or "
-            f"{option('type_column')}; or, to average them, give {option('step')}."
+            f"that tells them apart was missed. Name it with {option('node_column')}, "
+            f"{option('type_column')} or, as in 'DATE,HOUR', {option('time_column')}; or, to average "
+            f"them, give {option('step')}."
         )
 
 

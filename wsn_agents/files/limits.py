@@ -8,6 +8,8 @@ MAX_TEXT_BYTES = 2 * 10**9  # after unpacking
 MAX_WORKBOOK_BYTES = 10**9  # after unpacking; a full sheet of a dozen columns is about half of this
 MAX_GRAPHML_BYTES = 200 * 10**6  # its parser takes some twenty times that in memory
 MAX_TYPES = 1000  # in a column that names them
+MAX_READING = 1e100  # in size: variances of such readings are still far from overflow
+MAX_METRES = 1e15  # from the origin
 MAX_CELLS = 250 * 10**6  # slots x nodes x types, or rows x columns: 2 GB of float64
 
 

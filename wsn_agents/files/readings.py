@@ -1,7 +1,7 @@
 """Readings from a file or an object, on a regular (time, node, type) grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TypeAlias
 
@@ -9,16 +9,18 @@ import pandas as pd
 import xarray as xr
 
 from wsn_agents.files.cells import fill_cells
-from wsn_agents.files.labelled import labelled_table
-from wsn_agents.files.layouts import header_names, read_entries, time_column
-from wsn_agents.files.results.netcdf import NETCDF_SUFFIXES, open_netcdf
+from wsn_agents.files.cf import labelled_table, netcdf_table
+from wsn_agents.files.layouts import header_names, read_entries
+from wsn_agents.files.results.netcdf import NETCDF_SUFFIXES
 from wsn_agents.files.settings import ReadingsFormat
-from wsn_agents.files.tables.sources import damage_reported, existing_file, open_table
+from wsn_agents.files.tables.sources import existing_file, open_table
 from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.files.time.columns import time_columns
 from wsn_agents.files.time.grid import make_grid
 from wsn_agents.files.time.stamps import read_stamps
 from wsn_agents.files.time.zones import zone_named
 from wsn_agents.files.writing import write_readings
+from wsn_agents.text import listing
 
 __all__ = ["Readings", "ReadingsSource", "read_readings", "write_readings"]
 
@@ -31,6 +33,7 @@ class Readings:
     values: xr.DataArray
     period: float | None  # seconds between slots; None for slot numbers or a single time
     notes: tuple[str, ...] = ()  # the step, and what was moved, merged or left out
+    units: dict[str, str] = field(default_factory=dict)  # by type, where the source states one
 
 
 def read_readings(
@@ -42,10 +45,12 @@ def read_readings(
     if format.timezone is not None:
         zone_named(format.timezone)
     table, format = _open(source, format, types)
-    time = time_column(table, format)
-    entries = read_entries(table, time, format, types)
-    stamps = read_stamps(table, time, entries.series, format)
-    grid = make_grid(table, time, stamps, entries.series, len(entries.nodes) * len(entries.types), format)
+    times = time_columns(table, format)
+    entries = read_entries(table, times, format, types)
+    stamps = read_stamps(table, times, entries.series, format)
+    grid = make_grid(
+        table, times[-1], stamps, entries.series, len(entries.nodes) * len(entries.types), format
+    )
     values = xr.DataArray(
         fill_cells(table, entries, grid, stamps, format),
         dims=("time", "node", "type"),
@@ -55,21 +60,25 @@ def read_readings(
             "type": ("type", pd.Index(entries.types, dtype=object)),
         },
     )
-    return Readings(values, grid.period, tuple(table.notes))
+    units = {name: unit for name, unit in zip(entries.types, entries.units, strict=True) if unit}
+    if unseen := [f"{name} in {unit}" for name, unit in units.items() if unit not in name or len(unit) < 2]:
+        table.notes.append(f"The units are: {listing(unseen, 20)}.")
+    return Readings(values, grid.period, tuple(table.notes), units)
 
 
 def _open(
     source: ReadingsSource, format: ReadingsFormat, types: Sequence[str] | None
 ) -> tuple[SourceTable, ReadingsFormat]:
     if isinstance(source, xr.Dataset | xr.DataArray):
-        return labelled_table(source, f"The {type(source).__name__}", format, types)
-    if isinstance(source, pd.DataFrame) and source.columns.nlevels == 2:
-        source = source.rename_axis(index="time", columns=_levels(source.columns)).stack("node")
+        table = labelled_table(source, f"The {type(source).__name__}", format, types)
     elif isinstance(source, str | Path) and Path(source).suffix.lower() in NETCDF_SUFFIXES:
-        path = existing_file(source)
-        with damage_reported(path), open_netcdf(path) as data:
-            return labelled_table(data, str(path), format, types)
-    return open_table(source, header_names(format), format), format
+        table = netcdf_table(existing_file(source), format, types)
+    else:
+        if isinstance(source, pd.DataFrame) and source.columns.nlevels == 2:
+            source = source.rename_axis(index="time", columns=_levels(source.columns)).stack("node")
+        return open_table(source, header_names(format), format), format
+    names = {"time_column": "time", "node_column": "node", "type_column": None, "value_column": None}
+    return table, format.model_copy(update={**names, "layout": "rows"})
 
 
 def _levels(columns: pd.MultiIndex) -> list[str]:

@@ -1,15 +1,30 @@
 """The options of the readings reader. Each is needed only where a file does not speak for itself."""
 
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, ValidationError
+from pydantic import BeforeValidator, ConfigDict, Field, ValidationError
 
 from wsn_agents.errors import InputError
 from wsn_agents.settings import Settings
 
 
+def _listed(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def _joined(value: Any) -> Any:
+    return ",".join(map(str, value)) if isinstance(value, list | tuple) else value
+
+
+REPEATABLE = ("time_column", "missing", "not_missing")
+
+
 class ReadingsFormat(Settings):
-    time_column: str | None = Field(default=None, description="Column of time stamps; 'DATE,CLOCK' joins two")
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # as in `node_column = 3` and `missing = -999`
+
+    time_column: Annotated[str, BeforeValidator(_joined)] | None = Field(
+        default=None, description="Column of time stamps, by name or number; 'DATE,CLOCK' joins several"
+    )
     node_column: str | None = Field(default=None, description="Column of node ids")
     type_column: str | None = Field(
         default=None, description="Column that names each reading's type (long layout)"
@@ -27,6 +42,9 @@ class ReadingsFormat(Settings):
     date_order: Literal["dmy", "mdy", "ymd"] | None = Field(
         default=None, description="Order of day, month and year in dates such as 01/02/2024"
     )
+    time_format: str | None = Field(
+        default=None, description="Spelling of the times, for strptime, such as '%Y %j %H'"
+    )
     time_unit: Literal["slot", "s", "ms", "us", "ns", "excel"] | None = Field(
         default=None,
         description="What numeric times are: slot numbers, Unix time in this unit, or spreadsheet days",
@@ -35,8 +53,11 @@ class ReadingsFormat(Settings):
     decimal: Literal[".", ","] | None = Field(
         default=None, description="Decimal mark in numbers such as 1,234"
     )
-    missing: str | None = Field(
-        default=None, description="The logger's own mark for no reading, such as -999"
+    missing: Annotated[tuple[str, ...], BeforeValidator(_listed)] | None = Field(
+        default=None, description="The logger's own marks for no reading, such as -200 or ERR"
+    )
+    not_missing: Annotated[tuple[float, ...], BeforeValidator(_listed)] | None = Field(
+        default=None, description="Customary marks for no reading, such as 999, that are true readings here"
     )
     sheet: str | None = Field(
         default=None, description="Name of the workbook's sheet that holds the readings"

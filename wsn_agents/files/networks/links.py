@@ -1,6 +1,9 @@
 """Who hears whom: link tables, edge lists and GraphML."""
 
+import ast
+import re
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +14,7 @@ from numpy.typing import NDArray
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 from wsn_agents.files import limits
-from wsn_agents.files.networks.nodes import LATITUDE, LONGITUDE, read_nodes
+from wsn_agents.files.networks.nodes import HEIGHT, LATITUDE, LONGITUDE, X, Y, axis_named, read_nodes
 from wsn_agents.files.tables.numbers import read_numbers
 from wsn_agents.files.tables.sources import Source, damage_reported, existing_file, open_table
 from wsn_agents.files.tables.table import SourceTable, from_frame, key
@@ -20,7 +23,19 @@ from wsn_agents.text import listing, plural
 SENDER = ("sender", "source", "from", "src", "tx")
 RECEIVER = ("receiver", "target", "to", "dst", "destination", "rx")
 PLAIN_HEADERS = (("u", "v"), ("node1", "node2"), ("nodea", "nodeb"))
-DELIVERY = ("probability", "delivery", "deliveryprobability", "prob", "prr", "pdr")
+LOSS = ("loss", "lossrate", "lossprobability", "packetloss", "per")
+DELIVERY = (
+    "probability",
+    "delivery",
+    "deliveryprobability",
+    "deliveryratio",
+    "prob",
+    "prr",
+    "pdr",
+    "reliability",
+)
+# NetworkX ends each line of an edge list with the edge's attributes, as a Python dictionary.
+ATTRIBUTES = re.compile(r'(?m)(?<=[ \t,;|])"?(\{.*\})"?[ \t]*(?:#.*)?(?=\r|$)')
 
 
 @dataclass(frozen=True)
@@ -40,30 +55,62 @@ def read_links(path: Source) -> Links:
     """A table with delivery probabilities is directed. A list of bare pairs is not."""
     if isinstance(path, str | Path) and ".graphml" in Path(path).name.lower():
         return _read_graphml(existing_file(path))
-    table = open_table(path, {*SENDER, *RECEIVER, *DELIVERY})
-    if not any(table.names) and len(table.names) in (2, 3):
+    attributes: list[dict[Any, Any]] = []
+
+    @cache
+    def chance(text: str) -> str:
+        try:
+            attributes.append(dict(ast.literal_eval(re.sub(r"np\.\w+(?=\()", "", text))))
+        except (ValueError, SyntaxError, TypeError, RecursionError):
+            raise InputError(
+                f"{path}: {text[:80]} is not a dictionary of plain values. Correct it."
+            ) from None
+        return str(_delivery(attributes[-1]))
+
+    known = {*SENDER, *RECEIVER, *DELIVERY}
+    table = open_table(path, known, rewrite=lambda text: ATTRIBUTES.sub(lambda found: chance(found[1]), text))
+    if not table.has_header and len(table.names) in (2, 3):
         table.names = ["sender", "receiver", "probability"][: len(table.names)]
-    _drop_letter_header(table)
-    sender, receiver, delivery = table.find(SENDER), table.find(RECEIVER), table.find(DELIVERY)
+        _drop_letter_header(table)
+    sender, receiver, delivery = table.find(SENDER), table.find(RECEIVER), table.find((*DELIVERY, *LOSS))
     if sender is None and receiver is None and len(table.names) == 2 + (delivery == 2):
         sender, receiver = 0, 1
     if sender is None or receiver is None:
         raise table.lacks(
             "sender and receiver", "Call the columns sender, receiver and, if any, probability."
         )
-    unused = [name for i, name in enumerate(table.names) if name and i not in (sender, receiver, delivery)]
-    if unused:
-        table.notes.append(f"Left out column {listing(unused)}. Delivery is read from 'probability'.")
+    if attributes:
+        if table.cut:
+            raise InputError(f"{path}, line {min(table.cut)}: this edge has no attributes. End it with {{}}.")
+        delivery = len(table.names) - 1 if _note_attributes(table, attributes) else None
+        # The list does not say whether its graph was directed, but only then can a pair come both ways.
+        pairs = set(zip(*(table.columns[end].to_pylist() for end in (sender, receiver)), strict=True))
+        directed = delivery is not None and any(u != v and (v, u) in pairs for u, v in pairs)
+        return _links(table, sender, receiver, delivery, directed)
+    _note_unused(
+        table, [name for i, name in enumerate(table.names) if name and i not in (sender, receiver, delivery)]
+    )
     table.drop_margins(sender, [] if delivery is None else [delivery])
     return _links(table, sender, receiver, delivery, directed=delivery is not None)
 
 
+def _note_unused(table: SourceTable, names: list[str]) -> None:
+    if names:
+        table.notes.append(f"Left out the links' {listing(names)}. Delivery is read from 'probability'.")
+
+
+def _note_attributes(table: SourceTable, attributes: list[dict[Any, Any]]) -> bool:
+    """Whether any edge gives its delivery."""
+    names = dict.fromkeys(str(name) for data in attributes for name in data)
+    unused = [name for name in names if key(name) not in (*DELIVERY, *LOSS)]
+    _note_unused(table, unused)
+    return len(unused) < len(names)
+
+
 def _drop_letter_header(table: SourceTable) -> None:
     """Above ids that are words, `u,v` could be an edge. It is a header if neither name comes again."""
-    if table.names[:2] != ["sender", "receiver"] or table.lines[0] != 1 or table.unit != "line":
-        return
     first = [column[0].as_py() or "" for column in table.columns[:2]]
-    if tuple(map(key, first)) in PLAIN_HEADERS and len(table.lines) > 1:
+    if tuple(map(key, first)) in PLAIN_HEADERS and len(table.lines) > 1 and table.lines[0] == 1:
         again = any(column[1:].to_pandas().isin(first).any() for column in table.columns[:2])
         table.drop((table.lines == 1) & (not again), "taken for a header")
 
@@ -71,9 +118,7 @@ def _drop_letter_header(table: SourceTable) -> None:
 def _links(table: SourceTable, sender: int, receiver: int, delivery: int | None, directed: bool) -> Links:
     ends = []
     for column in (sender, receiver):
-        codes, ids = table.labels(column)
-        if (codes < 0).any():
-            raise table.bad_cell(codes < 0, column, "is not a node id. Name both ends of each link.")
+        codes, ids = table.labels(column, needed="node id")
         ends.append(ids[codes])
     codes, nodes = pd.factorize(np.column_stack(ends).ravel())
     pairs = codes.reshape(-1, 2)
@@ -96,12 +141,10 @@ def _links(table: SourceTable, sender: int, receiver: int, delivery: int | None,
 def _chances(table: SourceTable, column: int) -> Floats:
     remedy = "Give the chance of delivery, from 0 to 1."
     chances = read_numbers(table, [column], remedy=remedy)[column]
-    if "%" in table.names[column] or "%" in str(table.columns[column][0]):
+    if re.search("%|percent|pct", table.names[column] + table.unit(column)):
         chances = chances / 100
-    wrong = ~((chances >= 0) & (chances <= 1))
-    if wrong.any():
-        raise table.bad_cell(wrong, column, f"is not a probability. {remedy}")
-    return chances
+    table.refuse(~((chances >= 0) & (chances <= 1)), column, f"is not a probability. {remedy}")
+    return 1 - chances if key(table.names[column]) in LOSS else chances
 
 
 def _read_graphml(path: Path) -> Links:
@@ -121,16 +164,14 @@ def links_from_graph(graph: Any, source: str = "The graph") -> Links:
     ids = np.array([str(node).strip() for node in graph], object)
     if not len(ids) or len(set(ids)) < len(ids):
         raise InputError(f"{source} has no nodes, or two whose ids read the same. Give each its own id.")
-    default = graph.graph.get("edge_default", {})
-    edges = pd.DataFrame(
-        [(str(u), str(v), _delivery({**default, **data})) for u, v, data in graph.edges(data=True)],
-        columns=["sender", "receiver", "probability"],
-    )
-    table = from_frame(edges, source)
-    table.unit = "edge"
-    links = _links(table, 0, 1, 2 if edges["probability"].notna().any() else None, graph.is_directed())
-    places = pd.DataFrame([_place(data) for _, data in graph.nodes(data=True)])
-    if not ({"x", "y"} <= set(places) or {"lat", "lon"} <= set(places)):
+    attributes = [graph.graph.get("edge_default", {}) | data for *_, data in graph.edges(data=True)]
+    edges = pd.DataFrame([(str(u), str(v)) for u, v in graph.edges()], columns=["sender", "receiver"])
+    table = from_frame(edges.assign(probability=[*map(_delivery, attributes)]), source, "edge")
+    links = _links(table, 0, 1, 2 if _note_attributes(table, attributes) else None, graph.is_directed())
+    default = graph.graph.get("node_default", {})
+    places = pd.DataFrame([_place(default | data) for _, data in graph.nodes(data=True)])
+    axes = {axis_named(name)[0] for name in places}
+    if not any(axes & {*first} and axes & {*second} for first, second in ((X, Y), (LATITUDE, LONGITUDE))):
         return replace(links, nodes=ids)
     if (unplaced := places.isna().any(axis=1).to_numpy()).any():
         note = f"Left out all positions, because node {listing(ids[unplaced])} has none."
@@ -139,12 +180,14 @@ def links_from_graph(graph: Any, source: str = "The graph") -> Links:
 
 
 def _delivery(data: dict[Any, Any]) -> Any:
-    return next((value for name, value in data.items() if key(str(name)) in DELIVERY), None)
+    """An edge's chance of delivery, or NaN."""
+    values = {key(str(name)): value for name, value in data.items()}
+    lost = (1 - pd.to_numeric(values[name], errors="coerce") for name in LOSS if name in values)
+    return next((values[name] for name in DELIVERY if name in values), next(lost, np.nan))
 
 
 def _place(data: dict[Any, Any]) -> dict[str, Any]:
     if np.ndim(data.get("pos", 0)) == 1:
         return dict(zip("xyz", data["pos"], strict=False))
-    axes = {**{axis: axis for axis in "xyz"}, **dict.fromkeys(LATITUDE, "lat")}
-    axes |= dict.fromkeys(LONGITUDE, "lon")
-    return {axes[key(str(name))]: value for name, value in data.items() if key(str(name)) in axes}
+    axes = (*X, *Y, *HEIGHT, *LATITUDE, *LONGITUDE)
+    return {str(name): value for name, value in data.items() if axis_named(str(name))[0] in axes}

@@ -1,6 +1,7 @@
-"""Node files: ids, positions, clusters, and any other numbers by node."""
+"""Node files: ids, positions, clusters, and any other numbers or labels by node."""
 
-from dataclasses import dataclass, field
+import re
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,10 @@ from numpy.typing import NDArray
 
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
+from wsn_agents.files.limits import MAX_METRES
 from wsn_agents.files.tables.numbers import read_numbers
 from wsn_agents.files.tables.sources import Source, open_table
-from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.files.tables.table import SourceTable, key
 from wsn_agents.text import listing
 
 NODE_NAMES = (
@@ -19,8 +21,10 @@ NODE_NAMES = (
     *("logger", "loggerid", "sensor"),
 )
 LATITUDE, LONGITUDE = ("lat", "latitude"), ("lon", "longitude", "lng", "long")
-HEIGHT = ("z", "alt", "altitude", "elevation")
-X, Y = ("x", "xm", "easting"), ("y", "ym", "northing")
+X, Y, HEIGHT = ("x", "easting"), ("y", "northing"), ("z", "alt", "altitude", "elevation")
+METRES = {"m|met(er|re)s?|masl|utm": 1, "km|kilomet(er|re)s?": 1000, "cm": 0.01, "mm": 0.001}
+METRES |= {"ft|feet|foot": 0.3048, "in|inch(es)?": 0.0254, "yd|yards?": 0.9144, "mi|miles?": 1609.344}
+DEGREES = {"rad(ians?)?": 180 / np.pi, "s|south|w|west": -1, "|n|north|e|east|deg.*|dd|decimal|wgs.*": 1}
 EARTH_RADIUS, EARTH_FLATTENING = 6_378_137.0, 1 / 298.257223563  # WGS 84
 FLAT_WITHIN = 250e3  # metres from the centre, within which a plane keeps distances to 0.1%
 
@@ -30,8 +34,9 @@ class Nodes:
     ids: NDArray[Any]  # text, in the file's order
     positions: Floats  # (node, 2 or 3) in metres
     clusters: NDArray[Any] | None = None  # text labels
-    columns: dict[str, Floats] = field(default_factory=dict)
+    columns: dict[str, Floats] = field(default_factory=dict)  # other columns of numbers; NaN where empty
     notes: tuple[str, ...] = ()
+    labels: dict[str, NDArray[Any]] = field(default_factory=dict)  # other columns, as text; "" where empty
 
     def positions_of(self, ids: NDArray[Any]) -> Floats:
         """The positions of these nodes, all of which must be in the file."""
@@ -47,7 +52,7 @@ class Nodes:
 def read_nodes(source: Source) -> Nodes:
     """Read `node` with `x,y[,z]` or `lat,lon`, or the same without a header as in mote_locs.txt."""
     table = open_table(source, {*NODE_NAMES, "id", *X, *Y, *LATITUDE, *LONGITUDE}, every_row=True)
-    if not any(table.names) and len(table.names) in (3, 4):
+    if not table.has_header and len(table.names) in (3, 4):
         table.names = ["node", "x", "y", "z"][: len(table.names)]
         table.notes.append(f"{table.source} has no header: read it as {', '.join(table.names)} in metres.")
     node = table.find((*NODE_NAMES, "id", "name"))
@@ -56,68 +61,98 @@ def read_nodes(source: Source) -> Nodes:
     axes, on_globe = _axes(table)
     table.drop_margins(node, axes)
     ids = _ids(table, node)
-    numbers = read_numbers(table, axes, remedy="Correct it.")
-    positions = np.column_stack(list(numbers.values()))
-    unplaced = np.isnan(positions).any(axis=1)
-    if unplaced.any():
+    positions = _positions(table, axes, on_globe, ids)
+    cluster = table.find(("cluster", "clusterid"))
+    clusters = None
+    if cluster is not None and not table.blank([cluster]).all():
+        codes, names = table.labels(cluster, needed="cluster")
+        clusters = names[codes]
+    columns, labels = {}, {}
+    for column in (i for i, name in enumerate(table.names) if name and i not in (node, cluster, *axes)):
+        name = table.plain_name(column, like=node)
+        try:
+            columns[name] = read_numbers(table, [column], words_allowed=[column])[column]
+        except (InputError, KeyError) as error:
+            codes, texts = table.labels(column)
+            labels[name] = np.append(texts, "")[codes]
+            if isinstance(error, InputError):  # it matters only if the column is asked for as numbers
+                table.notes.append(f"Kept column {name!r} as text. {error}")
+    return Nodes(ids, positions, clusters, columns, tuple(table.notes), labels)
+
+
+def axis_named(name: str) -> tuple[str, str]:
+    """A column's name without a unit such as that of x_km, and that unit."""
+    found = re.fullmatch(r"([a-z]+)[_ /]+(?:in )?([a-z]+)|([xyz])(k?m)", name.lower())
+    if found and any(re.fullmatch(unit, found[2] or found[4]) for unit in (*METRES, *DEGREES)):
+        return found[1] or found[3], found[2] or found[4]
+    return key(name), ""
+
+
+def _axes(table: SourceTable) -> tuple[list[int], bool]:
+    """The columns of the position, and whether they are latitude and longitude."""
+    plain = replace(table, names=[axis_named(name)[0] for name in table.names])
+    height = plain.find(HEIGHT)
+    third = [] if height is None or table.blank([height]).all() else [height]
+    for names in ((X, Y), (LATITUDE, LONGITUDE)):
+        first, second = map(plain.find, names)
+        if first is not None and second is not None:
+            return [first, second, *third], names[0] is LATITUDE
+    raise table.lacks("positions", "Give x and y (and z) in metres, or lat and lon in degrees.")
+
+
+def _positions(table: SourceTable, axes: list[int], on_globe: bool, ids: NDArray[Any]) -> Floats:
+    places = np.column_stack(list(read_numbers(table, axes, remedy="Correct it.").values()))
+    units = [table.unit(axis) or axis_named(table.names[axis])[1] for axis in axes]
+    scales = [_scale(table, axis, units[i], on_globe and i < 2) for i, axis in enumerate(axes)]
+    if not on_globe and not all(units) and set(scales) != {1}:
+        bare = table.names[axes[units.index("")]]
+        raise InputError(f"{table.source}: {bare!r} has no unit, and others do. Add it, as in '{bare} (m)'.")
+    places *= scales
+    if (unplaced := np.isnan(places).any(axis=1)).any():
         raise InputError(
             f"{table.source}, {table.place(int(unplaced.argmax()))}: node {listing(ids[unplaced])} has no "
             f"position. Fill in {', '.join(table.names[axis] for axis in axes)}, or remove the row."
         )
-    if on_globe:
-        for axis, limit in zip(axes, (90, 360), strict=False):
-            if (beyond := np.abs(numbers[axis]) > limit).any():
-                raise table.bad_cell(beyond, axis, f"is beyond ±{limit}°. Give degrees, or use x and y.")
-        positions = project(positions)
-    cluster = table.find(("cluster", "clusterid"))
-    others = [i for i, name in enumerate(table.names) if name and i not in (node, cluster, *axes)]
-    clusters = None if cluster is None else _clusters(table, cluster)
-    return Nodes(ids, positions, clusters, _other_numbers(table, others), tuple(table.notes))
+    limits = (90, 360, MAX_METRES) if on_globe else (MAX_METRES,) * 3
+    for axis, values, limit in zip(axes, places.T, limits, strict=False):
+        table.refuse(np.abs(values) > limit, axis, f"is beyond ±{limit:g}. Give degrees, or use x and y.")
+    if not table.has_header and not any(units) and _could_be_degrees(places[:, :2]):
+        raise InputError(
+            f"{table.source} has no header, and its positions could be degrees or metres. Name the columns "
+            "in a first line: node,lat,lon or node,lon,lat or node,x,y."
+        )
+    return project(places) if on_globe else places
 
 
-def _axes(table: SourceTable) -> tuple[list[int], bool]:
-    height = table.find(HEIGHT)
-    for names in ((X, Y), (LATITUDE, LONGITUDE)):
-        first, second = map(table.find, names)
-        if first is not None and second is not None:
-            usable = height is not None and not table.blank([height]).all()
-            return [first, second, *([height] if height is not None and usable else [])], names[0] is LATITUDE
-    raise table.lacks("positions", "Give x and y (and z) in metres, or lat and lon in degrees.")
+def _scale(table: SourceTable, column: int, unit: str, is_angle: bool) -> float:
+    """What turns a column into metres, or into degrees north or east."""
+    words = re.findall(r"[a-z]+", unit.lower().removeprefix("in ")) or [""]
+    for pattern, scale in (DEGREES if is_angle else METRES).items():
+        if not unit or any(re.fullmatch(pattern, word) for word in words):
+            return scale if unit else 1
+    raise InputError(
+        f"{table.source}: column {table.names[column]!r} is in {unit!r}, which is not a known unit for it. "
+        "Give x, y and z in m, km, cm, mm, ft, in, yd or mi; or call the columns lat and lon, in degrees."
+    )
+
+
+def _could_be_degrees(places: Floats) -> bool:
+    """A site's degrees are finely given, and lie close together far from (0, 0)."""
+    size, extent = np.abs(places), np.ptp(places, axis=0).max()
+    on_globe = size.max() <= 360 and size.max(axis=0).min() <= 90
+    fine = 0 < extent < 1 or not np.allclose(places, places.round(1), rtol=0, atol=1e-9)
+    return bool(on_globe and fine and np.hypot(*size.T).min() > extent)
 
 
 def _ids(table: SourceTable, column: int) -> NDArray[Any]:
-    codes, ids = table.labels(column)
-    if (codes < 0).any():
-        raise table.bad_cell(codes < 0, column, "is not a node id. Name the node, or remove the row.")
+    codes, ids = table.labels(column, needed="node id")
     if len(ids) < len(codes):
-        repeats = codes != np.arange(len(codes))
-        row = int(repeats.argmax())
+        row = int((codes != np.arange(len(codes))).argmax())
         raise InputError(
             f"{table.source}: node {ids[codes[row]]} is on both {table.place(codes[row])} and "
             f"{table.place(row)}. Give each node one row."
         )
     return ids
-
-
-def _clusters(table: SourceTable, column: int) -> NDArray[Any] | None:
-    codes, labels = table.labels(column)
-    if not len(labels):
-        return None
-    if (codes < 0).any():
-        raise table.bad_cell(codes < 0, column, "is not a cluster. Give every node one, or none.")
-    return labels[codes]
-
-
-def _other_numbers(table: SourceTable, columns: list[int]) -> dict[str, Floats]:
-    found = {}
-    for column in columns:
-        try:
-            numbers = read_numbers(table, [column], words_allowed=[column])
-        except InputError as error:  # it matters only if the column is asked for
-            table.notes.append(f"Left out column {table.names[column]!r}. {error}")
-        else:
-            found.update({table.plain_name(column, like=0): values for values in numbers.values()})
-    return found
 
 
 def project(places: Floats) -> Floats:

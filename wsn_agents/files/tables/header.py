@@ -4,71 +4,86 @@ import re
 from collections.abc import Collection, Sequence
 from statistics import median_low
 
+import numpy as np
 import pyarrow as pa
 
-from wsn_agents.files.tables.table import as_labels, key
+from wsn_agents.files.tables.table import SourceTable, as_labels, is_figure, key
 
 SEARCHED_ROWS = 200
+DATE = r"^\s*(\d{1,4}[-/. ](\d\d?|[a-zA-Z]{3,9})[-/. ]\d{1,4}|[a-zA-Z]{3,9} \d\d?,? \d{4})($|[T ,_])"
 Rows = Sequence[Sequence[str]]
 
 
-def is_remark(row: Sequence[str]) -> bool:
-    """A comment or a code fence. `#7` beside other cells is a node's id."""
+def is_comment(row: Sequence[str]) -> bool:
+    """Beside other cells, `#` names a column and `#7` is a node's id."""
     first = row[0].strip() if row else ""
-    return first == "#" or first.startswith(("# ", "```")) or (first.startswith("#") and not any(row[1:]))
+    return first.startswith(("# ", "```")) or (first.startswith("#") and not any(row[1:]))
 
 
 def filled(row: Sequence[str]) -> int:
-    return sum(bool(cell.strip()) for cell in row)
+    """The number of cells that hold something. A comment has none."""
+    return 0 if is_comment(row) else sum(bool(cell.strip()) for cell in row)
 
 
 def named_header(rows: Rows, known: Collection[str]) -> int | None:
     """The row with the most known column names, if one comes before the data."""
-    usual = median_low([filled(row) for row in rows if filled(row) and not is_remark(row)] or [0])
+    usual = median_low([count for count in map(filled, rows) if count] or [0])
     best, best_score, data_rows = None, (0, 0), 0
     for number, row in enumerate(rows):
         names = len({key(cell) for cell in row}.intersection(known))
-        if filled(row) < max(2, usual // 2) or (is_remark(row) and names < 2):
+        size = len(row) if is_comment(row) and names > 1 else filled(row)
+        if size < max(2, usual // 2):
             continue
         if not names:
-            data_rows += filled(row) >= usual and any(map(_is_figure, row))
+            data_rows += size >= usual and any(map(is_figure, row))
         elif data_rows and (names == 1 or names <= best_score[0]) and (data_rows > 1 or best is not None):
             continue  # a node that is called "x", or the header of a second part
-        elif (names, filled(row)) >= best_score and (best is None or row != rows[best]):
-            best, best_score, data_rows = number, (names, filled(row)), 0
+        elif (names, size) > best_score or (
+            (names, size) == best_score and any(map(is_figure, rows[best or 0]))
+        ):
+            best, best_score, data_rows = number, (names, size), 0
     return best
 
 
-def find_start(rows: Rows, known: Collection[str]) -> tuple[int, bool]:
+def _find_start(rows: Rows, known: Collection[str]) -> tuple[int, bool]:
     """The row at which the table starts, and whether that row is a header."""
     header = named_header(rows, known)
-    if header is not None:
-        return header, True
-    body = [number for number, row in enumerate(rows) if filled(row) and not is_remark(row)]
-    if not body:
-        return len(rows), False
+    body = [number for number, row in enumerate(rows) if filled(row)]
+    if header is not None or not body:
+        return header or 0, header is not None
     usual = median_low(filled(rows[number]) for number in body)
     start = next(number for number in body if filled(rows[number]) >= max(min(2, usual), usual - 1))
     below = [rows[number] for number in body if number > start]
     # A header has words above numbers. Above dates, one word will do: the other names may be nodes' numbers.
-    wordy = not any(map(_is_figure, rows[start]))
-    for column, cell in enumerate(rows[start]):
+    is_data = re.compile(rf"{DATE}|\s*\d{{8}}").match if any(map(is_figure, rows[start])) else is_figure
+    for column, name in enumerate(rows[start]):
         cells = [row[column] for row in below[1:] or below if column < len(row) and row[column].strip()]
-        if cells and not _is_figure(cell) and all(map(_is_figure if wordy else _is_date, cells)):
+        if cells and not is_data(name) and not is_figure(name) and all(map(is_data, cells)):
             return start, True
     return start, False
 
 
-def _is_date(cell: str) -> bool:
-    return re.match(r"\s*\d+[-/. ]\w+[-/. ]\d|\s*\d{8}", cell) is not None
-
-
-def _is_figure(cell: str) -> bool:
-    return re.match(r"\s*[-+.,]?\d", cell) is not None
-
-
-def column_names(header: Sequence[str], width: int, escaped: bool) -> list[str]:
-    names = [cell.strip() for cell in header[:width]] + [""] * (width - len(header))
-    if names and names[0].startswith("#") and len(names[0]) > 1:
-        names[0] = names[0].lstrip("# ")
-    return as_labels(pa.array(names, pa.string()), escaped).fill_null("").to_pylist()
+def read_heading(
+    rows: Rows, known: Collection[str], source: str, separator: str = ""
+) -> tuple[SourceTable, int]:
+    """A table with no rows yet, and the number of rows above its data."""
+    start, has_header = _find_start(rows, known)
+    table, skipped = (
+        SourceTable(source, [], [], np.empty(0, int), "line", separator, has_header),
+        start + has_header,
+    )
+    # Campbell's TOA5 has four lines: the logger, then the columns' names, units and processing.
+    heading = [number for number, row in enumerate(rows) if filled(row)][:4]
+    if len(heading) == 4 and rows[heading[0]][0].strip() == "TOA5":
+        start, skipped, table.has_header = heading[1], heading[1] + 3, True
+        table.logger = "".join(rows[heading[0]][1:2]).strip() or "1"
+        table.units = dict(zip(rows[start], rows[start + 1], strict=False))
+    if table.has_header:
+        names = [re.sub(r"^#\s*(?=\S)", "", rows[start][0]), *rows[start][1:]]
+        table.names = as_labels(pa.array(names, pa.string()), bool(separator)).fill_null("").to_pylist()
+    else:
+        widths = [
+            max(i for i, cell in enumerate(row, 1) if cell.strip()) for row in rows[start:] if filled(row)
+        ]
+        table.names = [str(i + 1) for i in range(max(widths, default=1))]
+    return table, skipped

@@ -7,11 +7,12 @@ own count, which wraps and restarts, so it is not used.
 import re
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wsn_agents.files.tables.rows import parse_rows, read_rows
-from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.files.tables.table import SourceTable, key
+from wsn_agents.files.tables.text import head, parse_rows, read_rows
 
 ROW = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+ \d+ \d+( [-\d.e]*){4}\s*")
 COLUMNS = {
@@ -45,8 +46,22 @@ def read_sound_log(path: Path) -> SourceTable | None:
     return None
 
 
-def parse_log(text: str, source: str, header: list[str] | None = None) -> SourceTable:
-    text = re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+(?=\r|$)", r"\1", text)  # spaces after the last cell
-    table = parse_rows(text, source, " ", header or list(COLUMNS), skipped=int(header is not None))
+def parse_log(text: str, source: str) -> SourceTable | None:
+    """A log with a header, stray spaces or bad cells; or None if the text is another kind."""
+    lines = head(text)
+    first = next((number for number, line in enumerate(lines) if ROW.fullmatch(line)), None)
+    if first is None:
+        return None
+    worded = [number for number in range(first) if re.match(r"\W*[^\W\d]", lines[number])]
+    skipped = max(worded, default=-1) + 1
+    names = lines[skipped - 1].lstrip("# ").split() if worded else []
+    if not {"date", "time"} & set(map(key, names)):
+        names = list(COLUMNS)
+    elif len(names) != len(COLUMNS) or key(names[2]) != "epoch":
+        return None
+    # Spaces after the last cell are not empty cells.
+    body = re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+(?=\r|$)", r"\1", text[sum(map(len, lines[:skipped])) :])
+    table = SourceTable(source, names, [], np.empty(0, int), separator=" ")
+    parse_rows(table, body, skipped)
     del table.names[2], table.columns[2]
     return table

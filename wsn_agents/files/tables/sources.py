@@ -3,7 +3,7 @@
 import gzip
 import zipfile
 import zlib
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -15,9 +15,9 @@ import pyarrow.compute as pc
 from wsn_agents.errors import InputError
 from wsn_agents.files import limits
 from wsn_agents.files.settings import ReadingsFormat, option
-from wsn_agents.files.tables.delimited import parse_text
-from wsn_agents.files.tables.intel import read_sound_log
+from wsn_agents.files.tables.intel import parse_log, read_sound_log
 from wsn_agents.files.tables.table import SourceTable, flags, from_frame, trimmed
+from wsn_agents.files.tables.text import parse_text
 from wsn_agents.text import plural
 
 Source: TypeAlias = str | Path | pd.DataFrame
@@ -36,16 +36,22 @@ def existing_file(source: object) -> Path:
 
 
 def open_table(
-    source: Source, known: Collection[str], format: ReadingsFormat | None = None, every_row: bool = False
+    source: Source,
+    known: Collection[str],
+    format: ReadingsFormat | None = None,
+    every_row: bool = False,
+    rewrite: Callable[[str], str] = str,
 ) -> SourceTable:
-    """The rows below the header, less the empty ones. `known` has the column names that mark a header."""
+    """The rows below the header, less the empty ones. `known` has the column names that mark a header.
+
+    `format` is None for a file that takes no options. A text file passes through `rewrite` first.
+    """
     if isinstance(source, pd.DataFrame):
         table = from_frame(source, "The DataFrame")
     else:
         path = existing_file(source)
         with damage_reported(path):
-            table = _read(path, known, format)
-    table.has_options = format is not None
+            table = _read(path, known, format, rewrite)
     _report_cut_rows(table, allowed=0 if every_row else max(1, len(table.lines) // 100))
     table.drop(table.blank(range(len(table.names))))
     if not len(table.lines):
@@ -67,14 +73,16 @@ def damage_reported(path: Path) -> Iterator[None]:
         ) from error
 
 
-def _read(path: Path, known: Collection[str], format: ReadingsFormat | None) -> SourceTable:
+def _read(
+    path: Path, known: Collection[str], format: ReadingsFormat | None, rewrite: Callable[[str], str]
+) -> SourceTable:
     suffix = path.suffix.lower()
     if suffix in NOT_READ:
         raise InputError(f"{path}: {suffix} files are not read. Save or unpack it as CSV, xlsx or Parquet.")
     if suffix in (".xlsx", ".xlsm"):
         from wsn_agents.files.tables.workbook import read_workbook
 
-        return read_workbook(path, known, format.sheet if format else None, format is not None)
+        return read_workbook(path, known, format)
     if suffix in (".parquet", ".pq"):
         from pyarrow import parquet
 
@@ -82,7 +90,10 @@ def _read(path: Path, known: Collection[str], format: ReadingsFormat | None) -> 
             limits.check_cells(path, file.metadata.num_rows * file.metadata.num_columns)
             return from_frame(file.read().to_pandas(), str(path))
     limits.check_bytes(path, path.stat().st_size, limits.MAX_TEXT_BYTES)
-    return read_sound_log(path) or parse_text(_text(path, format), str(path), known)
+    if log := read_sound_log(path):
+        return log
+    text = rewrite(_text(path, format))
+    return parse_log(text, str(path)) or parse_text(text, str(path), known)
 
 
 def _text(path: Path, format: ReadingsFormat | None) -> str:
@@ -119,17 +130,15 @@ def _report_cut_rows(table: SourceTable, allowed: int) -> None:
 
 def _drop_repeated_headers(table: SourceTable) -> None:
     """Files that were joined end to end keep their headers."""
-    pairs = [pair for pair in zip(table.names, table.columns, strict=True) if pair[0]][:2]
-    if len(pairs) < 2 or any(column.type != pa.string() for _, column in pairs):
+    named = [i for i, name in enumerate(table.names) if name and table.columns[i].type == pa.string()]
+    if len(named) < 2 or not table.has_header:
         return
-    repeated = flags(pc.ends_with(pairs[0][1], pairs[0][0]))
+    repeated = flags(pc.ends_with(table.columns[named[0]], table.names[named[0]]))
     if repeated.any():
-        repeated = repeated & flags(pc.equal(trimmed(pairs[1][1]), pairs[1][0]))
-        for row in repeated.nonzero()[0]:
-            for name, column in zip(table.names, table.columns, strict=True):
-                if (column[row].as_py() or "").strip("\ufeff ").lstrip("'") != name.lstrip("'"):
-                    raise InputError(
-                        f"{table.source}, {table.place(int(row))}: a second header, unlike the first. "
-                        "Give every part of the file the same columns in the same order."
-                    )
+        repeated = repeated & flags(pc.equal(trimmed(table.columns[named[1]]), table.names[named[1]]))
+        for column in named[2:]:
+            unlike = ~flags(pc.ends_with(trimmed(table.columns[column]), table.names[column]))
+            table.refuse(
+                repeated & unlike, column, "is in a second header, unlike the first. Make them alike."
+            )
         table.drop(repeated, "repeating the header")

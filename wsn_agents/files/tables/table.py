@@ -14,19 +14,22 @@ from numpy.typing import NDArray
 
 from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
-from wsn_agents.files.settings import option
 from wsn_agents.text import listing, plural
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
 FORMULA_START = r"'*[=+\-@\t\r]"
 INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\0\u200b\ufeff")
 TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
-UNIT_ROW_LABELS = ("", "unit", "units", "ts", "utc", "s", "yyyymmdd", "yyyymmddhhmm", "yyyymmddhhmmss")
+UNIT_ROW_LABEL = r"|units?|ts|utc|m?s|min|[ymdhs]{4,}"
 
 
 def key(name: str) -> str:
-    """A column's name without its case, spacing, punctuation or bracketed unit."""
-    return re.sub(r"\(.*\)|\[.*\]|[\W_]", "", name.casefold())
+    """A column's name without its case, spacing, punctuation or unit."""
+    return re.sub(r"\(.*\)|\[.*\]|, .*|[\W_]", "", name.casefold())
+
+
+def is_figure(cell: str) -> bool:
+    return re.match(r"\s*[-+−]?[.,]?\d", cell) is not None
 
 
 def flags(condition: pa.ChunkedArray) -> Bools:
@@ -58,12 +61,14 @@ def as_labels(cells: pa.Array, escaped: bool) -> pa.Array:
 @dataclass
 class SourceTable:
     source: str
-    names: list[str]  # empty strings where there is no header
+    names: list[str]  # without a header, the columns' numbers from 1
     columns: list[pa.ChunkedArray]  # text unless the source has types; null where empty
     lines: Ints  # by row: its number in the source
-    unit: str = "line"
+    row_word: str = "line"
     separator: str = ""  # of a text file
-    has_options: bool = False  # whether the user can pass reader options for this file
+    has_header: bool = True
+    logger: str | None = None  # the node's id, in a format that holds one logger's readings
+    units: dict[str, str] = field(default_factory=dict)  # by name: those stated outside the header
     notes: list[str] = field(default_factory=list)
     cut: dict[int, str] = field(default_factory=dict)  # by line: short rows whose cells cannot be placed
 
@@ -71,40 +76,48 @@ class SourceTable:
         """The column with the earliest of these names."""
         keys = [key(name) for name in self.names]
         found = next((alias for alias in aliases if alias in keys), None)
-        if found is None:
-            return None
-        if keys.count(found) > 1:
-            return self.named(found, "Rename one of them.")
-        return keys.index(found)
+        if found is not None and keys.count(found) > 1:
+            return self.named(found, "")
+        return None if found is None else keys.index(found)
 
     def named(self, name: str, remedy: str) -> int:
-        """The one column that the user means by `name`."""
+        """The one column that the user means by a name, or else by a number from 1."""
         for spelling in (str.strip, str.casefold, key):
             found = [i for i, own in enumerate(self.names) if spelling(own) == spelling(name)]
             if len(found) == 1:
                 return found[0]
             if found:
                 raise InputError(f"{self.source} has {len(found)} columns called {name!r}. Rename one.")
+        if name.strip().isdecimal() and 1 <= int(name) <= len(self.names):
+            return int(name) - 1
         raise self.lacks(f"column {name!r}", remedy)
 
+    def unit(self, column: int) -> str:
+        """The unit in the cells or below the header, or else what follows the name: `x (km)`, `x, km`."""
+        found = re.search(r", ([^(]+)|[(\[]([^)\]]+)", self.names[column])
+        return self.units.get(self.names[column]) or ((found[1] or found[2]).strip() if found else "")
+
+    def mostly(self, column: int, pattern: str) -> bool:
+        """Whether at least half of a column's first cells match."""
+        return bool(matches(trimmed(self.columns[column].slice(0, 99)), pattern).mean() >= 0.5)
+
     def lacks(self, what: str, remedy: str) -> InputError:
-        names = f"Its columns are: {listing(self.names, 20)}" if any(self.names) else "It has no header"
+        names = f"Its columns are: {listing(self.names, 20)}" if self.has_header else "It has no header"
         return InputError(f"{self.source} has no {what}. {names}. {remedy}")
 
     def place(self, row: int) -> str:
-        return f"{self.unit} {self.lines[row]}"
+        return f"{self.row_word} {self.lines[row]}"
 
-    def bad_cell(self, where: Bools, column: int, problem: str) -> InputError:
-        """The error for the first of the rows marked in `where`."""
+    def refuse(self, where: Bools, column: int, problem: str) -> None:
+        """Raise the error for the first of the rows marked in `where`, if there is one."""
+        if not where.any():
+            return
         row, count = int(where.argmax()), int(where.sum())
         cell = self.columns[column][row].as_py()
         shown = "an empty cell" if cell is None else repr(str(cell)[:60])
         name = repr(self.names[column]) if self.names[column] else column + 1
         others = f" The column has {count - 1:,} more like it." if count > 1 else ""
-        return InputError(f"{self.source}, {self.place(row)}, column {name}: {shown} {problem}{others}")
-
-    def remedy(self, name: str, with_option: str, without: str) -> str:
-        return with_option.format(option(name)) if self.has_options else without
+        raise InputError(f"{self.source}, {self.place(row)}, column {name}: {shown} {problem}{others}")
 
     def drop(self, where: Bools, what: str | None = None) -> None:
         if not where.any():
@@ -117,19 +130,18 @@ class SourceTable:
         self.lines = self.lines[~where]
 
     def drop_margins(self, label: int, numeric: Sequence[int]) -> None:
-        """Leave out a row of units under the header, and totals at the foot of the column `label`."""
+        """Take the units from a row under the header, and leave out totals at the foot of column `label`."""
         if self.columns[label].type != pa.string() or len(self.lines) < 2:
             return
-        first = [str(self.columns[i][0].as_py() or "").strip() for i in (label, *numeric)]
-        unlabelled = not first[0] or first[0][0] in "([" or key(first[0]) in UNIT_ROW_LABELS
-        if unlabelled and not any(re.match(r"[-+.,]?\d", cell) for cell in first):
+        first = [str(cells[0].as_py() or "").strip() for cells in self.columns]
+        unlabelled = re.fullmatch(UNIT_ROW_LABEL, key(first[label]))
+        if unlabelled and not any(is_figure(first[i]) for i in (label, *numeric)):
+            self.units |= {name: unit.strip("()[]-") for name, unit in zip(self.names, first, strict=True)}
             self.drop(np.arange(len(self.lines)) == 0, "of units")
-        foot = np.zeros(len(self.lines), bool)
-        for row in range(len(foot) - 1, 0, -1):
-            if key(self.columns[label][row].as_py() or "") not in TOTALS:
-                break
-            foot[row] = True
-        self.drop(foot, "of totals")
+        end = len(self.lines)
+        while end > 1 and key(self.columns[label][end - 1].as_py() or "") in TOTALS:
+            end -= 1
+        self.drop(np.arange(len(self.lines)) >= end, "of totals")
 
     def plain_name(self, column: int, like: int) -> str:
         """A column's name, in lower case if it is a word that is capitalised like the whole header."""
@@ -137,7 +149,8 @@ class SourceTable:
         styled = (model.isupper() and name.isupper()) or (
             model[:1].isupper() and name in (name.title(), name.capitalize())
         )
-        return name.lower() if styled and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", name) else name
+        plain = styled and not self.logger and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", name)
+        return name.lower() if plain else name
 
     def blank(self, columns: Collection[int]) -> Bools:
         """The rows in which all these columns are empty."""
@@ -152,25 +165,27 @@ class SourceTable:
             where &= flags(empty)
         return where
 
-    def labels(self, column: int) -> tuple[Ints, NDArray[Any]]:
-        """By row, a code (-1 where empty); and the distinct texts, in first-seen order."""
+    def labels(self, column: int, needed: str | None = None) -> tuple[Ints, NDArray[Any]]:
+        """By row, a code (-1 where empty, unless a label is `needed`); and the texts, in first-seen order."""
         cells = self.columns[column].dictionary_encode().combine_chunks()
         merged = as_labels(cells.dictionary, escaped=bool(self.separator)).dictionary_encode()
         codes = merged.indices.take(cells.indices).fill_null(-1).to_numpy()
+        if needed:
+            self.refuse(codes < 0, column, f"is not a {needed}. Fill it in, or remove the row.")
         return codes, merged.dictionary.to_numpy(zero_copy_only=False)
 
 
-def from_frame(frame: pd.DataFrame, source: str) -> SourceTable:
+def from_frame(frame: pd.DataFrame, source: str, row_word: str = "row") -> SourceTable:
     if isinstance(frame.index, pd.DatetimeIndex) and frame.index.name is None:
         frame = frame.rename_axis("time")
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = [_arrow_column(frame.iloc[:, i]) for i in range(frame.shape[1])]
+    columns = [arrow_column(frame.iloc[:, i]) for i in range(frame.shape[1])]
     names = [str(name).strip() for name in frame.columns]
-    return SourceTable(source, names, columns, np.arange(1, len(frame) + 1), unit="row")
+    return SourceTable(source, names, columns, np.arange(1, len(frame) + 1), row_word)
 
 
-def _arrow_column(series: pd.Series) -> pa.ChunkedArray:
+def arrow_column(series: pd.Series) -> pa.ChunkedArray:
     if isinstance(series.dtype, pd.CategoricalDtype):
         series = series.astype(object).infer_objects()
     if series.dtype.kind in "iufMm":

@@ -5,68 +5,88 @@ import re
 import warnings
 import zipfile
 from collections.abc import Collection, Iterator
-from itertools import islice, zip_longest
+from itertools import chain, islice, zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import openpyxl
 import pyarrow as pa
+from openpyxl.cell.read_only import EMPTY_CELL
 
 from wsn_agents.errors import InputError
 from wsn_agents.files.limits import MAX_WORKBOOK_BYTES, check_bytes
-from wsn_agents.files.settings import option
-from wsn_agents.files.tables.header import SEARCHED_ROWS, column_names, filled, find_start, named_header
-from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.files.settings import ReadingsFormat, option
+from wsn_agents.files.tables.header import SEARCHED_ROWS, filled, named_header, read_heading
+from wsn_agents.files.tables.table import TOTALS, SourceTable, key
 from wsn_agents.text import listing
 
 
-def read_workbook(path: Path, known: Collection[str], sheet: str | None, has_options: bool) -> SourceTable:
+def read_workbook(path: Path, known: Collection[str], format: ReadingsFormat | None) -> SourceTable:
     with zipfile.ZipFile(path) as archive:
         check_bytes(path, sum(part.file_size for part in archive.infolist()), MAX_WORKBOOK_BYTES)
+        contents = b"".join(archive.read(name) for name in archive.namelist() if name == "xl/workbook.xml")
+    if b"purl.oclc.org/ooxml" in contents:
+        raise InputError(
+            f"{path} is Strict Open XML, which is not read. Save it as an Excel Workbook or CSV."
+        )
     with warnings.catch_warnings(action="ignore", category=UserWarning), path.open("rb") as file:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-        sheets = {page.title: page for page in book.worksheets}
-        title = _choose(path, sheets, known, sheet, has_options)
-        rows = list(_rows(sheets[title]))
-    start, has_header = find_start(rows[:SEARCHED_ROWS], known)
-    skipped = start + has_header
-    width = max(map(len, rows[start:]), default=1)
-    cells = list(zip_longest(*rows[skipped:], fillvalue=""))
-    cells += [("",) * (len(rows) - skipped)] * (width - len(cells))
-    return SourceTable(
-        f"{path}, sheet {title!r}",
-        column_names(rows[start] if has_header else [], width, escaped=False),
-        [pa.chunked_array([[cell or None for cell in column]], pa.string()) for column in cells],
-        np.arange(skipped, len(rows)) + 1,
-        unit="row",
-    )
+        title = _choose(path, {page.title: page for page in book.worksheets}, known, format)
+        # A program that cannot calculate saves nothing or 0 for a formula, and asks for a calculation.
+        unsaved = (None, 0) if re.search(b'fullCalcOnLoad="(1|true)"', contents) else (None,)
+        rows, doubtful = [], set()
+        for cells in _rows(book[title]):
+            rows.append([_text(cell) for cell in cells])
+            if key(next(filter(None, rows[-1]), "")) not in TOTALS:
+                doubtful |= {
+                    c.coordinate
+                    for c in cells
+                    if c is not EMPTY_CELL and c.value in unsaved and c.data_type == "n"
+                }
+        table, skipped = read_heading(rows[:SEARCHED_ROWS], known, f"{path}, sheet {title!r}")
+        if doubtful:
+            _refuse_formulas(
+                table.source, openpyxl.load_workbook(file, read_only=True)[title], doubtful, skipped
+            )
+    columns = list(zip_longest(*rows[skipped:], fillvalue=""))
+    columns += [("",) * (len(rows) - skipped)] * (len(table.names) - len(columns))
+    table.columns = [pa.chunked_array([[cell or None for cell in own]], pa.string()) for own in columns]
+    table.names += [""] * (len(columns) - len(table.names))
+    table.lines, table.row_word = np.arange(skipped, len(rows)) + 1, "row"
+    return table
 
 
-def _choose(
-    path: Path, sheets: dict[str, Any], known: Collection[str], sheet: str | None, has_options: bool
-) -> str:
-    remedy = f"Choose one with {option('sheet')}." if has_options else "Save the one you mean by itself."
-    if sheet is not None:
-        for title in sheets:
-            if title.strip().casefold() == sheet.strip().casefold():
-                return title
-        raise InputError(f"{path} has no sheet {sheet!r}. Its sheets are: {listing(sheets)}. {remedy}")
-    heads = {title: list(islice(_rows(page), SEARCHED_ROWS)) for title, page in sheets.items()}
-    tables = [title for title, rows in heads.items() if sum(filled(row) > 1 for row in rows) > 1]
-    tables = [title for title in tables if named_header(heads[title], known) is not None] or tables
-    if len(tables) > 1:
-        raise InputError(f"{path} has a table on several sheets: {listing(tables)}. {remedy}")
-    return tables[0] if tables else next(iter(sheets))
+def _choose(path: Path, sheets: dict[str, Any], known: Collection[str], format: ReadingsFormat | None) -> str:
+    if format is not None and format.sheet is not None:
+        titles = [title for title in sheets if title.strip().casefold() == format.sheet.strip().casefold()]
+    else:
+        heads = {
+            title: [[_text(cell) for cell in cells] for cells in islice(_rows(page), SEARCHED_ROWS)]
+            for title, page in sheets.items()
+        }
+        titles = [title for title, rows in heads.items() if sum(filled(row) > 1 for row in rows) > 1]
+        headed = [title for title in titles if named_header(heads[title], known) is not None]
+        titles = headed or titles or list(sheets)[:1]
+    if len(titles) != 1:
+        remedy = f"Choose one with {option('sheet')}." if format else "Save the one you mean by itself."
+        problem = "a table on several sheets" if titles else "no such sheet. Its sheets are"
+        raise InputError(f"{path} has {problem}: {listing(titles or sheets)}. {remedy}")
+    return titles[0]
 
 
-def _rows(page: Any) -> Iterator[list[str]]:
+def _refuse_formulas(source: str, page: Any, doubtful: set[str], skipped: int) -> None:
+    for cell in chain.from_iterable(islice(_rows(page), skipped, None)):
+        if cell.data_type == "f" and cell.coordinate in doubtful:
+            raise InputError(
+                f"{source}, cell {cell.coordinate}: the formula has no saved value. Open the workbook in a "
+                "spreadsheet program and save it, which calculates its formulas."
+            )
+
+
+def _rows(page: Any) -> Iterator[Any]:
     page.reset_dimensions()  # some programs state a wrong size, which would cut the table short
-    for cells in page.iter_rows():
-        row = [_text(cell) for cell in cells]
-        while row and not row[-1]:
-            row.pop()
-        yield row
+    return page.iter_rows()
 
 
 def _text(cell: Any) -> str:
@@ -75,6 +95,8 @@ def _text(cell: Any) -> str:
         return ""
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
+    if isinstance(value, int | float) and (cell.number_format or "").endswith("0%"):
+        return f"{100 * value:.15g}%"  # as it is shown, and as a CSV file would hold it
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format or ""):
         return str(value).zfill(len(cell.number_format))  # an id that is shown as 007
     if isinstance(value, float) and re.fullmatch(r"-?\d+\.\d{3}", repr(value)):

@@ -9,7 +9,8 @@ from wsn_agents.errors import InputError
 from wsn_agents.files import limits
 from wsn_agents.files.settings import ReadingsFormat, option
 from wsn_agents.files.tables.table import SourceTable, key
-from wsn_agents.files.time.stamps import DAY, SECOND, Stamps
+from wsn_agents.files.time.dates import DAY, SECOND
+from wsn_agents.files.time.stamps import Stamps
 from wsn_agents.files.time.step import find_step, gaps_within_series
 from wsn_agents.files.time.zones import in_zone
 from wsn_agents.text import plural
@@ -66,7 +67,7 @@ def make_grid(
     if len(slots) < len(kept):
         slots = np.where(kept, slots[kept.cumsum() - 1], -1)
     times = _labels(origin + step * np.arange(first, first + count), stamps.dated)
-    return Grid(slots, times, step / SECOND if stamps.dated else None)
+    return Grid(slots, times, step / SECOND * stamps.seconds if stamps.seconds else None)
 
 
 def spoken(ticks: int, dated: bool = True) -> str:

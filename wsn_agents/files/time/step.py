@@ -3,7 +3,7 @@
 import numpy as np
 
 from wsn_agents.arrays import Ints
-from wsn_agents.files.time.stamps import DAY, SECOND
+from wsn_agents.files.time.dates import DAY, SECOND
 
 ROUND_STEPS = np.array(
     [factor * 10**power for power in range(6) for factor in (1, 2, 5)]

@@ -13,21 +13,26 @@ from wsn_agents.files.settings import option
 from wsn_agents.files.tables.table import SourceTable
 from wsn_agents.text import plural
 
+OFFSET = r"(?:UTC|GMT) ?[-+]\d\d?(?::?\d\d)?|UTC|GMT|[-+]\d\d?(?::?\d\d)?|Z"
+
+
+def offset_name(text: str) -> str:
+    """An offset such as GMT-5, written as -05:00."""
+    sign, hours, minutes = (re.findall(r"([-+])(\d\d??):?(\d\d)?$", text) or [("+", "0", "")])[0]
+    return f"{sign}{hours:0>2}:{minutes:0>2}" if int(hours + minutes) else "UTC"
+
 
 def zone_named(name: str) -> datetime.tzinfo:
     try:
-        if offset := re.fullmatch(r"(?:UTC)?([-+]\d\d:?\d\d)", name):
-            return datetime.datetime.strptime(offset[1], "%z").tzinfo or datetime.UTC
-        return zoneinfo.ZoneInfo("UTC" if name.lower() == "utc" else name)
+        if re.fullmatch(OFFSET, name, re.IGNORECASE):
+            return (
+                datetime.datetime.strptime(offset_name(name).replace("UTC", "Z"), "%z").tzinfo or datetime.UTC
+            )
+        return zoneinfo.ZoneInfo(name)
     except (KeyError, ValueError, OSError):
         raise InputError(
             f"{option('timezone')} cannot be {name!r}. Give a name such as Europe/Paris or UTC, or +01:00."
         ) from None
-
-
-def offset_name(seconds: float) -> str:
-    hours, minutes = divmod(abs(int(seconds)) // 60, 60)
-    return f"{'-' if seconds < 0 else '+'}{hours:02}:{minutes:02}" if seconds else "UTC"
 
 
 def in_zone(utc: np.ndarray, zone: str) -> pd.DatetimeIndex:
@@ -44,13 +49,10 @@ def localise(
         for summer in (True, False)
     ]
     only = np.ones(len(wall), bool) if only is None else only
-    if (skipped := readings[0].isna() & only).any():
-        raise table.bad_cell(
-            skipped,
-            column,
-            f"never happened in {zone}: the clocks skipped it. If the logger keeps one offset all year, "
-            f"give that, such as +01:00, as {option('timezone')}.",
-        )
+    remedy = f"If the logger keeps one offset all year, give that, such as +01:00, as {option('timezone')}."
+    table.refuse(
+        readings[0].isna() & only, column, f"never happened in {zone}: the clocks skipped it. {remedy}"
+    )
     early, late = np.sort([times.asi8 for times in readings], axis=0)
     ticks = np.where(only, early, wall)
     twice = np.flatnonzero((early != late) & only)

@@ -48,6 +48,7 @@ class Pilot:
         # Trials take the readings from memory, where the file's format no longer applies.
         self._in_memory = {f"data.{key}": None for key in ("path", *ReadingsFormat.model_fields)} | {
             "data.readings": readings.values,
+            "data.not_missing": data.not_missing,
             "sampling.period": self.scenario.sampling.period or readings.period,
             "engine": None,
             "engine.kind": "local",
