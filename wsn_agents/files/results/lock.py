@@ -1,0 +1,41 @@
+"""One writer to a folder. The system drops the lock with its process, so a killed run blocks nobody."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+from wsn_agents.errors import InputError, RunError
+from wsn_agents.files.results.atomic import check_folder
+
+LOCK = ".wsn-lock"
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """Hold `folder`, which is made if need be, and removed again if it then stays empty."""
+    from filelock import FileLock, Timeout
+
+    check_folder(folder)
+    with ExitStack() as held:
+        for made in reversed([place for place in (folder, *folder.parents) if not os.path.lexists(place)]):
+            held.callback(remove_if_empty, made)
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+            held.enter_context(FileLock(folder / LOCK, timeout=0))
+        except Timeout:
+            raise InputError(
+                f"Another run is writing in {folder}. Wait until it has ended, or choose another --out."
+            ) from None
+        except OSError as error:
+            raise RunError(f"Could not write in {folder}: {error.strerror}. Choose another --out.") from None
+        try:
+            yield
+        finally:
+            with suppress(OSError):
+                (folder / LOCK).unlink()  # while it is held, or the next run could lock a file that then goes
+
+
+def remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
