@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -51,6 +52,23 @@ def wsn(monkeypatch, capsys, tmp_path):
         ("run --set data.path=absent.csv", "absent.csv"),
         ("run absent.toml", "Cannot read absent.toml"),
         ("run --resume", "--out"),
+        ("run --set topology.spacing=1e300", "topology.spacing: the number is too large"),
+        (f"run --set data.start={10**19}", "data.start: the number is too large"),
+        ("run --set sampling.period=1e-300", "sampling.period: 1e-300 is too close to 0"),
+        ("run --set topology.nodes=true", "topology.nodes: true is not a number"),
+        ("consensus --set gossip.options.penalty=true", "penalty cannot be true"),
+        ("run --set data.noise.light=true", "data.noise: true is not a number"),
+        ("run --set topology.sink=[1,true,0]", "topology.sink: true is not a number"),
+        ("run --set events=[{round=3,action='set-reading',nodes=[1],value=1e200}]", "events[1].value: the"),
+        (f"run --set events=[{{round={10**14},action='crash',nodes=[1]}}]", "waits for at most"),
+        pytest.param("run --set seed=" + "9" * 5000, "too large", id="digits"),
+        pytest.param("run --set seed=" + "[" * 5000 + "]" * 5000, "32 deep", id="brackets"),
+        pytest.param("run --set " + "a." * 5000 + "a=1", "32 deep", id="dots"),
+        pytest.param("run --set data.path=" + "a" * 5000, "too long", id="long input"),
+        pytest.param("run --out " + "a" * 5000, "No file can have the name", id="long output"),
+        ("consensus --set topology.kind=complete --set topology.nodes=12000", "71,994,000 links, which need"),
+        ("topology --set topology.nodes=12000 --set topology.range=1e6", "14.4 GB"),
+        ("consensus --set mobility={speed=1,end=900000000,every=100000000}", "waypoints, and the limit"),
         ("run --set engine.address=nonsense", "host:port"),
         ("consensus --set gossip.protocol=pdm", "There is no protocol 'pdm'"),
         ("consensus --set gossip.protocol=absent:Mine", "'absent' was not found"),
@@ -72,6 +90,35 @@ def test_bad_input_exits_2_with_one_message_before_ray_starts(wsn, monkeypatch, 
     status, out, error = wsn(*arguments.split())
     assert (status, out, error.count("\n")) == (2, "", 1)
     assert words in error
+
+
+@pytest.mark.parametrize("command", [["run"], ["sweep", "--out", "out"]])
+@pytest.mark.parametrize(
+    "text", ["a = " + "[" * 5000, "a = " + "{a=" * 99 + "1" + "}" * 99, "a." * 999 + "a = 1"], ids=len
+)
+def test_a_deeply_nested_file_is_refused(wsn, tmp_path, command, text):
+    (tmp_path / "deep.toml").write_text(text)
+    assert wsn(*command, "deep.toml")[::2] == (
+        2,
+        "Error: deep.toml nests lists or tables over 32 deep. Check its brackets.\n",
+    )
+
+
+def test_links_that_memory_cannot_hold_are_refused_before_they_are_made():
+    command = [
+        sys.executable,
+        "-m",
+        "wsn_agents",
+        "topology",
+        "--set",
+        "topology={kind='complete',nodes=9000}",
+    ]
+    ended = subprocess.run(
+        command,
+        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_AS, (2**32, 2**32)),
+        capture_output=True,
+    )
+    assert ended.returncode == 2 and b"need about 8.1 GB" in ended.stderr and b"GB is free" in ended.stderr
 
 
 def test_an_unreachable_cluster_is_an_error(wsn):

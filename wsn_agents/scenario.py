@@ -2,6 +2,7 @@
 
 import difflib
 import inspect
+import reprlib
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 PATH_KEYS = ("topology.path", "topology.links", "data.path")
 _DEFAULTS = {"run": ("cluster", 1e-3), "consensus": ("network", 1e-6)}
+_DEEPEST = 32  # tables and lists inside each other
 
 Source = str | Path | Mapping[str, Any] | None
 Overrides = Mapping[str, Any] | Iterable[str] | None
@@ -106,12 +108,14 @@ def changes(overrides: Overrides, tables: Mapping[str, Any] | None) -> dict[str,
         overrides = dict(
             map(_parse_assignment, [overrides] if isinstance(overrides, str) else overrides or ())
         )
+    for given in (tables or {}, overrides):
+        check_depth(dict(given), "A setting")
     return anchored(merged(tables or {}, overrides), Path.cwd())
 
 
 def read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        return _parse_toml(path.read_text(encoding="utf-8-sig"), str(path))
     except OSError as error:
         raise InputError(
             f"Cannot read {path}: {error.strerror}. Check the path, or make one with `wsn init`."
@@ -123,6 +127,35 @@ def read_toml(path: Path) -> dict[str, Any]:
             f"{path} is not valid TOML: {error}. Put text in straight quotes, "
             "and write paths with / or in 'single quotes'."
         ) from None
+
+
+def _parse_toml(text: str, source: str) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(text)
+    except RecursionError:
+        raise _too_deep(source) from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:  # Python's limit on the digits of a whole number
+        raise InputError(f"{source} holds a number that is too large. Shorten it.") from None
+    check_depth(document, source)
+    return document
+
+
+def check_depth(value: Any, source: str, room: int = _DEEPEST) -> None:
+    """Refuse nesting that would overflow the stack of whatever reads it next. A dotted key nests too."""
+    if room < 0:
+        raise _too_deep(source)
+    if isinstance(value, dict):
+        for key, item in value.items():
+            check_depth(item, source, room - 1 - str(key).count("."))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            check_depth(item, source, room - 1)
+
+
+def _too_deep(source: str) -> InputError:
+    return InputError(f"{source} nests lists or tables over {_DEEPEST} deep. Check its brackets.")
 
 
 def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
@@ -150,16 +183,22 @@ def anchored(document: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """With its paths, and a protocol's module, found from `folder`."""
     from wsn_agents.gossip.locate import locate
 
+    check_depth(dict(document), "The scenario")
     document = {name: dict(table) if isinstance(table, dict) else table for name, table in document.items()}
     for table, key in (dotted.split(".") for dotted in (*PATH_KEYS, "gossip.protocol")):
         value = document[table].get(key) if isinstance(document.get(table), dict) else None
         if isinstance(value, str | Path):
-            found = (
-                locate(str(value), [folder, Path.cwd()])
-                if key == "protocol"
-                else (folder / Path(value).expanduser()).resolve()
-            )
-            document[table][key] = str(found)
+            try:
+                if key == "protocol":
+                    document[table][key] = locate(str(value), [folder, Path.cwd()])
+                else:
+                    document[table][key] = str(path := (folder / Path(value).expanduser()).resolve())
+                    path.exists()  # raises for a name that no file can have
+            except (OSError, ValueError, RuntimeError) as error:
+                cause = getattr(error, "strerror", None) or str(error).rstrip(".")
+                raise InputError(
+                    f"{table}.{key} cannot be {_shown(value)}: {cause}. Check the path."
+                ) from None
     return document
 
 
@@ -194,13 +233,20 @@ def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") ->
         return f"{key} is missing. Add it."
     if first["type"] == "model_type":
         return (
-            f"{key} is a table, so it cannot be {first['input']!r}. Set one of its keys: "
+            f"{key} is a table, so it cannot be {_shown(first['input'])}. Set one of its keys: "
             f"{', '.join(owner.model_fields)}."
         )
     same = [p["msg"] for p in problems if p["loc"][:-1] == first["loc"][:-1] and p["input"] is first["input"]]
     wanted = " or ".join(dict.fromkeys(same if len(first["loc"]) > key.count(".") + 1 else same[:1]))
     wanted = wanted.replace("Input should", "It should", 1).replace("Input should ", "")
-    return f"{key} cannot be {first['input']!r}. {wanted.replace('tuple', 'list')}."
+    return f"{key} cannot be {_shown(first['input'])}. {wanted.replace('tuple', 'list')}."
+
+
+def _shown(value: Any) -> str:
+    try:
+        return repr(value) if len(repr(value)) <= 200 else reprlib.repr(value)
+    except ValueError:  # Python's limit on the digits of a whole number
+        return "so large a number"
 
 
 def table_model(annotation: Any) -> type[BaseModel] | None:
@@ -224,9 +270,9 @@ def _parse_assignment(text: str) -> tuple[str, Any]:
     key, equals, value = (part.strip() for part in text.partition("="))
     if not key or not equals:
         raise InputError(f"--set {text} is not KEY=VALUE. Write it like --set sampling.rho=0.1.")
+    if key in PATH_KEYS and value[:1] not in "'\"":
+        return key, value
     try:
-        return key, value if key in PATH_KEYS and value[:1] not in "'\"" else tomllib.loads(
-            f"value = {value}"
-        )["value"]
+        return key, _parse_toml(f"value = {value}", f"--set {key}")["value"]
     except tomllib.TOMLDecodeError:
         return key, value

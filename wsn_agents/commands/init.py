@@ -7,7 +7,7 @@ import tomli_w
 from pydantic import BaseModel
 
 from wsn_agents.errors import InputError
-from wsn_agents.files.results.atomic import check_folder, replacing
+from wsn_agents.files.results.atomic import check_file, replacing
 from wsn_agents.scenario import Scenario, table_model
 
 _OPENING = """\
@@ -26,7 +26,7 @@ _EXAMPLES: dict[str, Any] = {
     "weights": "metropolis", "scope": "cluster", "tolerance": 0.001, "address": "auto",
     "churn.nodes": ["1", "2"], "mobility.nodes": ["1", "2"], "events.nodes": ["3"], "round": 20,
     "slot": 100, "action": "crash", "where": "x > 20", "share": 0.1, "links": [["1", "2"]],
-    "to": [5.0, 5.0], "value": 30.0,
+    "to": [5.0, 5.0], "value": 30.0, "time_format": "%Y %j %H", "not_missing": [999],
 }  # fmt: skip
 PYTHON_ONLY = ("graph", "readings")
 
@@ -34,9 +34,7 @@ PYTHON_ONLY = ("graph", "readings")
 def init(file: str | Path = "scenario.toml", *, force: bool = False) -> Path:
     """Write a commented scenario, and return its path."""
     path = Path(file).expanduser()
-    check_folder(path.parent)
-    if path.exists() and not path.is_file():
-        raise InputError(f"{path} is not a plain file. Give the name of the file to write.")
+    check_file(path, force=True)
     if path.exists() and not force:
         raise InputError(f"{path} already exists. Give another name, or replace it with --force.")
     with replacing(path) as scratch:

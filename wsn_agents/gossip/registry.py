@@ -23,10 +23,10 @@ def find_protocol(name: Any, options: dict[str, Any]) -> Protocol:
     """Make a protocol from a built-in name, `module:Class`, `file.py:Class`, a class or an object."""
     if isinstance(name, Protocol):
         protocol = copy.copy(name)
-        Protocol.__init__(protocol, **options)
+        Protocol.__init__(protocol, **_checked(options, name))
         return protocol
     if isinstance(name, type) and issubclass(name, Protocol):
-        return name(**options)
+        return name(**_checked(options, name))
     if not isinstance(name, str):
         raise InputError(
             f"gossip.protocol cannot be {name!r}. Give a name, or a subclass of wsn_agents.Protocol."
@@ -42,7 +42,17 @@ def find_protocol(name: Any, options: dict[str, Any]) -> Protocol:
     found = find_object(name)
     if not (isinstance(found, type) and issubclass(found, Protocol)):
         raise InputError(f"'{source}' has no subclass of wsn_agents.Protocol called '{class_name}'.")
-    return found(**options)
+    return found(**_checked(options, found))
+
+
+def _checked(options: dict[str, Any], protocol: Any) -> dict[str, Any]:
+    for key, value in options.items():
+        default = getattr(protocol, key, None)
+        if type(value) is bool and type(default) in (int, float):
+            raise InputError(f"gossip.options.{key} cannot be {str(value).lower()}. Give a number.")
+        if type(value) is int and type(default) is not float and abs(value) >= 2**63:
+            raise InputError(f"gossip.options.{key} is too large. Give a number that fits in 64 bits.")
+    return options
 
 
 def find_object(name: str) -> Any:

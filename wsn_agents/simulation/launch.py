@@ -5,7 +5,6 @@ from contextlib import contextmanager
 from functools import partial
 
 import numpy as np
-import psutil
 
 from wsn_agents.engine.runtime.base import LocalRuntime, Runtime, local_cores
 from wsn_agents.engine.runtime.ray_start import joins_a_cluster, ray_session
@@ -13,6 +12,7 @@ from wsn_agents.engine.shard.gossip import Situation
 from wsn_agents.engine.shard.partition import Subgraph, cut_network
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.errors import InputError
+from wsn_agents.memory import free_bytes
 from wsn_agents.simulation.plan import Plan
 
 SMALL_NETWORK = 64  # up to here, `auto` gives each sensor its own actor
@@ -31,7 +31,7 @@ def open_runtime(
     if engine.kind == "local":
         worth_threads = plan.program.links * columns >= _THREAD_WORK
         shards = _count_shards(plan, min(local_cores(), size) if worth_threads else 1)
-        _check_fits(plan, needed, 0, psutil.virtual_memory().available)
+        _check_fits(plan, needed, 0, free_bytes())
         yield LocalRuntime(partial(cut_network, plan.network, shards, plan.longest_stride), with_sink)
         return
 
@@ -41,7 +41,7 @@ def open_runtime(
         _check_fits(plan, needed, shards + with_sink, memory)
         return shards
 
-    memory = psutil.virtual_memory().available
+    memory = free_bytes()
     if not joins_a_cluster(engine.address):
         choose(local_cores(), memory)
     with ray_session(engine.address):

@@ -17,6 +17,7 @@ from wsn_agents.scenario import (
     Source,
     anchored,
     changes,
+    check_depth,
     explain,
     merged,
     read_toml,
@@ -57,6 +58,7 @@ def load_study(source: Source, overrides: Overrides, tables: Mapping[str, Any]) 
     given = dict(tables)
     # The keys inside [study] are dotted names, not nested tables, so it is laid over whole.
     document = read_toml(path) if path else dict(source or {})  # type: ignore[arg-type]
+    check_depth([document, given], "The study")
     parts = [document.pop("study", {}), given.pop("study", {})]
     document = merged(anchored(document, folder), changes(overrides, given))
     parts.append(document.pop("study", {}))

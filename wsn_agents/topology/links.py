@@ -8,16 +8,29 @@ from scipy.special import ndtr
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
+from wsn_agents.memory import free_bytes
 from wsn_agents.topology.graph import components, from_pairs, in_largest, pieces, rows
 from wsn_agents.topology.settings import DELIVERY_ROUNDING, LinkSettings
 
 LINK_LIMIT = 75_000_000  # pairs of neighbours
+DENSE_DEGREE, DENSE_LINK_LIMIT = 1000, 50_000_000  # a complete graph of 10,000
 GOLDEN = (5**0.5 - 1) / 2
+_BYTES_A_LINK = 200  # to build a network and to measure it; gossip's own needs are checked later
+_SURELY_FITS = 1_000_000  # links
 
 
-def check_link_count(count: float, remedy: str) -> None:
-    if count > LINK_LIMIT:
-        raise InputError(f"the network would have about {count:,.0f} links, over {LINK_LIMIT:,}; {remedy}")
+def check_link_count(count: float, remedy: str, sensors: int | None = None) -> None:
+    """Refuse, before any of them is made, more links than the limit or than memory holds."""
+    if count <= _SURELY_FITS:
+        return
+    is_dense = sensors is not None and 2 * count > DENSE_DEGREE * sensors
+    limit, needed, free = DENSE_LINK_LIMIT if is_dense else LINK_LIMIT, count * _BYTES_A_LINK, free_bytes()
+    if count > limit or needed > free:
+        bound = f"the limit is {limit:,} links" if count > limit else f"{free / 1e9:,.1f} GB is free"
+        raise InputError(
+            f"the network would have about {count:,.0f} links, which need about {needed / 1e9:,.1f} GB, "
+            f"and {bound}; {remedy}"
+        )
 
 
 def search_tree(positions: Floats) -> cKDTree:
@@ -39,10 +52,10 @@ def _sample(positions: Floats, count: int) -> Floats:
 def within_range(positions: Floats, radius: float) -> tuple[Ints, Ints]:
     """The CSR graph that joins sensors no more than `radius` apart."""
     size, tree, radius = len(positions), search_tree(positions), padded(radius, positions)
-    if size * size / 2 > LINK_LIMIT:
+    if size * size / 2 > _SURELY_FITS:
         sample = _sample(positions, 500)
         degree = cKDTree(sample).count_neighbors(tree, radius) / len(sample)
-        check_link_count(size * degree / 2, "lower topology.range or topology.degree")
+        check_link_count(size * degree / 2, "lower topology.range or topology.degree", size)
     first, second = tree.query_pairs(radius, output_type="ndarray").T.astype(np.int32, order="C")
     return from_pairs(size, first, second)
 
@@ -51,7 +64,7 @@ def range_for_degree(positions: Floats, degree: float) -> float:
     """The shortest range that gives this mean degree; judged on a sample in large networks."""
     size = len(positions)
     degree = min(degree, size - 1)
-    check_link_count(size * degree / 2, "lower topology.degree")
+    check_link_count(size * degree / 2, "lower topology.degree", size)
     if size == 1:
         return 0.0
     tree, nearest = search_tree(positions), int(2 * degree) + 8

@@ -16,6 +16,7 @@ from wsn_agents.topology.station import as_point
 CRASH_LIMIT = 1_000_000  # expected crashes from churn
 POSITION_LIMIT = 10_000_000  # sensors times updates of their positions
 UPDATE_LIMIT = 20_000
+WAYPOINT_LIMIT, WAYPOINTS_EACH_LIMIT = 20_000_000, 50_000
 _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 
 
@@ -118,6 +119,18 @@ def churn_steps(network: Network, churn: ChurnSettings, seed: int) -> Iterator[S
             yield Step(int(moment), action, group, "churn")
 
 
+def _check_waypoints(mobility: MobilitySettings, walkers: int, extent: Floats) -> None:
+    """Every leg is walked, however seldom positions are updated."""
+    mean_leg = 0.37 * float(np.linalg.norm(extent))  # of the diagonal: exact to 11% for any box
+    each = (mobility.end - mobility.start) / (max(mean_leg / mobility.speed, 1) + mobility.pause)
+    if each > WAYPOINTS_EACH_LIMIT or each * walkers > WAYPOINT_LIMIT:
+        raise InputError(
+            f"mobility would visit about {each * walkers:,.0f} waypoints, and the limit is "
+            f"{WAYPOINT_LIMIT:,}, or {WAYPOINTS_EACH_LIMIT:,} for one sensor; "
+            "lower mobility.end or mobility.speed"
+        )
+
+
 def mobility_steps(network: Network, mobility: MobilitySettings, seed: int) -> Iterator[Step]:
     """Random waypoint, inside the box that holds the sensors at the start."""
     _check_movable(network, "mobility")
@@ -126,6 +139,7 @@ def mobility_steps(network: Network, mobility: MobilitySettings, seed: int) -> I
     nodes = _named(network, mobility.nodes, "mobility.nodes")
     keys = random_bits(stream_key(seed, "mobility"), node_keys(network.ids[nodes]))
     corner, extent = network.positions.min(axis=0), np.ptp(network.positions, axis=0)
+    _check_waypoints(mobility, len(nodes), extent)
     origin, target = network.positions[nodes], network.positions[nodes]
     legs, duration = np.zeros(len(nodes), int), np.ones(len(nodes))
     departure = np.full(len(nodes), mobility.start - mobility.pause - 1.0)  # a leg that has just ended

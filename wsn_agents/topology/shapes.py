@@ -35,7 +35,7 @@ def _shape(positions: Floats, first: Ints, second: Ints) -> Layout:
 
 
 def _all_pairs(size: int) -> Ints:
-    check_link_count(size * (size - 1) / 2, "lower topology.nodes")
+    check_link_count(size * (size - 1) / 2, "lower topology.nodes", size)
     return np.array(np.triu_indices(size, 1), np.int32)
 
 
@@ -45,7 +45,7 @@ def _links_each(size: int, topology: TopologySettings) -> int:
     if degree % 2:
         raise InputError(f"a {topology.kind} network needs an even topology.degree, not {degree:g}")
     each = min(int(degree) // 2, size - 1)
-    check_link_count(size * each, "lower topology.degree")
+    check_link_count(size * each, "lower topology.degree", size)
     return each
 
 
@@ -70,7 +70,7 @@ def complete(size: int, topology: TopologySettings, key: np.uint64) -> Layout:
 
 def barbell(size: int, topology: TopologySettings, key: np.uint64) -> Layout:
     """Two complete halves, and one link from the last sensor of one to the first of the other."""
-    check_link_count(size * size / 4, "lower topology.nodes")
+    check_link_count(size * size / 4, "lower topology.nodes", size)
     left, right = (size + 1) // 2, size // 2
     bridge = np.array([[left - 1], [min(left, size - 1)]], np.int32)
     first, second = np.hstack([_all_pairs(left), bridge, left + _all_pairs(right)])

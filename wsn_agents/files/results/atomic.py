@@ -7,6 +7,7 @@ from pathlib import Path
 
 from wsn_agents.errors import InputError, RunError
 
+_LONGEST_NAME = 255  # bytes
 SCRATCH_PATTERN = ".partial-" + "[0-9a-f]" * 12  # then the suffix; a killed process leaves these
 
 
@@ -38,9 +39,15 @@ def flush(path: Path) -> None:
         os.fsync(file.fileno())
 
 
+def _check_name(path: Path) -> None:
+    if "\0" in str(path) or any(len(os.fsencode(part)) > _LONGEST_NAME for part in path.parts):
+        raise InputError(f"No file can have the name {str(path)[-60:]!r}. Choose a shorter, plain one.")
+
+
 def check_folder(folder: Path) -> None:
     """Refuse a folder that cannot be written to or made."""
     folder = folder.absolute()
+    _check_name(folder)
     nearest = next(place for place in (folder, *folder.parents) if os.path.lexists(place))
     if not nearest.is_dir():
         raise InputError(f"Cannot write in {folder}: {nearest} is not a folder. Choose another --out.")
@@ -50,6 +57,7 @@ def check_folder(folder: Path) -> None:
 
 def check_file(path: Path, force: bool) -> None:
     """Refuse a file that cannot be written, or that exists and may not be replaced."""
+    _check_name(path)
     check_folder(path.parent)
     if path.exists() and not path.is_file():
         raise InputError(f"{path} is in the way, and is not a plain file. Choose another --out.")

@@ -144,5 +144,5 @@ def load(folder: str | Path) -> Result:
 def _damage_reported(path: Path) -> Iterator[None]:
     try:
         yield
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, RecursionError) as error:
         raise InputError(f"{path} is damaged ({error}). Copy it again, or rerun with --force.") from error

@@ -53,6 +53,12 @@ def _check(scenario: Scenario, recording: Recording, world: World) -> None:
             'With filter.method = "none" there are no gossip rounds. Time the events by slot, '
             "and drop churn and mobility."
         )
+    blocks = -(-len(recording.times) // scenario.sampling.block)
+    if world.rounds and world.rounds[-1] > (most := blocks * max(scenario.gossip.max_rounds, 10**6)):
+        raise InputError(
+            f"The last event is at round {world.rounds[-1]:,}, and the run waits for at most {most:,}. "
+            "Move the event, or raise gossip.max_rounds."
+        )
     if any(event.action == "set-reading" and event.slot is None for event in scenario.events):
         raise InputError(
             "In `wsn run` readings are taken before gossip starts. "

@@ -86,7 +86,7 @@ class SamplingSettings(Settings):
 
     policy: Literal["random", "staggered", "adaptive"] = Field("random", description="how slots are chosen")
     rho: float = Field(0.2, gt=0, le=1, description="share of the slots that are sampled")
-    block: int = Field(512, ge=1, description="slots in a block")
+    block: int = Field(512, ge=1, le=10**7, description="slots in a block")
     period: float | None = Field(
         None, gt=0, description="seconds between slots (a file's own step, else 600)"
     )
