@@ -27,6 +27,8 @@ def sensing_joules(
     sampling = samples * sum of T_sampl * V * (A_sample + A_sactive + A_toff) over the parts read
     storage  = samples * (T_store + T_nv) * V * (A_store + A_soff + A_toff)
     sleep    = (slots * period - those times) * V * (A_sleep + A_soff + A_toff)
+
+    `sleep` also holds the battery's self-discharge, for all of those slots.
     """
     samples = np.asarray(samples, float)
     off_a = device.sensors_off_a + device.radio_off_a
@@ -34,13 +36,14 @@ def sensing_joules(
     sampling_coulombs = sum(s * (device.adc_a + active_a + device.radio_off_a) for s, active_a in parts)
     storage_s = (device.store_s + device.read_s) * len(types) * device.bits_per_sample / 16
     awake_s = samples * (device.setup_s + sum(s for s, _ in parts) + storage_s)
-    asleep_s = np.maximum(np.asarray(slots_alive) * period - awake_s, 0)
+    alive_s = np.asarray(slots_alive) * period
+    asleep_s = np.maximum(alive_s - awake_s, 0)
     return device.voltage * ledger(
         {
             "wake-up": samples * device.setup_s * (device.mcu_a + off_a),
             "sampling": samples * sampling_coulombs,
             "storage": samples * storage_s * (device.store_a + off_a),
-            "sleep": asleep_s * (device.sleep_a + off_a),
+            "sleep": asleep_s * (device.sleep_a + off_a) + alive_s * device.self_discharge_w / device.voltage,
         }
     )
 

@@ -48,3 +48,7 @@ def send_watts(device: EnergySettings) -> float:
 
 def receive_watts(device: EnergySettings) -> float:
     return device.voltage * (device.sensors_off_a + device.receive_a)
+
+
+def sleep_watts(device: EnergySettings) -> float:
+    return device.voltage * (device.sleep_a + device.sensors_off_a + device.radio_off_a)

@@ -1,14 +1,22 @@
 """The `[energy]` table. The defaults are the W24TH mote of the sub-sampling paper's Table 1."""
 
-from typing import Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from wsn_agents.energy.devices import DEVICES
 from wsn_agents.settings import Settings
+
+YEAR_S = 365.25 * 86_400
+_DEVICE_KEYS = {key for device in DEVICES.values() for key in device.figures}
 
 
 class EnergySettings(Settings):
+    device: Literal["paper", "telosb", "cc2538", "cc2650", "nrf52840"] = Field(
+        "paper", description="The mote, whose figures replace these defaults; single keys override it"
+    )
     battery_j: float = Field(27_000.0, gt=0, description="Battery capacity in joules (two 2.5 Ah AA cells)")
+    self_discharge: float = Field(0.0, ge=0, description="Share of the battery's capacity lost in a year")
     voltage: float = Field(3.3, gt=0, description="Battery voltage")
 
     setup_s: float = Field(5e-4, ge=0, description="Seconds to wake up for a sample")
@@ -41,6 +49,33 @@ class EnergySettings(Settings):
     beacon_bytes: int = Field(8, ge=0, description="Payload of a route request or its answer")
     retries: int = Field(30, ge=0, le=1000, description="Most repeats of an unacknowledged packet on a hop")
 
+    def model_post_init(self, context: Any) -> None:
+        self._assume(DEVICES[self.device].figures)
+
+    def _assume(self, figures: dict[str, float]) -> None:
+        """Replace defaults, without marking them as the user's."""
+        self.__dict__.update({key: figures[key] for key in figures.keys() - self.model_fields_set})
+
+    @model_serializer(mode="wrap")
+    def _leave_figures_to_the_device(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        """A saved scenario that spelled them out would silently ignore a change of device."""
+        assumed = _DEVICE_KEYS - self.model_fields_set
+        return {key: value for key, value in dump(self).items() if key not in assumed}
+
+    def at_power(self, dbm: float | None) -> Self:
+        """With the current that the device draws at this transmit power, unless `send_a` was given."""
+        if dbm is None or "send_a" in self.model_fields_set:
+            return self
+        device, powered = DEVICES[self.device], self.model_copy()
+        if (current := device.send_a(dbm)) is None:
+            known = " to ".join(f"{level:g}" for level in sorted({min(device.send_ma), max(device.send_ma)}))
+            raise ValueError(
+                f"the current of device '{self.device}' is known at {known} dBm, not at {dbm:g}; "
+                "change the transmit power or energy.device, or give energy.send_a"
+            )
+        powered._assume({"send_a": current})
+        return powered
+
     @model_validator(mode="after")
     def _leave_room_for_a_payload(self) -> Self:
         if self.header_bytes >= self.packet_bytes:
@@ -54,6 +89,10 @@ class EnergySettings(Settings):
     def payload_bytes(self) -> int:
         """What one packet can carry."""
         return self.packet_bytes - self.header_bytes
+
+    @property
+    def self_discharge_w(self) -> float:
+        return self.battery_j * self.self_discharge / YEAR_S
 
     @property
     def sensors_off_a(self) -> float:

@@ -1,0 +1,51 @@
+import tomllib
+
+import numpy as np
+import pytest
+
+from wsn_agents.energy.devices import DEVICES
+from wsn_agents.energy.ledger import battery_life_days, sensing_joules
+from wsn_agents.energy.power import message_cost
+from wsn_agents.energy.settings import EnergySettings
+from wsn_agents.errors import InputError
+from wsn_agents.scenario import load_scenario
+
+
+def test_a_full_frame_on_a_telosb_costs_its_air_time():
+    cost = message_cost(EnergySettings(device="telosb"), 116)
+    seconds = 192e-6 + 133 * 32e-6
+    assert cost == pytest.approx((1, 133, seconds * 3 * 17.4e-3, seconds * 3 * 18.8e-3), rel=1e-4)
+
+
+def test_single_keys_override_the_device():
+    device = EnergySettings(device="cc2650", sleep_a=1.2e-5, voltage=3.3)
+    assert (device.sleep_a, device.voltage, device.receive_a) == (1.2e-5, 3.3, 5.9e-3)
+
+
+@pytest.mark.parametrize("name", DEVICES)
+def test_a_saved_scenario_keeps_its_device_and_can_be_given_another(name):
+    scenario = load_scenario({"energy": {"device": name, "mcu_a": 0.5}})
+    saved = tomllib.loads(scenario.to_toml())
+    assert dict(load_scenario(saved).energy) == dict(scenario.energy)
+    other = load_scenario(saved, {"energy.device": "nrf52840"}).energy
+    assert (other.receive_a, other.mcu_a) == (4.6e-3, 0.5)
+
+
+def test_transmit_power_sets_the_current_between_the_known_levels():
+    telosb = EnergySettings(device="telosb")
+    assert telosb.at_power(-20).send_a == pytest.approx((9.9e-3 + 8.5e-3) / 2)
+    assert telosb.send_a == pytest.approx(17.4e-3)
+    assert EnergySettings(device="telosb", send_a=0.1).at_power(20).send_a == 0.1
+    with pytest.raises(ValueError, match="known at -25 to 0 dBm, not at 5"):
+        telosb.at_power(5)
+
+
+def test_a_battery_that_only_leaks_two_percent_a_year_lasts_fifty():
+    device = EnergySettings(device="cc2650", sleep_a=0, climate_off_a=0, light_off_a=0)
+    joules = sensing_joules(device, np.array([0]), ["light"], np.array([144]), 600).sum(axis=1)
+    assert battery_life_days(device, joules, 86_400) == pytest.approx(50 * 365.25)
+
+
+def test_an_unknown_device_is_refused_with_the_known_ones():
+    with pytest.raises(InputError, match="energy.device cannot be 'micaz'.*telosb"):
+        load_scenario({"energy": {"device": "micaz"}})

@@ -1,0 +1,47 @@
+"""Motes by name. docs/energy.md gives the source of each figure."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Device:
+    figures: dict[str, float]  # keys of `[energy]` that differ from the paper's mote
+    send_ma: dict[float, float]  # by transmit power in dBm
+    sensitivity_dbm: float
+
+    def send_a(self, dbm: float) -> float | None:
+        """The current at a transmit power, between the known levels. None outside them."""
+        levels, currents = zip(*sorted(self.send_ma.items()), strict=True)
+        return float(np.interp(dbm, levels, currents)) / 1000 if levels[0] <= dbm <= levels[-1] else None
+
+
+def _mote(send_ma: dict[float, float], sensitivity_dbm: float, **currents: float) -> Device:
+    """An IEEE 802.15.4 mote on two alkaline cells, whose `sleep_a` includes its radio."""
+    shared = {
+        "voltage": 3.0, "self_discharge": 0.02, "radio_off_a": 0.0, "radio_setup_s": 192e-6,
+        "bit_rate": 250_000.0, "packet_bytes": 133, "header_bytes": 17, "ack_bytes": 11, "service_bytes": 116,
+    }  # fmt: skip
+    return Device(shared | currents | {"send_a": send_ma[0] / 1000}, send_ma, sensitivity_dbm)
+
+
+_CC2420_MA: dict[float, float] = {
+    0: 17.4,
+    -1: 16.5,
+    -3: 15.2,
+    -5: 13.9,
+    -7: 12.5,
+    -10: 11.2,
+    -15: 9.9,
+    -25: 8.5,
+}
+_NRF52840_MA: dict[float, float] = {8: 14.8, 4: 9.6, 0: 4.8, -4: 3.1, -20: 2.7}
+
+DEVICES = {
+    "paper": Device({}, {0: 31.0}, -95.0),
+    "telosb": _mote(_CC2420_MA, -95.0, receive_a=18.8e-3, sleep_a=7e-6, mcu_a=1.8e-3),
+    "cc2538": _mote({0: 24.0}, -97.0, receive_a=20e-3, sleep_a=1.3e-6, mcu_a=13e-3),
+    "cc2650": _mote({5: 9.1, 0: 6.1}, -100.0, receive_a=5.9e-3, sleep_a=1e-6, mcu_a=2.9e-3),
+    "nrf52840": _mote(_NRF52840_MA, -100.0, receive_a=4.6e-3, sleep_a=3.2e-6, mcu_a=3.3e-3),
+}
