@@ -2,7 +2,7 @@
 
 import ast
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -49,6 +49,9 @@ class Links:
     nodes: NDArray[Any]  # every id in first-seen order, the isolated ones too
     positions: Floats | None = None  # by node, in metres
     notes: tuple[str, ...] = ()
+    attributes: dict[str, NDArray[Any]] = field(
+        default_factory=dict
+    )  # a graph's own, by node; None if absent
 
 
 def read_links(path: Source) -> Links:
@@ -169,7 +172,10 @@ def links_from_graph(graph: Any, source: str = "The graph") -> Links:
     table = from_frame(edges.assign(probability=[*map(_delivery, attributes)]), source, "edge")
     links = _links(table, 0, 1, 2 if _note_attributes(table, attributes) else None, graph.is_directed())
     default = graph.graph.get("node_default", {})
-    places = pd.DataFrame([_place(default | data) for _, data in graph.nodes(data=True)])
+    by_node = [default | data for _, data in graph.nodes(data=True)]
+    names = dict.fromkeys(name for data in by_node for name in data if isinstance(name, str))
+    links.attributes.update({name: np.fromiter((d.get(name) for d in by_node), object) for name in names})
+    places = pd.DataFrame([*map(_place, by_node)])
     axes = {axis_named(name)[0] for name in places}
     if not any(axes & {*first} and axes & {*second} for first, second in ((X, Y), (LATITUDE, LONGITUDE))):
         return replace(links, nodes=ids)
