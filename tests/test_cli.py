@@ -121,6 +121,13 @@ def test_links_that_memory_cannot_hold_are_refused_before_they_are_made():
     assert ended.returncode == 2 and b"need about 8.1 GB" in ended.stderr and b"GB is free" in ended.stderr
 
 
+def test_help_and_a_missing_argument_are_explained(wsn):
+    status, out, _ = wsn("reconstruct", "--help")
+    assert status == 0 and "READINGS" in out and "--date-order" in out
+    status, _, error = wsn("reconstruct")
+    assert status == 2 and "Missing argument" in error
+
+
 def test_an_unreachable_cluster_is_an_error(wsn):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))

@@ -47,8 +47,8 @@ def _check_numbers(given: Any, value: Any, largest: float) -> None:
     elif type(value) in (int, float):
         if type(given).__name__ == "bool":  # Python's or NumPy's
             raise ValueError(f"{str(given).lower()} is not a number; give one")
-        if abs(value) >= largest:
-            raise ValueError(f"the number is too large; keep its size below {largest:.3g}")
+        if abs(value) > largest:
+            raise ValueError(f"the number is too large; keep its size within {largest:.3g}")
 
 
 def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
