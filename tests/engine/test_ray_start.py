@@ -1,5 +1,6 @@
 """Starting and joining Ray, each time in a process of its own."""
 
+import os
 import socket
 import subprocess
 import sys
@@ -42,6 +43,16 @@ assert [child for child in psutil.Process().children(True) if child.status() != 
 @pytest.mark.xdist_group("ray")
 def test_threads_share_one_ray_that_outlives_the_first_of_them():
     subprocess.run([sys.executable, "-c", TWO_THREADS], check=True, timeout=300)
+
+
+@pytest.mark.xdist_group("ray")
+def test_ray_starts_twice_where_the_home_folder_cannot_be_written(tmp_path):
+    (tmp_path / "home").write_text("a file in the way, which stops even root")
+    code = "from wsn_agents import consensus\nfor _ in 1, 2: "
+    code += "assert consensus(engine={'shards': 1}).summary['converged']"
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | {"HOME": str(tmp_path / "home")}, check=True
+    )
 
 
 def test_a_server_that_stays_silent_is_not_waited_for(monkeypatch):

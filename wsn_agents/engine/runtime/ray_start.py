@@ -6,6 +6,7 @@ by way of a public DNS server. The Ray started here touches only loopback.
 
 import logging
 import os
+import secrets
 import shutil
 import socket
 import sys
@@ -14,6 +15,7 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -39,6 +41,7 @@ _LOOPBACK_ONLY = _QUIET | {
 _ONE_ATTEMPT = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "10"}
 _CONNECT_SECONDS = 3.5
 _OBJECT_STORE_BYTES = 2**30
+_OWN_TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads its token only once
 
 
 class _SharedRay:
@@ -124,6 +127,7 @@ def _start(address: str | None, stack: ExitStack) -> None:
     folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
     stack.callback(shutil.rmtree, folder, ignore_errors=True)
     stack.enter_context(_environment({"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}))
+    stack.enter_context(_environment(_token_without_a_home()))
     stack.callback(_end_processes, folder)
     stack.callback(ray.shutdown)
     ray.init(
@@ -134,6 +138,21 @@ def _start(address: str | None, stack: ExitStack) -> None:
         object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
         **options,
     )
+
+
+def _token_without_a_home() -> dict[str, str]:
+    """Ray keeps its access token in the home folder, and does not start if it cannot write there."""
+    if os.environ.keys() & {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"}:
+        return {}
+    try:
+        folder = Path.home() / ".ray"
+        if not (folder / "auth_token").exists():
+            folder.mkdir(0o700, exist_ok=True)
+            with tempfile.TemporaryFile(dir=folder, buffering=0) as trial:
+                trial.write(b"room")
+    except (OSError, RuntimeError):
+        return {"RAY_AUTH_TOKEN": _OWN_TOKEN}
+    return {}
 
 
 @contextmanager

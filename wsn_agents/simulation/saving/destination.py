@@ -15,7 +15,14 @@ from typing import Any, Self
 from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result, load, save
 from wsn_agents.files.results.lock import locked
-from wsn_agents.files.results.ownership import FILES, SUMMARY, check_destination, own_files, stored_attributes
+from wsn_agents.files.results.ownership import (
+    FILES,
+    SUMMARY,
+    check_destination,
+    own_files,
+    stored_attributes,
+    stored_summary,
+)
 from wsn_agents.files.results.units import with_units
 from wsn_agents.progress import Progress, showing_progress
 from wsn_agents.scenario import Scenario
@@ -107,7 +114,10 @@ class Destination:
             return None
         attributes = stored_attributes(self.folder)
         earlier = str((attributes or {}).get("identity", ""))
-        if earlier == self.identity or (attributes is None and not self.force):
+        is_damaged = attributes is None or stored_summary(self.folder) is None
+        if is_damaged and self.force:
+            return None
+        if is_damaged or earlier == self.identity:
             return load(self.folder)  # which names any damage
         if not self.force:
             raise InputError(
