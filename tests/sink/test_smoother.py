@@ -175,6 +175,15 @@ def test_positions_give_silent_nodes_an_estimate_that_is_less_sure_far_away():
     assert result.sd[:, 29].mean() > 3 * result.sd[:, 20:29].mean()
 
 
+def test_a_node_far_outside_the_others_range_does_not_speak_for_a_silent_one():
+    truth = np.sin(np.arange(100) / 9)[:, None, None] + np.linspace(0, 0.2, 9)[:, None]
+    samples = truth.copy()
+    samples[:, 3] += 60
+    samples[:, 4] = np.nan
+    values = reconstruct(Block(samples, np.c_[np.arange(9.0), np.zeros(9)])).values
+    assert rmse(values[:, 4], truth[:, 4]) < 0.1
+
+
 def test_it_beats_the_best_public_tool_on_one_reference_case(cases):
     best = accuracy.best_tools()["intel23", 0.2]
     for policy, lead in (("random", 0.5), ("adaptive", 3.5)):

@@ -1,6 +1,10 @@
 """What every reconstruction method takes and returns."""
 
 from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
 
 from wsn_agents.arrays import Floats
 
@@ -15,6 +19,7 @@ class Block:
     earlier: Floats | None = None  # the samples of the block before, if there was one
     noise: Floats | None = None  # by type: fit the samples only to within this sigma
     seed: int = 0
+    wanted: Literal["values", "sd", "trials"] = "sd"  # this and those before it; a method may skip the rest
 
 
 @dataclass(frozen=True)
@@ -23,3 +28,6 @@ class Reconstruction:
     converged: bool = True
     sd: Floats | None = None  # by cell, from the methods that give one
     details: dict[str, float] = field(default_factory=dict)  # such as iterations or rank
+    # (trial, time, node, type): the estimates of samples that the method hid from itself, and NaN elsewhere
+    trials: Floats | None = None
+    faults: NDArray[np.int8] | None = None  # by cell, from `answer`

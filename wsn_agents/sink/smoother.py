@@ -4,15 +4,19 @@ This file takes readings to standard units and back, and deals with the series t
 hold. The model is in `state_space.learning`, and inference in `state_space.kalman`.
 """
 
+from collections import defaultdict
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sink.block import Block, Reconstruction
-from wsn_agents.sink.state_space import daily, kalman, kriging, learning, units
+from wsn_agents.sink.state_space import daily, kalman, kriging, learning, outages, units
+from wsn_agents.threads import map_in_threads
 
 SATURATED = 3  # this many samples at a type's very highest or lowest value make that a limit
+REHEARSALS = 4  # further fits that may go into calibrating outages; a long record has room for all in one
 TOLERANCE = 1e-4  # on the residual, in standard deviations of a series
 
 
@@ -20,10 +24,18 @@ TOLERANCE = 1e-4  # on the residual, in standard deviations of a series
 class _Standard:
     """One type's modelled series, and the way back to the user's units."""
 
-    kind: int
+    type: int
     series: learning.Series
     centre: Floats
     scale: Floats
+
+
+@dataclass(frozen=True)
+class _Fitted:
+    values: Floats
+    sd: Floats
+    held_out: Floats  # the estimates of the samples that the first steps of learning did not see
+    residual: float
 
 
 def reconstruct(block: Block) -> Reconstruction:
@@ -37,42 +49,83 @@ def reconstruct(block: Block) -> Reconstruction:
     if block.earlier is not None:
         samples = np.concatenate([np.where(present, block.earlier, np.nan), samples])
     noise = np.zeros(types) if block.noise is None else np.broadcast_to(block.noise, types)
+    seen = ~np.isnan(samples)
 
-    values, sd = np.full((2, *samples.shape), np.nan)
+    found = {k: outages.find(seen[..., k]) for k in range(types) if block.wanted != "values"}
+    out = {k: cells for k, cells in found.items() if cells[-slots:].any()}
+    hidden = outages.rehearsals(out, seen, 1 if _is_long(samples) else REHEARSALS, block.seed)
+    records = [samples, *(np.where(cells, np.nan, samples) for cells in hidden)]
+    fit, *rehearsed = map_in_threads(partial(_fit, block, noise), records, _is_long(samples))
+    _widen_in_outages(fit.sd, out, samples, noise, list(zip(hidden, rehearsed, strict=True)))
+
+    exact = seen & (noise == 0)
+    values, sd = np.where(exact, samples, fit.values)[-slots:], np.where(exact, 0, fit.sd)[-slots:]
+    if block.positions is not None:
+        _fill_from_neighbours(values, sd, present, block.positions)
+    trials = None
+    if block.wanted == "trials":
+        blind = (np.where(cells, each.values, np.nan) for cells, each in zip(hidden, rehearsed, strict=True))
+        trials = np.array([fit.held_out, *blind])[:, -slots:]
+    details = {"residual": fit.residual}
+    return Reconstruction(
+        values, fit.residual <= TOLERANCE, None if block.wanted == "values" else sd, details, trials
+    )
+
+
+def _is_long(samples: Floats) -> bool:
+    return samples[..., 0].size > learning.LONG
+
+
+def _widen_in_outages(
+    sd: Floats, out: dict[int, Bools], samples: Floats, noise: Floats, rehearsed: list[tuple[Bools, _Fitted]]
+) -> None:
+    if not rehearsed:
+        return
+    seen, found = ~np.isnan(samples), defaultdict(list)
+    for hidden, fit in rehearsed:
+        with np.errstate(divide="ignore", invalid="ignore"):  # a constant series has no doubt to measure
+            errors = (fit.values - samples) / np.hypot(fit.sd, noise)
+        for k in out:
+            found[k].append(outages.Evidence.of(errors[..., k], hidden[..., k], seen[..., k]))
+    by_type = {k: outages.Evidence.joined(parts) for k, parts in found.items()}
+    everyone = outages.Evidence.joined(list(by_type.values()))
+    for k, own in by_type.items():
+        sd[..., k] *= np.where(out[k], outages.widenings(own, everyone, seen[..., k]), 1)
+
+
+def _fit(block: Block, noise: Floats, samples: Floats) -> _Fitted:
+    present = np.count_nonzero(~np.isnan(samples), axis=0) > 0
+    values, sd, held_out = np.full((3, *samples.shape), np.nan)
     modelled = []
-    for kind in np.flatnonzero(present.any(axis=0)):
-        nodes = np.flatnonzero(present[:, kind])
-        columns = samples[:, nodes, kind]
+    for k in np.flatnonzero(present.any(axis=0)):
+        nodes = np.flatnonzero(present[:, k])
+        columns = samples[:, nodes, k]
         centre, scale, stuck = units.summarise(columns)
-        values[:, nodes, kind] = centre
-        sd[:, nodes, kind] = scale / np.sqrt((~np.isnan(columns)).sum(axis=0))
+        values[:, nodes, k] = centre
+        sd[:, nodes, k] = scale / np.sqrt((~np.isnan(columns)).sum(axis=0))
         if not stuck.all():
             centre, scale = centre[~stuck], scale[~stuck]
             standard = (columns[:, ~stuck] - centre) / scale
-            series = learning.Series(standard, nodes[~stuck], (noise[kind] / scale) ** 2)
-            modelled.append(_Standard(int(kind), series, centre, scale))
+            series = learning.Series(standard, nodes[~stuck], (noise[k] / scale) ** 2)
+            modelled.append(_Standard(int(k), series, centre, scale))
 
     residuals = [0.0]
     day = daily.slots_per_day(block.period, len(samples))
     fits = learning.learn([each.series for each in modelled], day, block.positions) if modelled else []
-    for each, fit in zip(modelled, fits, strict=True):
-        mean, spread, residual = _infer(fit, each.series)
-        limits = _limits(samples[..., each.kind])
-        values[:, each.series.nodes, each.kind] = np.clip(each.centre + each.scale * mean, *limits)
-        sd[:, each.series.nodes, each.kind] = each.scale * spread
+    inferred = map_in_threads(partial(_infer, with_sd=block.wanted != "values"), fits, _is_long(samples))
+    for each, fit, (mean, spread, residual) in zip(modelled, fits, inferred, strict=True):
+        at, limits = np.s_[:, each.series.nodes, each.type], _limits(samples[..., each.type])
+        values[at] = np.clip(each.centre + each.scale * mean, *limits)
+        held_out[at] = np.clip(samples[at] - each.scale * fit.misses, *limits)
+        sd[at] = each.scale * spread
         residuals.append(residual)
-
-    exact = ~np.isnan(samples) & (noise == 0)
-    values, sd = np.where(exact, samples, values)[-slots:], np.where(exact, 0, sd)[-slots:]
-    if block.positions is not None:
-        _fill_from_neighbours(values, sd, present, block.positions)
-    residual = float(np.max(residuals))
-    return Reconstruction(values, residual <= TOLERANCE, sd, {"residual": residual})
+    return _Fitted(values, sd, held_out, float(np.max(residuals)))
 
 
-def _infer(fit: learning.Fit, series: learning.Series) -> tuple[Floats, Floats, float]:
+def _infer(fit: learning.Fit, *, with_sd: bool) -> tuple[Floats, Floats, float]:
     """The mean, the standard deviation, and the largest residual of sample = mean + noise."""
-    posterior = kalman.smooth(fit.model, series.samples - fit.cycle, variance=True)
+    series = fit.series
+    posterior = kalman.smooth(fit.model, series.samples - fit.cycle, variance=with_sd)
     mean = fit.cycle + kalman.mean(fit.model, posterior)
     white, seen = fit.model.own[:, -1], ~np.isnan(series.samples)
     residual = np.abs(series.samples - mean - white * posterior.pulls[:, -1])[seen].max()
@@ -95,11 +148,12 @@ def _limits(samples: Floats) -> tuple[float, float]:
 
 def _fill_from_neighbours(values: Floats, sd: Floats, present: Bools, positions: Floats) -> None:
     located = np.isfinite(positions).all(axis=1)
-    for kind, has in enumerate(present.T):
+    for k, has in enumerate(present.T):
         known, wanted = has & located, ~has & located
         if wanted.any() and known.sum() >= kriging.MIN_NODES:
-            around = values[:, known, kind]
-            guess, sd[:, wanted, kind] = kriging.krige(
-                around, sd[:, known, kind], positions[known], positions[wanted]
+            known[known] = kriging.typical(values[:, known, k])
+            around = values[:, known, k]
+            guess, sd[:, wanted, k] = kriging.krige(
+                around, sd[:, known, k], positions[known], positions[wanted]
             )
-            values[:, wanted, kind] = guess.clip(around.min(), around.max())
+            values[:, wanted, k] = guess.clip(around.min(), around.max())

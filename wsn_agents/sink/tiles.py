@@ -5,8 +5,9 @@ result is the same wherever and in whatever order they are solved.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from math import ceil
 
 import numpy as np
@@ -24,6 +25,8 @@ WINDOW_SLOTS = 1024
 WINDOW_MARGIN = 64
 WINDOWED = ("cp", "lv-map")  # their loadings are constant in time, which only holds for a while
 SEPARABLE = ("cs", "linear")  # they treat each series alone, so a margin adds nothing
+
+Mapper = Callable[[Callable[[Block], Reconstruction], Iterable[Block]], Iterable[Reconstruction]]
 
 
 @dataclass(frozen=True)
@@ -79,42 +82,48 @@ def restrict(block: Block, tile: Tile) -> Block:
     )
 
 
-def stitch(tiles: Sequence[Tile], parts: Iterable[Reconstruction], shape: tuple[int, ...]) -> Reconstruction:
+def stitch(
+    tiles: Sequence[Tile], parts: Iterable[Reconstruction], shape: tuple[int, ...], axis: int = 1
+) -> Reconstruction:
     """Join one reconstruction for each tile, taking them one at a time. Details keep their largest value."""
-    values = np.full(shape, np.nan)
-    sd = None
+    layers: dict[str, Floats] = defaultdict(lambda: np.full(shape, np.nan))
     converged = True
     details = defaultdict(list)
     for tile, part in zip(tiles, parts, strict=True):
         inside = np.searchsorted(tile.members, tile.core)
-        values[:, tile.core] = part.values[:, inside]
-        if part.sd is not None:
-            sd = np.full(shape, np.nan) if sd is None else sd
-            sd[:, tile.core] = part.sd[:, inside]
+        trials = {f"trial {at}": each for at, each in enumerate(() if part.trials is None else part.trials)}
+        for key, layer in {"values": part.values, "sd": part.sd, **trials}.items():
+            if layer is not None:
+                layers[key].swapaxes(0, axis)[tile.core] = layer.swapaxes(0, axis)[inside]
         converged &= part.converged
         for name, value in part.details.items():
             details[name].append(value)
-    return Reconstruction(values, converged, sd, {name: max(seen) for name, seen in details.items()})
+    values, sd = layers.pop("values"), layers.pop("sd", None)
+    largest = {name: max(seen) for name, seen in details.items()}
+    return Reconstruction(values, converged, sd, largest, np.array([*layers.values()]) if layers else None)
 
 
-def solve_tiled(method: str, block: Block) -> Reconstruction:
-    """Rebuild a block of any size in this process. Without positions, nodes are tiled in their order."""
+def solve_tiled(method: str, block: Block, mapper: Mapper = map) -> Reconstruction:
+    """Rebuild a block of any size. Without positions, nodes are tiled in their order.
+
+    `mapper` may solve the tiles of a large network in parallel.
+    """
     block = checked(method, block)
     shape = block.samples.shape
     tiles = split(np.zeros((shape[1], 1)) if block.positions is None else block.positions)
     if method in SEPARABLE:
         tiles = [Tile(tile.core, tile.core) for tile in tiles]
-    solver = _solve_windows if method in WINDOWED and shape[0] > WINDOW_SLOTS else solve
-    return stitch(tiles, (solver(method, restrict(block, tile)) for tile in tiles), shape)
+    solver = partial(_solve_windows if method in WINDOWED and shape[0] > WINDOW_SLOTS else solve, method)
+    parts = (mapper if len(tiles) > 1 else map)(solver, (restrict(block, tile) for tile in tiles))
+    return stitch(tiles, parts, shape)
 
 
 def _solve_windows(method: str, block: Block) -> Reconstruction:
-    """Windows are tiles along time, so they are stitched with the first two axes swapped."""
+    """Windows are tiles along time."""
     slots = np.arange(len(block.samples))
     cores = np.array_split(slots, ceil(len(slots) / (WINDOW_SLOTS - 2 * WINDOW_MARGIN)))
     windows = [Tile(slots[max(c[0] - WINDOW_MARGIN, 0) : c[-1] + 1 + WINDOW_MARGIN], c) for c in cores]
     parts = (solve(method, replace(block, samples=block.samples[window.members])) for window in windows)
-    swapped = (replace(part, values=part.values.swapaxes(0, 1)) for part in parts)
-    whole = stitch(windows, swapped, block.samples.swapaxes(0, 1).shape)
+    whole = stitch(windows, parts, block.samples.shape, axis=0)
     # A series that is silent for a whole window is bridged from the windows on either side.
-    return replace(whole, values=interpolate(whole.values.swapaxes(0, 1)))
+    return replace(whole, values=interpolate(whole.values))

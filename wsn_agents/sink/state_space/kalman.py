@@ -7,17 +7,20 @@ For n series, with parts p and sources of shocks c:
     y[t] = Σp x[t, p] + N(0, diag(own[t, -1]))
 """
 
+from contextlib import suppress
 from dataclasses import dataclass
+from itertools import pairwise
+from math import prod
 from typing import Any
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.sink.state_space import recursions
 
 # The backward pass needs O(n²) numbers from each slot of the forward pass. Past this many numbers, the
 # filter keeps a checkpoint for each run of slots instead, and goes through the run a second time.
-RUN_SIZE = 2**23
+RUN_SIZE = 2**25
 
 
 @dataclass(frozen=True)
@@ -46,15 +49,24 @@ class Posterior:
         return self.pulls[:, -1][chosen] / np.sqrt(self.own_information[:, -1][chosen])
 
 
-def smooth(model: Model, samples: Floats, *, variance: bool = False) -> Posterior:
-    """Condition the model on (time, n) samples with NaN for gaps."""
+def smooth(
+    model: Model, samples: Floats, *, variance: bool = False, spare: list[Floats] | None = None
+) -> Posterior:
+    """Condition the model on (time, n) samples with NaN for gaps.
+
+    Calls that are given the same `spare` list reuse their working memory, which is dear to get afresh.
+    """
     (slots, n), parts = samples.shape, len(model.decay)
-    length = max(1, RUN_SIZE // (parts * n * n))
-    runs = [slice(begin, begin + length) for begin in range(0, slots, length)]
+    runs, size = _runs(np.count_nonzero(~np.isnan(samples), axis=1), n, parts, variance)
+    memory: Floats = np.empty(0)
+    with suppress(IndexError):  # not tested beforehand, as another thread may take the last one
+        memory = (spare or []).pop()
+    memory = memory if len(memory) >= size else np.empty(size)
+
     state, cov = np.zeros((parts, n)), model.start.copy()
     checkpoints = [(state.copy(), cov.copy())]
     for run in runs[:-1]:
-        _filter(model, samples, run, state, cov, keep_links=False)
+        _filter(model, samples, run, state, cov, memory, keep_links=False)
         checkpoints.append((state.copy(), cov.copy()))
 
     pull, information = np.zeros_like(state), np.zeros_like(cov)
@@ -62,11 +74,24 @@ def smooth(model: Model, samples: Floats, *, variance: bool = False) -> Posterio
     freedom, totals = np.zeros(model.level.shape), np.zeros(model.shared.shape)
     variances = np.zeros((slots, n))
     for run in reversed(runs):
-        index, kept = _filter(model, samples, run, *checkpoints.pop(), keep_links=variance)
+        index, kept = _filter(model, samples, run, *checkpoints.pop(), memory, keep_links=variance)
         results = pulls[run], own_information[run], freedom[run], totals, variances[run]
         inputs: tuple[Any, ...] = (*index, *_dynamics(model, run), *kept, pull, information, *results)
         recursions.backward(*inputs)
+    if spare is not None:
+        spare.append(memory)
     return Posterior(pulls, own_information, freedom, (totals + totals.mT) / 2, variances, pull)
+
+
+def _runs(counts: Ints, n: int, parts: int, keep_links: bool) -> tuple[list[slice], int]:
+    """Runs of slots with these counts of samples, and the most numbers that any of them keeps.
+
+    Only the last run is filtered just once, so they are counted from the end.
+    """
+    sizes = counts * (parts * n + counts.max() + 1) + keep_links * parts * n * n
+    number = sizes[::-1].cumsum()[::-1] // RUN_SIZE
+    edges = [0, *(1 + np.flatnonzero(np.diff(number))).tolist(), len(counts)]
+    return [slice(*ends) for ends in pairwise(edges)], int(np.add.reduceat(sizes, edges[:-1]).max())
 
 
 def _dynamics(model: Model, run: slice) -> tuple[Floats, ...]:
@@ -74,7 +99,7 @@ def _dynamics(model: Model, run: slice) -> tuple[Floats, ...]:
 
 
 def _filter(
-    model: Model, samples: Floats, run: slice, state: Floats, cov: Floats, *, keep_links: bool
+    model: Model, samples: Floats, run: slice, state: Floats, cov: Floats, memory: Floats, *, keep_links: bool
 ) -> tuple[tuple[np.ndarray, ...], tuple[Floats, ...]]:
     """Advance `state` and `cov` through one run, and return what the backward pass needs."""
     samples, (parts, n) = samples[run], state.shape
@@ -82,21 +107,13 @@ def _filter(
     counts = seen.sum(axis=1)
     index = np.r_[0, counts.cumsum()], np.flatnonzero(seen) % n
     total = counts.sum()
-    kept = (
-        np.empty((parts, total, n)),
-        np.empty((total, counts.max())),
-        np.zeros(total),
-        np.zeros((len(samples) * keep_links, parts, n, n)),
-    )
-    inputs: tuple[Any, ...] = (
-        *index,
-        samples[seen],
-        *_dynamics(model, run),
-        model.own[run],
-        state,
-        cov,
-        *kept,
-    )
+    shapes = (parts, total, n), (total, counts.max()), (total,), (len(samples) * keep_links, parts, n, n)
+    pieces = np.split(memory, np.cumsum([prod(shape) for shape in shapes]))
+    gains, inverses, scores, links = map(np.reshape, pieces, shapes)
+    scores[:] = links[:] = 0
+    kept = gains, inverses, scores, links
+    own = np.ascontiguousarray(model.own[run])  # any other layout would be compiled anew
+    inputs: tuple[Any, ...] = (*index, samples[seen], *_dynamics(model, run), own, state, cov, *kept)
     recursions.forward(*inputs)
     return index, kept
 

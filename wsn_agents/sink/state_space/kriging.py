@@ -2,10 +2,19 @@
 
 import numpy as np
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats
 
 MIN_NODES = 4  # with fewer, leaving one out says too little about the error
 NUGGETS = (0.03, 0.3, 3.0, 30.0)  # what a node has to itself, in typical distances to the nearest node
+FAR = 3.0  # times the median node's range
+
+
+def typical(values: Floats) -> Bools:
+    """Which (time, known) series speak for the site. A probe on a boiler says nothing of the next room."""
+    ends = np.quantile(values, [0.02, 0.98], axis=0)
+    low, high = np.median(ends, axis=1)
+    near = (ends[0] >= low - FAR * (high - low)) & (ends[1] <= high + FAR * (high - low))
+    return near | (near.sum() < max(MIN_NODES, 0.75 * len(near)))
 
 
 def krige(values: Floats, sd: Floats, known: Floats, wanted: Floats) -> tuple[Floats, Floats]:

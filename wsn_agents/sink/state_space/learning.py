@@ -7,6 +7,8 @@ sources, so one model covers rough and smooth, common and private, calm and even
 """
 
 from dataclasses import dataclass
+from functools import partial
+from operator import call
 
 import numpy as np
 
@@ -16,6 +18,7 @@ from wsn_agents.sink.state_space.calibration import hold_out, widenings
 from wsn_agents.sink.state_space.correlations import pool, rescale, to_correlation
 from wsn_agents.sink.state_space.units import in_service, mean_gap
 from wsn_agents.sink.state_space.volatility import SERIES, SOURCES, Layer, Volatility, share
+from wsn_agents.threads import map_in_threads
 
 STEPS = 12
 BLIND_STEPS = 9  # these do not see the held-out samples
@@ -43,6 +46,7 @@ FIRST_NOISE = 0.001
 FIRST_COMMON = 0.33
 FIRST_ALONE = 0.16
 
+LONG = 50_000  # cells of one type, from which threads pay
 JITTER = 1e-9  # of a series' variance: keeps matrices definite when series are exact copies
 
 
@@ -57,9 +61,11 @@ class Series:
 
 @dataclass(frozen=True)
 class Fit:
+    series: Series
     cycle: Floats  # (time, n): the model is of the samples less this
     model: kalman.Model
     widening: float  # what the model's standard deviations must be multiplied by to be honest
+    misses: Floats  # (time, n): each held-out sample less its estimate from the others; NaN elsewhere
 
 
 def learn(types: list[Series], day: int | None = None, positions: Floats | None = None) -> list[Fit]:
@@ -75,24 +81,19 @@ def learn(types: list[Series], day: int | None = None, positions: Floats | None 
 
     for learner, pooled in zip(learners, targets(), strict=True):
         learner.begin(pooled)
-    errors = []
+    long = types[0].samples.size > LONG
+    spare: list[Floats] = []
     for step in range(STEPS):
-        for learner, pooled in zip(learners, targets(), strict=True):
-            samples, held = learner.series.samples, learner.held_out
-            visible = np.where(held, np.nan, samples) if step < BLIND_STEPS else samples
-            model = learner.model()
-            posterior = kalman.smooth(model, visible - learner.cycle)
-            learner.improve(model, posterior, pooled, volatile=step >= STEADY_STEPS)
-            if day and step == CYCLE_STEP:
-                estimate = kalman.mean(model, posterior)
-                learner.cycle = daily.cycle(estimate, ~np.isnan(visible), day, learner.gap)
-            if step == BLIND_STEPS:
-                errors.append(posterior.leave_one_out(held))
+        work = [
+            partial(each.step, step, pooled, day, spare)
+            for each, pooled in zip(learners, targets(), strict=True)
+        ]
+        map_in_threads(call, work, long)
         share([learner.shared_volatility for learner in learners], nodes)
         share([learner.own_volatility for learner in learners], nodes)
     return [
-        Fit(each.cycle, each.model(), factor)
-        for each, factor in zip(learners, widenings(errors), strict=True)
+        Fit(each.series, each.cycle, each.model(), factor, each.misses)
+        for each, factor in zip(learners, widenings([each.errors for each in learners]), strict=True)
     ]
 
 
@@ -118,6 +119,19 @@ class _Learner:
     def begin(self, pooled: Floats) -> None:
         guess = (1 - FIRST_COMMON - FIRST_ALONE) * pooled + FIRST_COMMON + FIRST_ALONE * np.eye(len(pooled))
         self.shared = rescale(guess, self.unit[:-1])
+
+    def step(self, number: int, pooled: Floats, day: int | None, spare: list[Floats]) -> None:
+        samples, held = self.series.samples, self.held_out
+        visible = np.where(held, np.nan, samples) if number < BLIND_STEPS else samples
+        model = self.model()
+        posterior = kalman.smooth(model, visible - self.cycle, spare=spare)
+        self.improve(model, posterior, pooled, volatile=number >= STEADY_STEPS)
+        if day and number == CYCLE_STEP:
+            self.cycle = daily.cycle(kalman.mean(model, posterior), ~np.isnan(visible), day, self.gap)
+        if number == BLIND_STEPS:
+            self.errors = posterior.leave_one_out(held)
+            self.misses = np.full(samples.shape, np.nan)
+            self.misses[held] = self.errors / np.sqrt(posterior.own_information[:, -1][held])
 
     def model(self) -> kalman.Model:
         (slots, n), sources = self.series.samples.shape, len(LOADINGS)

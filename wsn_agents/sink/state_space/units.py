@@ -9,11 +9,11 @@ STUCK = 5  # this many samples, all equal, make a series constant
 OUTAGE = 4  # a slot this many gaps from its series' nearest sample is in an outage
 
 
-def mean_gap(seen: Bools) -> float:
+def mean_gap(seen: Bools, least: float = 2.0) -> float:
     """Slots from one sample of a series to its next. The longest 2% are outages, and are cut short."""
     series, slots = np.nonzero(seen.T)
     gaps = np.diff(slots)[np.diff(series) == 0]
-    return max(2.0, float(gaps.clip(max=np.quantile(gaps, 0.98)).mean())) if len(gaps) else len(seen) + 1.0
+    return max(least, float(gaps.clip(max=np.quantile(gaps, 0.98)).mean())) if len(gaps) else len(seen) + 1.0
 
 
 def in_service(seen: Bools, gap: float) -> Bools:
