@@ -54,9 +54,10 @@ def test_an_experiment_draws_its_figures(name, tmp_path):
 @pytest.mark.parametrize(
     "command",
     [
-        *(f"benchmarks.{name}" for name in (*BENCHMARKS, "reconstruction")),
+        *(f"benchmarks.{name}" for name in (*BENCHMARKS, "reconstruction", "long_record")),
         "benchmarks.scale consensus shards run sweep",
         "accuracy",
+        "safe_answers",
     ],
 )
 def test_a_benchmark_runs(command):

@@ -41,6 +41,17 @@ Folder = Annotated[
 OutFile = Annotated[Path, typer.Option("--out", metavar="FILE", help="Where to write the readings.")]
 NodeFile = Annotated[Path | None, typer.Option("--nodes", metavar="FILE", help="The nodes' positions.")]
 Types = Annotated[list[str] | None, typer.Option("--types", metavar="A,B", help="Use only these types.")]
+Kinds = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--kind",
+        metavar="TYPE=KIND",
+        help="free, bounds such as 0..100, circular, cumulative or on-off (default: from name and samples).",
+    ),
+]
+FaultsFile = Annotated[
+    Path | None, typer.Option(metavar="FILE", help="Also write flags: 1 out of range, 2 stuck, 3 spike.")
+]
 Json = Annotated[bool, typer.Option("--json", help="Print the summary as JSON, and nothing else.")]
 Force = Annotated[bool, typer.Option("--force", help="Replace existing results.")]
 Resume = Annotated[bool, typer.Option("--resume", help="Continue an unfinished run in --out.")]
@@ -169,6 +180,17 @@ def reconstruct(
     sd_out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write each cell's standard deviation.")
     ] = None,
+    lower_out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write the lower ends of the 90% intervals.")
+    ] = None,
+    upper_out: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Also write their upper ends.")
+    ] = None,
+    faults_out: FaultsFile = None,
+    replace_faulty: Annotated[
+        bool, typer.Option("--replace-faulty", help="Replace faulty readings with estimates.")
+    ] = False,
+    kind: Kinds = None,
     seed: Annotated[int, typer.Option(help="Chooses the samples that are held out.")] = 0,
     json: Json = False,
     force: Force = False,
@@ -182,7 +204,12 @@ def reconstruct(
         nodes,
         method=method,
         types=_names(types),
+        kinds=kind and _assigned(kind, "--kind", "humidity=0..100"),
+        replace_faulty=replace_faulty,
         sd_out=sd_out,
+        lower_out=lower_out,
+        upper_out=upper_out,
+        faults_out=faults_out,
         seed=seed,
         out=out,
         force=force,
@@ -202,6 +229,8 @@ def denoise(
     ] = None,
     method: Annotated[str, typer.Option(help="local-gp, eb or moving-average.")] = "local-gp",
     types: Types = None,
+    kind: Kinds = None,
+    faults_out: FaultsFile = None,
     json: Json = False,
     force: Force = False,
     **format: Any,
@@ -216,6 +245,8 @@ def denoise(
         nodes,
         range=range,
         sigma=noise,
+        kinds=kind and _assigned(kind, "--kind", "humidity=0..100"),
+        faults_out=faults_out,
         types=_names(types),
         method=method,
         out=out,
@@ -228,13 +259,15 @@ def _names(texts: list[str] | None) -> list[str] | None:
     return [name.strip() for text in texts for name in text.split(",")] if texts else None
 
 
-def _by_type(assignments: list[str], option: str) -> dict[str, float]:
+def _assigned(assignments: list[str], option: str, example: str) -> dict[str, str]:
     if bare := [text for text in assignments if "=" not in text]:
-        raise InputError(f"{option} {bare[0]} names no type. Write it like {option} temperature=0.2.")
-    return {
-        name.strip(): _number(value, option)
-        for name, _, value in (text.rpartition("=") for text in assignments)
-    }
+        raise InputError(f"{option} {bare[0]} names no type. Write it like {option} {example}.")
+    return {name.strip(): value for name, _, value in (text.rpartition("=") for text in assignments)}
+
+
+def _by_type(assignments: list[str], option: str) -> dict[str, float]:
+    texts = _assigned(assignments, option, "temperature=0.2")
+    return {name: _number(text, option) for name, text in texts.items()}
 
 
 def _number(text: str, option: str) -> float:

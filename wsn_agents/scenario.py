@@ -169,7 +169,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
             # Type names may hold dots, so a table of sigmas is not taken apart.
             result[name] = (
                 value
-                if name in ("noise", "sigma") and not dot
+                if name in ("noise", "sigma", "kinds") and not dot
                 else merged(below if isinstance(below, dict) else {}, value)
             )
         elif value is None:

@@ -10,6 +10,7 @@ from experiments import expected_error as study
 from wsn_agents.commands.reconstruct import describe, reconstruct
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import read_readings
+from wsn_agents.sink.state_space import learning
 from wsn_agents.sink.tiles import solve_tiled
 
 
@@ -112,3 +113,16 @@ def test_bad_input_is_refused_before_any_solving(tmp_path, monkeypatch, options,
 def test_expected_error_tracks_the_truth_on_the_reference_cases(cases, pattern):
     ratios = np.concatenate([study.ratios(cases, case, pattern, "smoother", 0) for case in cases.CASES])
     assert 2 / 3 < np.exp(np.log(ratios).mean()) < 3 / 2
+
+
+@pytest.mark.parametrize(("outages", "fits"), [(False, 1), (True, 2)])
+def test_a_long_record_is_not_solved_again_for_its_expected_error(outages, fits, monkeypatch):
+    truth = walks(9000, 6).isel(type=[1])
+    since = np.arange(9000)[:, None, None] + 37 * np.arange(6)[:, None]
+    given = thinned(truth, 0.95).where((since % 200 >= 15) | (not outages))
+    learn, learned = learning.learn, []
+    monkeypatch.setattr(learning, "learn", lambda *job: learned.append(job) or learn(*job))
+    result = reconstruct(given)
+    true = np.sqrt(((result["reconstruction"].values - truth.values)[given.isnull()] ** 2).mean())
+    assert result.summary["expected_rmse"]["p"] == pytest.approx(true, rel=0.15)
+    assert len(learned) == fits

@@ -1,15 +1,16 @@
 """The sink. It sees only delivered samples, positions and public settings."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
+from wsn_agents.sensing.kinds import Kind
+from wsn_agents.sink.answer import answer
 from wsn_agents.sink.block import Block, Reconstruction
-
-Mapper = Callable[[Callable[[Block], Reconstruction], Iterable[Block]], Iterable[Reconstruction]]
+from wsn_agents.sink.tiles import Mapper, solve_tiled
 
 
 class Collector:
@@ -24,13 +25,7 @@ class Collector:
             self.samples[:, senders] = samples
         return self.samples
 
-    def reconstruct(self, method: str, known: Block) -> Reconstruction:
+    def reconstruct(self, method: str, known: Block, kinds: Sequence[Kind]) -> Reconstruction:
         """Rebuild the block received, given all else that is `known`. Tiles are solved in parallel."""
-        from wsn_agents.sink.tiles import restrict, solve_tiled, split, stitch
-
-        block = replace(known, samples=self.samples)
-        tiles = split(np.zeros((self.samples.shape[1], 1)) if block.positions is None else block.positions)
-        if len(tiles) == 1:
-            return solve_tiled(method, block)
-        parts = self.parallel_map(partial(solve_tiled, method), (restrict(block, tile) for tile in tiles))
-        return stitch(tiles, parts, self.samples.shape)
+        solver = partial(solve_tiled, method, mapper=self.parallel_map)
+        return answer(solver, replace(known, samples=self.samples), kinds)

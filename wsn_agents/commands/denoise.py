@@ -10,14 +10,18 @@ import numpy as np
 import xarray as xr
 
 from wsn_agents.arrays import Floats
-from wsn_agents.commands.file_to_file import described, figure, open_recording
+from wsn_agents.commands.file_to_file import described, fault_flags, figure, open_recording, screening_facts
 from wsn_agents.errors import InputError
 from wsn_agents.files.layouts import choose_types
 from wsn_agents.files.readings import ReadingsSource, write_readings
 from wsn_agents.files.results import Result
 from wsn_agents.files.tables.sources import Source
+from wsn_agents.sensing.faults import SOUND, find_faults
 from wsn_agents.sensing.filters import FILTERS, filter_neighbourhoods
+from wsn_agents.sensing.kind_guess import choose_kinds
+from wsn_agents.sensing.kinds import unwrapped
 from wsn_agents.sensing.noise import estimate_sigma
+from wsn_agents.sensing.screening import averageable, filter_by_kind
 from wsn_agents.text import listing, plural
 from wsn_agents.topology.links import within_range
 
@@ -32,12 +36,15 @@ def denoise(
     out: str | Path | None = None,
     force: bool = False,
     types: Sequence[str] | None = None,
+    kinds: Mapping[str, str] | None = None,
+    faults_out: str | Path | None = None,
     **format_options: Any,
 ) -> Result:
     """Filter the readings of each slot; gaps stay gaps. `range` is in metres, and inclusive.
 
     `sigma` is the noise's standard deviation, for all types or by type. Any that is not given is estimated.
-    The result has `filtered`, `readings` and `gamma` by (time, node, type), and `neighbours` by node.
+    Faulty readings, counters and on/off states stay as they are; `kinds` states which type is which.
+    The result has `filtered`, `readings`, `gamma` and `fault` by cell, and `neighbours` by node.
     """
     if method not in FILTERS:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(FILTERS)}.")
@@ -47,35 +54,46 @@ def denoise(
         map(_is_amount, sigma.values() if isinstance(sigma, Mapping) else [sigma])
     ):
         raise InputError(f"sigma is {sigma!r}. Give a standard deviation of 0 or more, or one for each type.")
-    recording = open_recording(readings, nodes, types, [out], force, format_options)
+    recording = open_recording(readings, nodes, types, [out, faults_out], force, format_options)
     given, samples, positions = recording.values, recording.values.values, recording.positions
     if positions is None:
         raise InputError("Denoising needs positions. Give a node file with --nodes.")
     sigmas = _stated(sigma, recording.types)
+    chosen = choose_kinds(recording.types, samples, kinds)
+    faults = find_faults(samples, chosen)
+    sound = np.where(faults == SOUND, samples, np.nan)
     indptr, indices = within_range(positions, range)
     estimated = np.isnan(sigmas)
     if estimated.any():
-        sigmas[estimated] = estimate_sigma(samples[:, :, estimated], indptr, indices, positions)
-    filtered, gamma = filter_neighbourhoods(method, samples, indptr, indices, positions, sigmas)
+        sigmas[estimated] = estimate_sigma(sound[:, :, estimated], indptr, indices, positions)
+    filtered, gamma = filter_by_kind(
+        lambda plain, sigma: filter_neighbourhoods(method, plain, indptr, indices, positions, sigma),
+        samples,
+        averageable(sound, chosen, angles=True),
+        chosen,
+        sigmas,
+    )
     neighbours = np.diff(indptr)
     data = xr.Dataset(
         {"filtered": given.copy(data=filtered), "readings": given, "gamma": given.copy(data=gamma)}
     )
     data["neighbours"] = "node", neighbours
-    change = np.sqrt(
-        np.nansum((filtered - samples) ** 2, axis=(0, 1)) / given.count(("time", "node")).values.clip(1)
-    )
-    summary = recording.summary("denoise", method, out) | {
+    data["fault"] = fault_flags(given, faults)
+    moves = unwrapped(filtered, samples, chosen) - samples
+    change = np.sqrt(np.nansum(moves**2, axis=(0, 1)) / given.count(("time", "node")).values.clip(1))
+    summary: dict[str, Any] = recording.summary("denoise", method, out) | {
         "range": float(range),
         "mean_neighbours": float(neighbours.mean()),
         "alone": given["node"].values[neighbours == 0].tolist(),
         "sigma": dict(zip(recording.types, sigmas.tolist(), strict=True)),
         "sigma_estimated": given["type"].values[estimated].tolist(),
         "rms_change": dict(zip(recording.types, change.tolist(), strict=True)),
+        **screening_facts(recording, chosen, kinds, faults),
     }
-    summary["notes"] = [*recording.notes, *_cautions(summary)]
-    if out is not None:
-        write_readings(data["filtered"], out, force)
+    summary["notes"] += _cautions(summary)
+    for name, path in {"filtered": out, "fault": faults_out}.items():
+        if path is not None:
+            write_readings(data[name].astype(float), path, force)
     return Result(summary, data)
 
 

@@ -13,6 +13,8 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.draws import stream_key, uniform
+from wsn_agents.sensing.kinds import Kind, unwrapped
+from wsn_agents.sink.gaps import depth_and_solitude, spans
 
 SHARE = 0.1  # of the wake-ups; hiding more would thin the samples that the method learns from
 TRIALS = 3
@@ -30,68 +32,65 @@ class ExpectedError:
 
 
 def expected_error(
-    samples: Floats, methods: Sequence[Callable[[Floats], Floats]], seed: int
+    samples: Floats,
+    methods: Sequence[Callable[[Floats], Floats]],
+    kinds: Sequence[Kind],
+    seed: int,
+    own_trials: Floats | None = None,
 ) -> ExpectedError:
+    """`own_trials` are those that the first method has run on itself. On a long record they are enough."""
     known = ~np.isnan(samples)
     types = samples.shape[2]
     gaps = ~known & known.any(axis=0)
     shape, size = (types, 2, DEPTHS), types * 2 * DEPTHS
     wanted = np.bincount(_groups(known)[gaps], minlength=size).reshape(shape)
     counts, squares = np.zeros(shape), np.zeros((len(methods), *shape))
-    long_gaps = _long_gaps(known)
-    settled_soon = long_gaps.sum() < 0.02 * gaps.sum()
-    for trial in range(TRIALS if gaps.any() else 0):
-        hidden = _hide(known, long_gaps, seed, trial)
-        if not hidden.any():
-            continue
-        groups = _groups(known & ~hidden)[hidden]
-        counts += np.bincount(groups, minlength=size).reshape(shape)
-        for total, method in zip(squares, methods, strict=True):
-            misses = method(np.where(hidden, np.nan, samples))[hidden] - samples[hidden]
-            total += np.bincount(groups, misses**2, minlength=size).reshape(shape)
-        if samples.size > LARGE or (settled_soon and counts.sum(axis=(1, 2)).min() >= ENOUGH):
-            break
+
+    def tally(hidden: Bools, first: Floats | None = None) -> None:
+        groups, fewer = _groups(known & ~hidden)[hidden], np.where(hidden, np.nan, samples)
+        counts[:] += np.bincount(groups, minlength=size).reshape(shape)
+        for at, method in enumerate(methods):
+            estimate = method(fewer) if at or first is None else first
+            misses = (unwrapped(estimate, samples, kinds) - samples)[hidden]
+            squares[at] += np.bincount(groups, misses**2, minlength=size).reshape(shape)
+
+    def enough(held: Floats) -> bool:
+        return bool((held >= ENOUGH)[gaps.any(axis=(0, 1))].all())
+
+    def untested() -> Floats:
+        deepest = (np.arange(DEPTHS) * counts.any(axis=1)).max(axis=1)
+        beyond = (wanted.sum(axis=1) * (np.arange(DEPTHS) > deepest[:, None] + 2)).sum(axis=1)
+        return beyond / np.maximum(wanted.sum(axis=(1, 2)), 1)
+
+    plenty = own_trials is not None and enough(np.isfinite(own_trials[0]).sum(axis=(0, 1)))
+    done = list(own_trials) if own_trials is not None and plenty else []
+    for estimate in done:
+        tally(~np.isnan(estimate), estimate)
+    # Trials that hid single samples say too little of a record whose gaps come in bursts.
+    if gaps.any() and (not done or (len(done) == 1 and untested().max() > 0.05)):
+        long_gaps = _long_gaps(known)
+        settled_soon = long_gaps.sum() < 0.02 * gaps.sum()
+        for trial in range(TRIALS):
+            if (hidden := _hide(known, long_gaps, seed, trial)).any():
+                tally(hidden)
+            if samples.size > LARGE or (settled_soon and enough(counts.sum(axis=(1, 2)))):
+                break
     rmse = np.sqrt(
         [[_weighted(*each) for each in zip(total, counts, wanted, strict=True)] for total in squares]
     )
-    deepest = (np.arange(DEPTHS) * counts.any(axis=1)).max(axis=1)
-    beyond = (wanted.sum(axis=1) * (np.arange(DEPTHS) > deepest[:, None] + 2)).sum(axis=1)
-    return ExpectedError(
-        rmse, counts.sum(axis=(1, 2)).astype(int), beyond / np.maximum(wanted.sum(axis=(1, 2)), 1)
-    )
-
-
-def _distances(known: Bools) -> tuple[Floats, Floats]:
-    """Slots back to the last sample and on to the next; infinite where there is none."""
-    slots = np.arange(len(known), dtype=np.float32)[:, None, None]
-    last = np.maximum.accumulate(np.where(known, slots, np.float32(-np.inf)))
-    following = np.minimum.accumulate(np.where(known, slots, np.float32(np.inf))[::-1])[::-1]
-    return slots - last, following - slots
+    return ExpectedError(rmse, counts.sum(axis=(1, 2)).astype(int), untested())
 
 
 def _groups(known: Bools) -> Ints:
-    """Each cell's (type, alone, depth) as one number.
-
-    Depth is ab / (a + b), the variance of a random walk a slots after one sample and b before the next.
-    A cell is alone if it lies as far from every other node's samples too.
-    """
-
-    def depth(heard: Bools) -> Floats:
-        before, after = _distances(heard)
-        with np.errstate(divide="ignore"):
-            return 1 / (1 / before + 1 / after)
-
-    own = depth(known)
-    alone = 2 * depth(np.logical_or.reduce(known, axis=1, keepdims=True)) > own
+    """Each cell's (type, alone, depth) as one number."""
+    own, alone = depth_and_solitude(known)
     level = np.rint(2 * np.log2(2 * np.clip(own, 0.5, 2.0 ** (DEPTHS // 2 - 2)))).astype(np.int32)
     return (np.arange(known.shape[2], dtype=np.int32) * 2 + alone) * DEPTHS + level
 
 
 def _long_gaps(known: Bools) -> Bools:
     """The gaps that random sampling at the series' usual pace would hardly leave."""
-    before, after = _distances(known)
-    slots = np.arange(len(known), dtype=np.float32)[:, None, None]
-    length = np.minimum(before, slots + 1) + np.minimum(after, len(known) - slots)
+    length = spans(known)
     spacing = length[1:][known[:-1]]  # from each sample to the next; 0 stands for 1
     usual = max(1.0, float(np.median(spacing))) if len(spacing) else 1.0
     return ~known & known.any(axis=0) & (length > 8 * usual - 6)

@@ -1,6 +1,6 @@
 """What the commands that turn one readings file into another have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,6 +15,9 @@ from wsn_agents.files.results.atomic import check_not_input
 from wsn_agents.files.settings import format_from
 from wsn_agents.files.tables.sources import Source
 from wsn_agents.files.writing import check_output
+from wsn_agents.sensing.faults import FLAG_ATTRIBUTES, Faults, fault_counts, fault_notes
+from wsn_agents.sensing.kind_guess import assumption_notes
+from wsn_agents.sensing.kinds import Kind
 from wsn_agents.text import aligned, plural
 
 
@@ -64,6 +67,22 @@ def open_recording(
         return GivenReadings(read.values, read.period, None, read.notes)
     positions = placed.positions_of(read.values["node"].values)
     return GivenReadings(read.values, read.period, positions, read.notes + placed.notes)
+
+
+def fault_flags(given: xr.DataArray, faults: Faults) -> xr.DataArray:
+    return given.copy(data=faults).assign_attrs(FLAG_ATTRIBUTES)
+
+
+def screening_facts(
+    given: GivenReadings, kinds: Sequence[Kind], stated: Mapping[str, str] | None, faults: Faults
+) -> dict[str, Any]:
+    """The summary's `kinds` and `faults`, and its first `notes`."""
+    counts = fault_counts(faults, given.values["node"].values, given.types)
+    return {
+        "kinds": dict(zip(given.types, map(str, kinds), strict=True)),
+        "faults": counts,
+        "notes": [*given.notes, *assumption_notes(given.types, kinds, stated), *fault_notes(counts)],
+    }
 
 
 def figure(value: float | None) -> str:

@@ -1,7 +1,8 @@
 """`wsn reconstruct`: fill the gaps in a recording, and say how far to trust the result."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from pathlib import Path
 from typing import Any
@@ -11,13 +12,24 @@ import xarray as xr
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.commands.expected_error import ExpectedError, expected_error
-from wsn_agents.commands.file_to_file import GivenReadings, described, figure, open_recording
+from wsn_agents.commands.file_to_file import (
+    GivenReadings,
+    described,
+    fault_flags,
+    figure,
+    open_recording,
+    screening_facts,
+)
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import ReadingsSource, write_readings
 from wsn_agents.files.results import Result
 from wsn_agents.files.tables.sources import Source
+from wsn_agents.sensing.faults import SOUND
+from wsn_agents.sensing.kind_guess import choose_kinds
+from wsn_agents.sensing.kinds import intervals
+from wsn_agents.sink.answer import answer
 from wsn_agents.sink.block import Block
-from wsn_agents.sink.linear import interpolate
+from wsn_agents.sink.encoding import Solver, solve_by_kind
 from wsn_agents.sink.methods import METHODS
 from wsn_agents.sink.tiles import solve_tiled
 from wsn_agents.text import listing, plural
@@ -32,51 +44,72 @@ def reconstruct(
     force: bool = False,
     seed: int = 0,
     types: Sequence[str] | None = None,
+    kinds: Mapping[str, str] | None = None,
+    replace_faulty: bool = False,
     sd_out: str | Path | None = None,
+    lower_out: str | Path | None = None,
+    upper_out: str | Path | None = None,
+    faults_out: str | Path | None = None,
     **format_options: Any,
 ) -> Result:
-    """Fill every gap, and leave the given readings as they are.
+    """Fill every gap with a possible value. Given readings stay as they are, unless `replace_faulty` is set.
 
-    The result has `reconstruction`, `readings` and, if the method gives it, `sd`, by (time, node, type);
-    and `from_positions` by (node, type), which marks the series that had no sample at all.
+    The result has `reconstruction`, `readings`, `fault` and, if the method gives them, `sd` and the 90%
+    interval from `lower` to `upper`, by (time, node, type); and `from_positions` by (node, type), which
+    marks the series that had no sample at all. `kinds` states kinds of quantity that would else be guessed.
     """
     if method not in METHODS:
         raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed is {seed!r}. Give a whole number, 0 or more.")
-    if sd_out is not None and method != "smoother":
-        raise InputError(f"{method} gives no standard deviations. Use smoother, or leave out --sd-out.")
-    recording = open_recording(readings, nodes, types, [out, sd_out], force, format_options)
+    paths = {"reconstruction": out, "sd": sd_out, "lower": lower_out, "upper": upper_out, "fault": faults_out}
+    for name in "sd", "lower", "upper":
+        if paths[name] is not None and method != "smoother":
+            raise InputError(
+                f"{method} gives no standard deviations. Use smoother, or leave out --{name}-out."
+            )
+    recording = open_recording(readings, nodes, types, list(paths.values()), force, format_options)
     given, samples = recording.values, recording.values.values
-    block = Block(samples, recording.positions, recording.period, seed=seed)
-    solved = solve_tiled(method, block)
-    silent = np.isnan(samples).all(axis=0)
+    chosen = choose_kinds(recording.types, samples, kinds)
+    block = Block(samples, recording.positions, recording.period, seed=seed, wanted="trials")
+    solver = partial(solve_tiled, method)
+    solved = answer(solver, block, chosen, replace_faulty=replace_faulty)
+    assert solved.faults is not None
+    sound = np.where(solved.faults == SOUND, samples, np.nan)
+    kept = sound if replace_faulty else samples
+    silent = np.isnan(kept).all(axis=0)
     # Without positions, nothing ties a series that has no sample to the others.
     empty = silent if recording.positions is None else silent & np.isnan(solved.values).any(axis=0)
-    values = np.where(np.isnan(samples), np.where(empty, np.nan, solved.values), samples)
+    values = np.where(empty, np.nan, solved.values)
     data = xr.Dataset({"reconstruction": given.copy(data=values), "readings": given})
+    data["fault"] = fault_flags(given, solved.faults)
     data["from_positions"] = ("node", "type"), silent & ~empty
     if solved.sd is not None:
-        data["sd"] = given.copy(data=np.where(np.isnan(samples), np.where(empty, np.nan, solved.sd), 0.0))
+        sd = np.where(np.isnan(kept), np.where(empty, np.nan, solved.sd), 0.0)
+        for name, cells in zip(
+            ("sd", "lower", "upper"), (sd, *intervals(values, sd, sound, chosen)), strict=True
+        ):
+            data[name] = given.copy(data=cells)
 
-    def rebuild(fewer: Floats) -> Floats:
-        return solve_tiled(method, replace(block, samples=fewer)).values
+    def rebuild(solver: Solver, fewer: Floats) -> Floats:
+        return solve_by_kind(solver, replace(block, samples=fewer, wanted="values"), chosen).values
 
-    error = expected_error(samples, [rebuild, interpolate], seed)
+    rivals = [partial(rebuild, solver), partial(rebuild, partial(solve_tiled, "linear"))]
+    error = expected_error(sound, rivals, chosen, seed, solved.trials)
     summary = recording.summary("reconstruct", method, out) | {
         "converged": bool(solved.converged),
-        "filled": int(np.count_nonzero(np.isnan(samples) & ~empty)),
+        "filled": int(np.count_nonzero(np.isnan(kept) & ~empty)),
         "expected_rmse": _by_type(recording, error.rmse[0]),
         "linear_rmse": _by_type(recording, error.rmse[1]),
         "held_out": dict(zip(recording.types, error.held_out.tolist(), strict=True)),
         "empty": _series(recording, empty),
         "from_positions": _series(recording, silent & ~empty),
+        **screening_facts(recording, chosen, kinds, solved.faults),
     }
-    summary["notes"] = [*recording.notes, *_cautions(summary, error, np.isnan(samples) & ~silent)]
-    if out is not None:
-        write_readings(data["reconstruction"], out, force)
-    if sd_out is not None:
-        write_readings(data["sd"], sd_out, force)
+    summary["notes"] += _cautions(summary, error, np.isnan(kept) & ~silent)
+    for name, path in paths.items():
+        if path is not None:
+            write_readings(data[name].astype(float), path, force)
     return Result(summary, data)
 
 

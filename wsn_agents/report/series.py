@@ -16,6 +16,7 @@ from wsn_agents.files.results import Result
 from wsn_agents.report import style
 from wsn_agents.report.events import mark_events
 from wsn_agents.report.wording import is_number
+from wsn_agents.sensing.kinds import parse_kind
 
 _POINT_LIMIT = 4_000  # on one line
 _CANDIDATE_LIMIT = 500  # sensors, spread evenly, among which the typical one is found
@@ -80,9 +81,9 @@ def draw_series(
         key[method_label(result.summary, method)] = line
         if method == "smoother" and "smoother_sd" in data:
             reach = 1.96 * data["smoother_sd"].values[drawn, sensor, kind]
-            key["95% band"] = ax.fill_between(
-                times[drawn], rebuilt - reach, rebuilt + reach, color=shade, alpha=0.17, lw=0
-            )
+            possible = parse_kind(result.summary.get("kinds", {}).get(data["type"].values[kind], "free"))
+            ends = np.clip([rebuilt - reach, rebuilt + reach], possible.low, possible.high)
+            key["95% band"] = ax.fill_between(times[drawn], *ends, color=shade, alpha=0.17, lw=0)
 
     def dots(label: str, values: Floats, present: Bools, **look: Any) -> None:
         if len(taken := _thinned(window[present[window]])):

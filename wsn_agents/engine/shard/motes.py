@@ -9,7 +9,9 @@ from wsn_agents.draws import node_keys, normal, stream_key
 from wsn_agents.engine.shard.halo import News, Shared, shared
 from wsn_agents.engine.shard.partition import Subgraph
 from wsn_agents.sensing.filters import filter_neighbourhoods, neighbourhood_moments, shrink
+from wsn_agents.sensing.kinds import Kind
 from wsn_agents.sensing.sampling import choose_slots
+from wsn_agents.sensing.screening import filter_by_kind, fit_to_share
 
 
 class Duty(NamedTuple):
@@ -21,8 +23,13 @@ class Duty(NamedTuple):
     start: int
     period: float
     types: tuple[str, ...]
+    kinds: tuple[Kind, ...]
     noise: Floats  # by type
     in_step: bool  # all who gossip together wake together, so only those slots are gossiped
+
+    def gossiped(self, samples: Floats) -> Floats:
+        """The samples that go into a scope's mean and variance."""
+        return fit_to_share(samples, self.kinds, self.noise, angles=False)
 
 
 def as_columns(samples: Floats, slots: Ints | None) -> Floats:
@@ -63,8 +70,9 @@ class Motes:
         )
         readings[~scheduled] = np.nan
         self.hold(readings)
+        self.duty = duty
         self.slots = waking_slots(scheduled) if duty.in_step else None
-        self.gossiped = as_columns(readings, self.slots)
+        self.gossiped = as_columns(duty.gossiped(readings), self.slots)
         self.mean, self.variance = np.full((2, *self.gossiped.shape), np.nan)
         return readings, scheduled
 
@@ -81,8 +89,13 @@ class Motes:
     def shrink(self, method: str, sigma: Floats, trusting: Bools) -> tuple[Floats, Floats]:
         """Filter with the gossiped statistics. A sensor that cannot trust them keeps its readings."""
         mean = np.where(trusting[:, None], self.mean, np.nan)
-        self.filtered, gamma = shrink(
-            method, self.samples, self._by_slot(mean), self._by_slot(self.variance), sigma
+        moments = self._by_slot(mean), self._by_slot(self.variance)
+        self.filtered, gamma = filter_by_kind(
+            lambda plain, sigma: shrink(method, plain, *moments, sigma),
+            self.samples,
+            self.duty.gossiped(self.samples),
+            self.duty.kinds,
+            sigma,
         )
         return self.filtered, gamma
 
@@ -102,7 +115,14 @@ class Motes:
     def filter_neighbourhoods(
         self, method: str, sigma: Floats, heard: Bools, positions: Floats
     ) -> tuple[Floats, Floats]:
-        self.filtered, gamma = filter_neighbourhoods(method, *self._neighbourhoods(heard), positions, sigma)
+        nearby, indptr, indices = self._neighbourhoods(heard)
+        self.filtered, gamma = filter_by_kind(
+            lambda plain, sigma: filter_neighbourhoods(method, plain, indptr, indices, positions, sigma),
+            self.samples,
+            fit_to_share(nearby, self.duty.kinds, self.duty.noise, angles=True),
+            self.duty.kinds,
+            sigma,
+        )
         return self.filtered, gamma
 
     def packets(self, sensors: Ints, arrives: Bools) -> tuple[Ints, Floats]:

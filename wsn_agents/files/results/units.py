@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # These differ by type, and are whatever the readings were in.
-_AS_READINGS = "reading mean truth measured filtered received reconstruction smoother_sd rmse"
+_AS_READINGS = "reading mean truth measured filtered received reconstruction smoother_sd smoother_lower smoother_upper rmse"
 _PLAIN_NUMBERS = """
     alive biased cluster component components converged degree dropped error false_stop gamma hops link_nodes
     measured_factor messages parent predicted_factor replication round rounds setting solvers_converged time

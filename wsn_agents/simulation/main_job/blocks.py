@@ -129,7 +129,7 @@ class MainJob:
         return fit == "within-noise" or (fit == "auto" and method == "smoother" and noise_is_stated)
 
     def _reconstruct(self, method: str, known: Block) -> Record:
-        return vars(self.job.runtime.call_sink("reconstruct", method, known))
+        return vars(self.job.runtime.call_sink("reconstruct", method, known, self.recording.kinds))
 
     def _live_through(self, slots: slice, truth: Floats, events: list[dict[str, Any]]) -> Bools:
         """Apply the block's slot events, and return who is alive in each slot."""
@@ -155,6 +155,7 @@ class MainJob:
             scenario.data.start + slots.start,
             recording.period,
             recording.types,
+            recording.kinds,
             noise,
             is_in_step(scenario),
         )
@@ -183,7 +184,7 @@ class MainJob:
                 world, sigma, samples * sample_bytes + extra_bytes, final
             )
         elif scenario.filter.method != "none":
-            columns = as_columns(measured, waking_slots(scheduled) if duty.in_step else None)
+            columns = as_columns(duty.gossiped(measured), waking_slots(scheduled) if duty.in_step else None)
             outcomes = gossip_block(
                 self.job, world, columns, name, self.clock, final, left - joules.sum(axis=1)
             )

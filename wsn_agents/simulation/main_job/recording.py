@@ -9,6 +9,8 @@ from wsn_agents.arrays import Floats
 from wsn_agents.draws import node_keys
 from wsn_agents.errors import InputError
 from wsn_agents.scenario import Scenario
+from wsn_agents.sensing.kind_guess import assumption_notes, choose_kinds
+from wsn_agents.sensing.kinds import Kind
 from wsn_agents.sensing.signals import NOISE, TYPES, building_signals
 from wsn_agents.simulation.main_job.settings import Sigma
 from wsn_agents.text import plural, some
@@ -26,6 +28,7 @@ class Recording:
     period: float
     noise: Floats | None  # by type; None if the scenario says nothing of noise
     values: Floats | None  # (time, node, type); None for the synthetic building
+    kinds: tuple[Kind, ...] = ()  # by type
     notes: tuple[str, ...] = ()
 
 
@@ -38,8 +41,8 @@ def open_recording(scenario: Scenario) -> Recording:
     network = build_network(scenario.topology, scenario.links, scenario.seed)
     slots = range(data.start, data.start + int(data.blocks) * sampling.block)
     recording = Recording(network, types, slots, period, by_type(noise, types, "data.noise"), None)
-    read_truth(recording, scenario.seed, slice(0, 1))  # refuses an unknown type before any work is done
-    return recording
+    first = read_truth(recording, scenario.seed, slice(0, 1))  # also refuses an unknown type at once
+    return replace(recording, kinds=choose_kinds(types, first, data.kinds))
 
 
 def read_truth(recording: Recording, seed: int, slots: slice) -> Floats:
@@ -100,7 +103,9 @@ def _from_readings(scenario: Scenario) -> Recording:
     types = tuple(str(name) for name in used["type"].values)
     noise = None if data.noise is None else by_type(data.noise, types, "data.noise")
     period = scenario.sampling.period or readings.period or DEFAULT_PERIOD
-    return Recording(network, types, used["time"].variable, period, noise, values, (*readings.notes, *notes))
+    kinds = choose_kinds(types, values, data.kinds)
+    notes = [*readings.notes, *notes, *assumption_notes(types, kinds, data.kinds)]
+    return Recording(network, types, used["time"].variable, period, noise, values, kinds, tuple(notes))
 
 
 def _placed(scenario: Scenario, ids: list[str]) -> tuple[Network, list[str]]:

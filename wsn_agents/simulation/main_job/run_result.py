@@ -6,10 +6,12 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats
 from wsn_agents.collection.routing import NO_ROUTE
 from wsn_agents.energy.ledger import CAUSES, battery_life_days
 from wsn_agents.metrics import field_errors, score
+from wsn_agents.sensing.faults import FLAG_ATTRIBUTES, SOUND, STUCK, fault_counts, fault_notes, find_faults
+from wsn_agents.sensing.kinds import intervals, unwrapped
 from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.simulation.agreement import end_to_end
 from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
@@ -32,13 +34,16 @@ def run_dataset(plan: Plan, recording: Recording, blocks: list[BlockResult]) -> 
     reconstruction = np.empty((len(methods), *truth.shape))
     for at, method in enumerate(methods):
         np.concatenate([block.reconstructions[method].values for block in blocks], out=reconstruction[at])
+    received = joined(lambda block: block.sensed.received)
+    for values in reconstruction:
+        _keep_possible(values, received, recording)
     energy = np.sum([block.sensed.joules for block in blocks], axis=0)
     variables = {
         "truth": (_CELL, truth),
         "measured": (_CELL, joined(lambda block: block.sensed.measured)),
         "filtered": (_CELL, joined(lambda block: block.sensed.filtered)),
         "gamma": (_CELL, joined(lambda block: block.sensed.gamma)),
-        "received": (_CELL, joined(lambda block: block.sensed.received)),
+        "received": (_CELL, received),
         "reconstruction": (("sink_method", *_CELL), reconstruction),
         "energy": (("node", "cause"), energy, {"units": "J"}),
         "battery_days": ("node", _battery_days(plan, recording, blocks, energy)),
@@ -48,8 +53,15 @@ def run_dataset(plan: Plan, recording: Recording, blocks: list[BlockResult]) -> 
         "schedule_start": ("node", last.schedule[0], {"units": "s"}),
         "schedule_end": ("node", last.schedule[1], {"units": "s"}),
     }
+    if methods:
+        faults = joined(lambda block: block.reconstructions[methods[0]].faults)
+        variables["fault"] = (_CELL, faults, FLAG_ATTRIBUTES)
+    variables["scored"] = (_CELL, _scored(truth, recording))
     if "smoother" in methods:
-        variables["smoother_sd"] = (_CELL, joined(_smoother_sd))
+        sd = joined(_smoother_sd)
+        lower, upper = intervals(reconstruction[methods.index("smoother")], sd, received, recording.kinds)
+        for suffix, cells in {"sd": sd, "lower": lower, "upper": upper}.items():
+            variables[f"smoother_{suffix}"] = (_CELL, cells)
     times = np.array(recording.times) if isinstance(recording.times, range) else recording.times
     labels = {
         "time": times,
@@ -65,8 +77,10 @@ def run_summary(
     plan: Plan, recording: Recording, blocks: list[BlockResult], data: xr.Dataset
 ) -> dict[str, Any]:
     scenario, types, sensed = plan.scenario, recording.types, [block.sensed for block in blocks]
+    truth = data["truth"].where(data["scored"]).values
+    faults = fault_counts(data["fault"].values, recording.network.ids, types) if "fault" in data else {}
     scores = {
-        method: score(data["truth"].values, values, types)
+        method: score(truth, unwrapped(values, truth, recording.kinds), types)
         for method, values in zip(scenario.sink.methods, data["reconstruction"].values, strict=True)
     }
     verdicts = [verdict for block in sensed for verdict in block.verdicts]
@@ -82,6 +96,8 @@ def run_summary(
         "slots": len(recording.times),
         "period_s": recording.period,
         "types": list(types),
+        "kinds": dict(zip(types, map(str, recording.kinds), strict=True)),
+        "faults": faults,
         "policy": scenario.sampling.policy,
         "rho": scenario.sampling.rho,
         "sampled_share": sum(sample_budget(scenario.sampling.rho, len(block.truth)) for block in blocks)
@@ -114,8 +130,24 @@ def run_summary(
         **_energy_facts(plan, recording, blocks, data),
         "events": [event for block in blocks for event in block.events],
         "digest": digest(*(block.digest for block in sensed)),
-        "notes": [*recording.network.notes, *recording.notes],
+        "notes": [*recording.network.notes, *recording.notes, *fault_notes(faults)],
     }
+
+
+def _keep_possible(values: Floats, received: Floats, recording: Recording) -> None:
+    """Mend what no single block shows: a counter's fall between blocks, and the noise that was added."""
+    for at, kind in enumerate(recording.kinds):
+        noisy = recording.noise is not None and recording.noise[at] > 0
+        if noisy or kind.shape == "cumulative":
+            own, samples = values[..., at], received[..., at]
+            np.copyto(own, kind.nearest_possible(own, samples), where=noisy | np.isnan(samples))
+
+
+def _scored(truth: Floats, recording: Recording) -> Bools:
+    """A recording's own wild readings are no truth to measure a method against."""
+    if recording.values is None:
+        return ~np.isnan(truth)
+    return ~np.isnan(truth) & np.isin(find_faults(truth, recording.kinds), (SOUND, STUCK))
 
 
 def _smoother_sd(block: BlockResult) -> Floats:
@@ -129,13 +161,15 @@ def _filter_facts(
     settings, truth = plan.scenario.filter, data["truth"].values
     noisy = np.zeros(len(recording.types), bool) if recording.noise is None else recording.noise > 0
     gain: dict[str, float | None] = dict.fromkeys(recording.types)
+    stages = {
+        stage: unwrapped(data[stage].values, truth, recording.kinds) for stage in ("measured", "filtered")
+    }
     errors = {}
     for at, name in enumerate(recording.types):
         # Without added noise the truth is the recording, and any change would count as a loss.
         if noisy[at] and data["measured"][..., at].count():
             errors[name] = {
-                stage: field_errors(truth[..., at], data[stage].values[..., at])
-                for stage in ("measured", "filtered")
+                stage: field_errors(truth[..., at], values[..., at]) for stage, values in stages.items()
             }
             before, after = (errors[name][stage]["d1"] for stage in ("measured", "filtered"))
             gain[name] = float(20 * np.log10(before / after)) if before and after else None

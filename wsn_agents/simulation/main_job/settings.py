@@ -44,6 +44,10 @@ class DataSettings(ReadingsFormat):
     noise: Sigma | None = Field(
         None, description="sigma of added noise, for all types or by type (default: none on a file)"
     )
+    kinds: dict[str, str] | None = Field(
+        None,
+        description="by type: free, bounds such as 0..100, circular, cumulative or on-off (default: guessed)",
+    )
     field: str = Field(
         "gradient",
         description="readings for consensus: gradient, noise, spike, hot-spots or a node-file column",

@@ -13,6 +13,7 @@ from wsn_agents.files.readings import read_readings
 from wsn_agents.files.settings import ReadingsFormat
 from wsn_agents.progress import Progress
 from wsn_agents.scenario import merged, validated
+from wsn_agents.sensing.kinds import unwrapped
 from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.simulation.main_job.recording import open_recording
 from wsn_agents.simulation.main_job.run import simulate
@@ -124,8 +125,8 @@ class Pilot:
         result = simulate(
             validated(merged(self.document, changed)).resolved("run"), Destination(), Progress()
         )
-        truth = result["truth"].values
-        error = result["reconstruction"].values[0] - truth
+        truth = result["truth"].where(result["scored"]).values
+        error = unwrapped(result["reconstruction"].values[0], truth, self.recording.kinds) - truth
         by_block = (
             np.add.reduceat(cells, range(0, len(truth), self.block), dtype=float)
             for cells in (np.nan_to_num(error) ** 2, ~np.isnan(error), ~np.isnan(truth))

@@ -1,0 +1,144 @@
+"""Takes a type's kind from its name and unit, provided that the samples agree."""
+
+import math
+import re
+from collections.abc import Iterator, Mapping, Sequence
+
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.errors import InputError
+from wsn_agents.sensing.faults import slack_at_bounds
+from wsn_agents.sensing.kinds import FREE, Kind, last_known, parse_kind
+from wsn_agents.text import listing
+
+TELLING = 30  # samples that can show a kind which the name does not
+
+# Whole words of a name, after it is split at punctuation, digits and capitals.
+_SIGNED = r"delta|diff\w*|anomal\w*|change|error|offset|residual|gradient|net|dbm?"
+_DIRECTION = r"\w*direction|dir|w(i?nd)?dir\w*|wd|bearing|heading|azimuth|yaw|compass|windrichtung"
+_COUNTER = r"count\w*|total|tot|cum\w*|accum\w*|energy|[km]?wh|\w*meter|pulses?|rain\w*|precip\w*|volume"
+_SWITCH = r"on|off|state|status|open|door|switch|relay|motion|pir|presence|occup\w*|alarm|contact|valve|pump"
+_TEMPERATURE = r"\w*temp|temp\w*|\w*temperature?|t|ta|tair|tsoil|air ?tc|celsius|fahrenheit|kelvin|deg ?[cf]"
+_SHARE = r"%|percent\w*|pct|\w*humid\w*|hum|rh|relhum|soc|cloud\w*|vwc|moisture"
+_AMOUNT = (
+    r"light|lux|lx|illum\w*|lumin\w*|irradiance|solar|radiation|par|uv\w*|rain\w*|precip\w*|snow\w*|speed|"
+    r"wind|ws|wspd?|wspm|windspeed|gust|conc\w*|pp[mb]|[uµμm]g|pm|co|no|nox|so|o|nh|ch|t?voc|ozone|aqi|dust|"
+    r"turbidity|conductivity|salinity|pressure|[hk]?pa|mbar|volt\w*|batt\w*|count\w*|occup\w*|visibility"
+)
+# By unit: its word, absolute zero, where ambient readings centre, and how far they credibly go.
+_SCALES = (
+    (r"celsius|(deg ?)?c", -273.15, (-40, 45), (-60.0, 50.0)),
+    (r"fahrenheit|(deg ?)?f", -459.67, (-40, 113), (-76.0, 122.0)),
+    (r"kelvin|k", 0.0, (233, 318), (213.0, 323.0)),
+)
+
+
+def choose_kinds(
+    types: Sequence[str], samples: Floats, stated: Mapping[str, str] | None = None
+) -> tuple[Kind, ...]:
+    """For each type of (time, node, type) samples, the kind that is stated, or else the one that fits."""
+    if not isinstance(stated, Mapping | None):
+        raise InputError(f"The kinds are {stated!r}. Give them by type, as in {{'humidity': '0..100'}}.")
+    stated = stated or {}
+    if unknown := [name for name in stated if name not in types]:
+        raise InputError(
+            f"A kind is given for {unknown[0]!r}, which is not among the types: {listing(types)}."
+        )
+    return tuple(
+        parse_kind(stated[name]) if name in stated else guess_kind(name, samples[..., k])
+        for k, name in enumerate(types)
+    )
+
+
+def assumption_notes(
+    types: Sequence[str], kinds: Sequence[Kind], stated: Mapping[str, str] | None
+) -> list[str]:
+    assumed = [
+        f"{name} {_in_words(kind)}"
+        for name, kind in zip(types, kinds, strict=True)
+        if kind != FREE and name not in (stated or {})
+    ]
+    return [f"Assumed that {listing(assumed, 12)}"] if assumed else []
+
+
+def _in_words(kind: Kind) -> str:
+    if math.isfinite(kind.credible[1]):
+        return "is ambient, so suspect outside {:g} to {:g}".format(*kind.credible)
+    return {
+        "circular": f"is an angle from {kind.low:g} to {kind.high:.4g}",
+        "cumulative": "only rises between resets",
+        "on-off": f"is {kind.low:g} or {kind.high:g}",
+    }.get(kind.shape, f"is {kind.low:g} " + ("or more" if math.isinf(kind.high) else f"to {kind.high:g}"))
+
+
+def guess_kind(name: str, samples: Floats) -> Kind:
+    """The first kind that the name suggests and the (time, node) samples bear out."""
+    if np.isnan(samples).all():
+        return FREE
+    return next((kind for kind in _candidates(name, samples) if _agrees(kind, samples)), FREE)
+
+
+def _candidates(name: str, samples: Floats) -> Iterator[Kind]:
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-zA-Z])", " ", name).lower().replace("°", " deg ")
+    words = " ".join(re.findall(r"[^\W\d_]+|%", spaced))
+
+    def says(pattern: str) -> bool:
+        return re.search(rf"(^| )({pattern})( |$)", words) is not None
+
+    values = samples[~np.isnan(samples)]
+    least, most, many = float(values.min()), float(values.max()), len(values) >= TELLING
+    if says(_SIGNED):
+        return
+    if says(_DIRECTION):
+        yield from _circles(values, says(r"rad\w*"))
+    switch = says(_SWITCH) or (many and (least, most) == (0, 1) and not says(_COUNTER))
+    if switch and least < most and ((values == least) | (values == most)).all():
+        yield Kind("on-off", least, most)
+    if says(_TEMPERATURE) and not says(_SHARE):
+        yield _temperature(float(np.median(values)), [scale for scale in _SCALES if says(scale[0])])
+        return
+    if _only_rises(samples, says(_COUNTER)):
+        yield Kind("cumulative", 0.0 if least >= 0 else -math.inf)
+    if says(_SHARE) and not says(r"abs\w*|specific|ratio"):
+        if many and not says(r"%|percent\w*|pct") and np.quantile(values, 0.99) <= 1.05:
+            yield Kind("bounded", 0.0, 1.0)
+        yield Kind("bounded", 0.0, 100.0)
+    if says("ph"):
+        yield Kind("bounded", 0.0, 14.0)
+    # Where no sample is negative, an estimate that is would be the less likely, whatever the name.
+    if says(f"{_AMOUNT}|{_SHARE}") or (many and least >= 0):
+        yield Kind("bounded", 0.0)
+
+
+def _circles(values: Floats, in_radians: bool) -> Iterator[Kind]:
+    low, high = np.quantile(values, [0.02, 0.98])
+    half = math.pi if in_radians or (max(-low, high) <= 2 * math.pi and high - low > 5) else 180.0
+    yield Kind("circular", -half, half) if low < -0.01 * half else Kind("circular", 0.0, 2 * half)
+
+
+def _temperature(median: float, named_scales: list[tuple]) -> Kind:
+    for _, zero, (cold, hot), credible in named_scales or _SCALES:
+        if cold <= median <= hot:
+            return Kind("bounded", zero, credible=credible)
+    return Kind("bounded", named_scales[0][1]) if named_scales else FREE
+
+
+def _only_rises(samples: Floats, named: bool) -> bool:
+    held = last_known(samples)
+    before, after = held[:-1], held[1:]
+    rises, falls = np.count_nonzero(after > before), np.count_nonzero(after < before)
+    resets = np.count_nonzero((after < before) & (after < before / 2))
+    if named:
+        return bool(rises >= 5 and resets <= 0.2 * rises and falls - resets <= 0.02 * rises)
+    return bool(rises >= 3 * TELLING and falls == resets <= 0.01 * rises)
+
+
+def _agrees(kind: Kind, samples: Floats) -> bool:
+    """Noise may cross a bound a little, and a minority of nodes may be broken."""
+    counts, strictly = (~np.isnan(samples)).sum(axis=0), np.count_nonzero(kind.outside(samples))
+    if not strictly:
+        return True
+    beyond = kind.outside(samples, slack_at_bounds(samples)).sum(axis=0)
+    mostly = beyond.sum() <= 0.1 * counts.sum() or np.mean((beyond <= 0.02 * counts)[counts > 0]) > 0.5
+    return bool(mostly and strictly <= 0.4 * counts.sum())
