@@ -6,6 +6,7 @@ import xarray as xr
 
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import read_readings
+from wsn_agents.files.settings import ReadingsFormat
 
 NAN = np.nan
 HOURS = {"units": "hours since 2021-06-01 00:00:00"}
@@ -99,6 +100,13 @@ def test_a_times_own_offset(saved, units, utc, zone):
     readings = read_readings(saved(one_station([1.0, 2], {}, {"units": units})))
     time = readings.values["time"]
     assert (time[0], time.attrs["timezone"], readings.period) == (np.datetime64(utc), zone, 3600)
+
+
+def test_a_dimension_that_may_be_the_nodes_is_asked_about(saved):
+    path = saved({"time": ("time", [0, 1, 2], HOURS), "v": (("time", "x"), VALUES), "w": ("time", [1, 2, 3])})
+    with pytest.raises(InputError, match="--node-column"):
+        read_readings(path)
+    np.testing.assert_array_equal(read_readings(path, ReadingsFormat(node_column="x")).values[..., 0], VALUES)
 
 
 def test_a_models_calendar_is_refused(saved):

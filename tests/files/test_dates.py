@@ -68,6 +68,10 @@ def times_of(readings):
     return pd.DatetimeIndex(readings.values["time"].values).strftime("%Y-%m-%d %H:%M").tolist()
 
 
+def test_whole_spreadsheet_days_under_the_name_date(read):
+    assert times_of(read(log(44977, 44978, header="date"))) == ["2023-02-20 00:00", "2023-02-21 00:00"]
+
+
 def test_a_two_digit_year_at_either_end_is_asked_about(read):
     text = log("23.08.05,23:00:00", "23.08.06,00:00:00", header="Date,Time")
     with pytest.raises(InputError, match="'23.08.05 23:00:00'.*dmy or ymd"):

@@ -36,8 +36,8 @@ FEED = """created_at,entry_id,field1,field2,latitude,status
 2022-09-01 02:00:00 UTC,2,,41,,
 2022-09-01 03:00:00 UTC,3,4.5,42,,
 """
-FLUX = """Year DoY Hour LE Rg
-- - - Wm-2 MJ
+FLUX = """Year DoY Hour LE Ts
+- - - Wm-2 degC
 2022 9 23.5 3.5 40
 2022 10 0 -9999 41
 2022 10 0.5 4.5 42
@@ -87,11 +87,18 @@ def test_a_column_that_numbers_the_rows_is_not_the_nodes(read):
     assert read("id,time,temp\n1,0,3\n2,0,4\n1,1,5\n").values["node"].values.tolist() == ["1", "2"]
 
 
+def test_a_loggers_events_and_their_columns_are_no_readings(read):
+    header, rows = HOBO.split(')"\n')
+    text = f'{header})","Stopped"\n{rows}4,09/21/22 03:02:10 PM,,,Logged\n'
+    assert_one_logger(read(text), ["Temp, °F (LGR S/N: 9)", "Intensity, Lux (LGR S/N: 9)"])
+
+
 def test_one_type_in_two_units_is_refused(read):
     text = "time,node,type,value,unit\n0,a,t,20,°C\n0,b,t,68,°F\n0,a,p,1000,hPa\n"
     with pytest.raises(InputError, match="several units: °C, °F"):
         read(text)
     assert read(text.replace("68,°F", "21,°C")).units == {"t": "°C", "p": "hPa"}
+    assert read("time,unit,t\n0,a,1\n0,b,2\n", node_column="unit").values.shape == (1, 2, 1)
 
 
 @pytest.mark.parametrize("text", [FLUX, BARE])

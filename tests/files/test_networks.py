@@ -64,7 +64,7 @@ def test_positions_without_a_header(saved, text):
         ("node,x (furlongs),y (furlongs)\na,1,2\n", "'furlongs'"),
         ("node,x (deg),y (deg)\na,1,2\n", "call the columns lat and lon"),
         ("node,x (km),y (km),z\na,1,2,3\n", "'z' has no unit"),
-        ("node,x,y\na,1,1e300\n", "column 'y'.*beyond"),
+        ("node,x,y\na,1,1e300\n", "column 'y'.*too large"),
         ("a,52.5200,13.4050\nb,52.5210,13.4050\n", "degrees or metres.*node,lat,lon"),
         ("a -122.42 37.77 5\nb -118.24 34.05 9\n", "degrees or metres"),
         ("node,room\na,hall\n", "no positions"),
@@ -188,7 +188,7 @@ def test_networkx_edge_lists_keep_their_attributes(tmp_path, kind, delimiter):
     assert "colour" in links.notes[0]
 
 
-@pytest.mark.parametrize("text", ["a b {'loss': 0.25}  # measured\n", "from,to,loss (%)\na,b,25\n"])
+@pytest.mark.parametrize("text", ["a b {'loss': 0.25}  # measured\ra a {'loss': 0}", "from,to,loss (%)\na,b,25\n"])
 def test_a_loss_is_the_other_side_of_delivery(saved, text):
     assert read_links(saved(text)).delivery.tolist() == [0.75]
 

@@ -37,7 +37,7 @@ def test_readings_come_back_bit_for_bit(tmp_path, suffix, times):
     xr.testing.assert_equal(read_readings(tmp_path / f"out{suffix}").values, values)
 
 
-@given(arrays(float, (3, 2, 1), elements=st.floats(-1e100, 1e100)))
+@given(arrays(float, (3, 2, 1), elements=st.floats(-1e50, 1e50)))
 def test_any_double_survives_text(tmp_path_factory, numbers):
     path = tmp_path_factory.mktemp("doubles") / "out.csv"
     write_readings(xr.DataArray(numbers, {"time": [0, 1, 2], "node": ["a", "b"], "type": ["t"]}), path)

@@ -10,14 +10,13 @@ import pyarrow as pa
 import xarray as xr
 
 from wsn_agents.arrays import Floats
-from wsn_agents.errors import InputError
 from wsn_agents.files.layouts import TYPE_NAMES, choose_types
 from wsn_agents.files.limits import check_cells
 from wsn_agents.files.networks.nodes import NODE_NAMES
-from wsn_agents.files.settings import ReadingsFormat, option
+from wsn_agents.files.settings import ReadingsFormat, refusal
 from wsn_agents.files.tables.sources import damage_reported
 from wsn_agents.files.tables.table import SourceTable, arrow_column, key
-from wsn_agents.files.time.columns import TIME_NAMES
+from wsn_agents.files.time.stamps import TIME_NAMES
 from wsn_agents.files.time.zones import OFFSET, offset_name
 from wsn_agents.text import listing
 
@@ -29,9 +28,8 @@ UNIT_NAMES = {"s": "seconds", "sec": "seconds", "min": "minutes", "h": "hours", 
 
 
 def netcdf_table(path: Path, format: ReadingsFormat, types: Sequence[str] | None) -> SourceTable:
-    with damage_reported(path):
-        with path.open("rb") as file:
-            engine = "scipy" if file.read(3) == b"CDF" else "h5netcdf"
+    with damage_reported(path), path.open("rb") as file:
+        engine = "scipy" if file.read(3) == b"CDF" else "h5netcdf"
         with xr.open_dataset(path, engine=engine, decode_times=False, decode_timedelta=False) as data:
             return labelled_table(data, str(path), format, types)
 
@@ -44,65 +42,46 @@ def labelled_table(
         data = data.to_dataset(name=data.name or (types[0] if types and len(types) == 1 else "value"))
     time = _find(data, format.time_column, TIME_NAMES, standard_name="time", axis="T")
     node = _find(data, format.node_column, NODE_NAMES, cf_role="timeseries_id")
-    if time is None or (node is None and (format.node_column or _has_more_than(data, data[time].dims))):
-        raise InputError(
-            f"{name} needs dimensions of time and node, and has: {listing(data.dims)}. "
-            f"Name them with {option('time_column')} and {option('node_column')}."
-        )
-    ids = xr.Variable((), "1") if node is None else _ids(data, data[node])
-    times, zone = _times(data[time], name)
+    if time is None or (node is None and format.node_column):
+        raise refusal(f"{name} is by {listing(data.dims)}. Give the right --time-column and --node-column.")
+    (times, zone), ids = _times(data[time], name), _ids(data, data[node]) if node else xr.Variable((), "1")
     sizes = {dimension: data.sizes[dimension] for dimension in (*times.dims, *ids.dims)}
     arrays, unused = _by_type(data.drop_vars([time, node], errors="ignore"), name, set(sizes), format)
-    if types is not None:
-        present = list(arrays)
-        arrays = {wanted: arrays[present[i]] for wanted, i in choose_types(name, present, types).items()}
-    count = int(np.prod(list(sizes.values())))
-    if not count:
-        raise InputError(f"{name} has no times or no nodes. Check the selection that made it.")
+    chosen = choose_types(name, list(arrays), types or list(arrays))
+    arrays = {wanted: list(arrays.values())[i].transpose(*sizes) for wanted, i in chosen.items()}
+    if not (count := int(np.prod(list(sizes.values())))):
+        raise refusal(f"{name} has no times or no nodes. Check the selection that made it.")
     check_cells(name, count * len(arrays))
-    columns = []
+    table = SourceTable(name, ["time", "node", *arrays], [], np.arange(count), "element", takes_options=True)
     for labels in (times, ids):
         places = xr.Variable(labels.dims, np.arange(labels.size).reshape(labels.shape)).set_dims(sizes)
         flat = labels.data if labels.ndim == 1 else labels.values.ravel()
-        columns.append(arrow_column(pd.Series(flat)).take(places.values.ravel()))
-    if zone is None and format.timezone and str(data.attrs.get("Conventions")).startswith("CF"):
-        zone = "UTC"  # as CF has it, when a time states no offset
-    if zone and pa.types.is_timestamp(columns[0].type):
-        columns[0] = columns[0].cast(pa.timestamp(columns[0].type.unit, zone))
-    columns += [pa.chunked_array([_valid(array.transpose(*sizes)).ravel()]) for array in arrays.values()]
-    table = SourceTable(name, ["time", "node", *arrays], columns, np.arange(count), "element")
+        table.columns.append(arrow_column(pd.Series(flat)).take(places.values.ravel()))
+    if format.timezone and str(data.attrs.get("Conventions")).startswith("CF"):
+        zone = zone or "UTC"  # as CF has it, when a time states no offset
+    if zone and pa.types.is_timestamp(kind := table.columns[0].type):
+        table.columns[0] = table.columns[0].cast(pa.timestamp(kind.unit, zone))
+    table.columns += [pa.chunked_array([_valid(array).ravel()]) for array in arrays.values()]
     table.units = {label: str(array.attrs.get("units", "")) for label, array in arrays.items()}
-    if unused and types is None:
-        table.notes.append(f"Left out variable {listing(unused)}: not readings by time and node.")
+    table.notes = [f"Left out variable {listing(unused)}: not readings."] if unused and not types else []
+    columns = {"time_column": "time", "node_column": "node", "type_column": None, "value_column": None}
+    table.format = format.model_copy(update=columns | {"layout": "rows"})
     return table
 
 
 def _find(data: xr.Dataset, given: str | None, aliases: Sequence[str], **marks: str) -> str | None:
     """The variable or dimension that the user names, or that an attribute marks, or that has a usual name."""
     names = {key(str(name)): str(name) for name in (*data.dims, *data.variables)}
-    if given is not None:
-        return names.get(key(given))
-    marked = (
-        str(name)
-        for name, own in data.variables.items()
-        if any(own.attrs.get(k) == v for k, v in marks.items())
-    )
-    return next(marked, None) or next((names[alias] for alias in aliases if alias in names), None)
-
-
-def _has_more_than(data: xr.Dataset, dimensions: Sequence[object]) -> bool:
-    timed = [array for array in data.data_vars.values() if set(array.dims) >= set(dimensions)]
-    return all(array.squeeze().ndim > len(dimensions) for array in timed)
+    marked = [name for name in names.values() if any(data[name].attrs.get(k) == v for k, v in marks.items())]
+    usual = [names[alias] for alias in aliases if alias in names]
+    return names.get(key(given)) if given else next(iter(marked + usual), None)
 
 
 def _ids(data: xr.Dataset, ids: xr.DataArray) -> xr.Variable:
     """Node ids as text. In CF's two ragged forms, there is one for each observation."""
-    for own in data.variables.values():
-        if ids.ndim == 1 and "cf_role" not in ids.attrs and own.attrs.get("cf_role") and own.dims == ids.dims:
-            ids = xr.DataArray(own)  # the user named the dimension that these ids label
-    labels = (
-        np.char.decode(ids.values.astype("S")) if isinstance(next(ids.values.flat, ""), bytes) else ids.values
-    )
+    if ids.name in data.dims:  # the dimension of nodes may have been named, and not their ids
+        ids = next((data[name] for name, own in data.variables.items() if "cf_role" in own.attrs), ids)
+    labels = ids.str.decode("utf-8").values if isinstance(next(ids.values.flat, ""), bytes) else ids.values
     for own in data.variables.values():
         if "sample_dimension" in own.attrs and own.dims == ids.dims:
             return xr.Variable(own.attrs["sample_dimension"], np.repeat(labels, own.values.astype(int)))
@@ -115,24 +94,18 @@ def _times(time: xr.DataArray, name: str) -> tuple[xr.Variable, str | None]:
     """The times, in UTC if they state an offset, and the zone to show them in."""
     since = re.fullmatch(SINCE, str(time.attrs.get("units", time.encoding.get("units"))).strip())
     offset = since and since[4] and offset_name(f"+{since[4]}" if since[4][0].isdigit() else since[4])
-    times = time.variable
-    if " since " in str(time.attrs.get("units")) and time.dtype.kind in "iuf":
-        units, calendar = time.attrs["units"], time.attrs.get("calendar", "standard")
-        if since:  # xarray knows only some of the spellings that CF allows
-            unit = UNIT_NAMES.get(since[1].lower().removesuffix("s") or "s", since[1])
-            units = f"{unit} since {since[2]} {since[3] or '00:00'}{(offset or '').replace('UTC', '')}"
-        numbers = xr.Variable(
-            time.dims,
-            time.values if time.dtype == "i8" else _valid(time),
-            {"units": units, "calendar": calendar},
-        )
-        try:
-            times = xr.coders.CFDatetimeCoder(use_cftime=False, time_unit="us").decode(numbers).load()
-        except (ValueError, OverflowError):
-            raise InputError(
-                f"{name}: times in {units!r} on the {calendar} calendar cannot be read as real dates. "
-                "Convert them to the standard calendar, as in 'hours since 2024-01-01'."
-            ) from None
+    if " since " not in (units := str(time.attrs.get("units"))) or time.dtype.kind not in "iuf":
+        return time.variable, time.attrs.get("timezone") or offset or None
+    if since:  # xarray knows only some of the spellings that CF allows
+        unit = UNIT_NAMES.get(since[1].lower().removesuffix("s") or "s", since[1])
+        units = f"{unit} since {since[2]} {since[3] or '00:00'}{(offset or '').replace('UTC', '')}"
+    rule = {"units": units, "calendar": time.attrs.get("calendar", "standard")}
+    numbers = xr.Variable(time.dims, time.values if time.dtype == "i8" else _valid(time), rule)
+    try:
+        times = xr.coders.CFDatetimeCoder(use_cftime=False, time_unit="us").decode(numbers).load()
+    except (ValueError, OverflowError):
+        problem = f"times in {units!r} on the {rule['calendar']} calendar are not real dates"
+        raise refusal(f"{name}: {problem}. Convert them to the standard calendar.") from None
     return times, time.attrs.get("timezone") or offset or None
 
 
@@ -147,15 +120,11 @@ def _valid(array: xr.DataArray) -> Floats:
     if "_FillValue" not in encoding or np.isnan(encoding["_FillValue"] or 0):
         values[packed == float(DEFAULT_FILL.get(stored.str[1:], np.nan))] = np.nan
     limits = attrs.get("valid_range", (attrs.get("valid_min"), attrs.get("valid_max")))
-    for limit, beyond in zip(limits, (np.less, np.greater), strict=True):
-        if limit is not None:
+    for limit, beyond in zip(map(np.asarray, limits), (np.less, np.greater), strict=True):
+        if limit.dtype.kind in "iuf":
             # Limits have the type of the values as stored. Some files give them unpacked, as floats.
-            unpacked = stored.kind in "iu" and np.asarray(limit).dtype.kind == "f"
-            values[
-                beyond(
-                    values if unpacked else packed, np.asarray(limit, stored if stored.kind == "f" else float)
-                )
-            ] = np.nan
+            against = values if stored.kind in "iu" and limit.dtype.kind == "f" else packed
+            values[beyond(against, limit.astype(stored if stored.kind == "f" else float))] = np.nan
     return values
 
 
@@ -166,11 +135,10 @@ def _by_type(
     kind = _find(data, format.type_column, TYPE_NAMES)
     data = data.squeeze([own for own, size in data.sizes.items() if size == 1 and own not in (*plane, kind)])
     along = {str(label): array for label, array in data.data_vars.items() if set(array.dims) >= plane}
-    # Flags and counts describe the readings of another variable.
+    # Flags, indices and bounds describe the readings of another variable.
     aids = " ".join(str(array.attrs.get("ancillary_variables", "")) for array in along.values()).split()
-    aids += [
-        label for label, own in along.items() if {"flag_meanings", "instance_dimension"} & set(own.attrs)
-    ]
+    aids += [label for label in along if {"flag_meanings", "instance_dimension"} & {*along[label].attrs}]
+    aids += [label for label in along if label.endswith(("_bnds", "_bounds"))]
     wanted = [format.value_column] if format.value_column else set(along) - set(aids)
     usable = {label: array for label, array in along.items() if label in wanted and array.dtype.kind in "iuf"}
     cubes = [label for label, array in usable.items() if set(array.dims) == {*plane, kind} != plane]
@@ -178,12 +146,11 @@ def _by_type(
     if len(cubes) == 1:
         labels = [str(label) for label in usable[cubes[0]][kind].values]
         if len(set(labels)) < len(labels):
-            raise InputError(f"{name} has a type twice among {listing(labels)}. Give each its own name.")
+            raise refusal(f"{name} has a type twice among {listing(labels)}. Give each its own name.")
         planes = dict(zip(labels, usable[cubes[0]].transpose(kind, ...), strict=True))
-    elif cubes or not planes:
-        raise InputError(
-            f"{name} needs one array by time, node and type, or one by time and node for each type. Choose "
-            f"from {listing(along) or 'none'} with {option('value_column')}, or name the dimension of types "
-            f"with {option('type_column')}."
+    elif cubes or not planes or (len(plane) == 1 and len(planes) < len(usable)):  # nodes may be unnamed
+        raise refusal(
+            f"{name} needs one array by time, node and type, or one for each type. Give --value-column from "
+            f"{listing(along)}; or --node-column or --type-column from {listing(data.dims)}."
         )
     return planes, [label for label in along if label not in (cubes or planes) and not format.value_column]

@@ -2,24 +2,22 @@
 
 from pathlib import Path
 
-from wsn_agents.errors import InputError
+from wsn_agents.files.settings import refusal
 
 MAX_TEXT_BYTES = 2 * 10**9  # after unpacking
 MAX_WORKBOOK_BYTES = 10**9  # after unpacking; a full sheet of a dozen columns is about half of this
 MAX_GRAPHML_BYTES = 200 * 10**6  # its parser takes some twenty times that in memory
 MAX_TYPES = 1000  # in a column that names them
-MAX_READING = 1e100  # in size: variances of such readings are still far from overflow
-MAX_METRES = 1e15  # from the origin
+MAX_READING = 1e50  # in size: the variance of a variance, a fourth power, must not overflow
+MAX_SLOTS_PER_ROW = 1000
 MAX_CELLS = 250 * 10**6  # slots x nodes x types, or rows x columns: 2 GB of float64
 
 
 def check_bytes(path: Path, size: int, limit: int) -> None:
     if size > limit:
-        raise InputError(
-            f"{path} holds more than the limit of {limit / 1e9:g} GB. Split it, or save it as Parquet."
-        )
+        raise refusal(f"{path} holds more than the limit of {limit / 1e9:g} GB. Split it, or use Parquet.")
 
 
 def check_cells(source: object, cells: int, remedy: str = "Split it by time or by node.") -> None:
     if cells > MAX_CELLS:
-        raise InputError(f"{source} needs {cells:,} cells, and the limit is {MAX_CELLS:,}. {remedy}")
+        raise refusal(f"{source} needs {cells:,} cells, and the limit is {MAX_CELLS:,}. {remedy}")

@@ -2,8 +2,10 @@
 
 import ast
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -24,18 +26,9 @@ SENDER = ("sender", "source", "from", "src", "tx")
 RECEIVER = ("receiver", "target", "to", "dst", "destination", "rx")
 PLAIN_HEADERS = (("u", "v"), ("node1", "node2"), ("nodea", "nodeb"))
 LOSS = ("loss", "lossrate", "lossprobability", "packetloss", "per")
-DELIVERY = (
-    "probability",
-    "delivery",
-    "deliveryprobability",
-    "deliveryratio",
-    "prob",
-    "prr",
-    "pdr",
-    "reliability",
-)
+DELIVERY = ("probability", "delivery", "deliveryprobability", "deliveryratio", "prob", "prr", "pdr")
 # NetworkX ends each line of an edge list with the edge's attributes, as a Python dictionary.
-ATTRIBUTES = re.compile(r'(?m)(?<=[ \t,;|])"?(\{.*\})"?[ \t]*(?:#.*)?(?=\r|$)')
+ATTRIBUTES = re.compile(r'(?m)(?<=[ \t,;|])"?(\{.*\})"?[ \t]*(?:#.*)?$')
 
 
 @dataclass(frozen=True)
@@ -49,9 +42,7 @@ class Links:
     nodes: NDArray[Any]  # every id in first-seen order, the isolated ones too
     positions: Floats | None = None  # by node, in metres
     notes: tuple[str, ...] = ()
-    attributes: dict[str, NDArray[Any]] = field(
-        default_factory=dict
-    )  # a graph's own, by node; None if absent
+    attributes: dict[str, NDArray[Any]] = field(default_factory=dict)  # a graph's, by node; None if absent
 
 
 def read_links(path: Source) -> Links:
@@ -65,13 +56,11 @@ def read_links(path: Source) -> Links:
         try:
             attributes.append(dict(ast.literal_eval(re.sub(r"np\.\w+(?=\()", "", text))))
         except (ValueError, SyntaxError, TypeError, RecursionError):
-            raise InputError(
-                f"{path}: {text[:80]} is not a dictionary of plain values. Correct it."
-            ) from None
+            raise InputError(f"{path}: {text[:80]} is not a dictionary of plain values.") from None
         return str(_delivery(attributes[-1]))
 
     known = {*SENDER, *RECEIVER, *DELIVERY}
-    table = open_table(path, known, rewrite=lambda text: ATTRIBUTES.sub(lambda found: chance(found[1]), text))
+    table = open_table(path, known, rewrite=lambda text: ATTRIBUTES.sub(lambda end: chance(end[1]), text))
     if not table.has_header and len(table.names) in (2, 3):
         table.names = ["sender", "receiver", "probability"][: len(table.names)]
         _drop_letter_header(table)
@@ -79,34 +68,24 @@ def read_links(path: Source) -> Links:
     if sender is None and receiver is None and len(table.names) == 2 + (delivery == 2):
         sender, receiver = 0, 1
     if sender is None or receiver is None:
-        raise table.lacks(
-            "sender and receiver", "Call the columns sender, receiver and, if any, probability."
-        )
-    if attributes:
-        if table.cut:
-            raise InputError(f"{path}, line {min(table.cut)}: this edge has no attributes. End it with {{}}.")
-        delivery = len(table.names) - 1 if _note_attributes(table, attributes) else None
-        # The list does not say whether its graph was directed, but only then can a pair come both ways.
-        pairs = set(zip(*(table.columns[end].to_pylist() for end in (sender, receiver)), strict=True))
-        directed = delivery is not None and any(u != v and (v, u) in pairs for u, v in pairs)
-        return _links(table, sender, receiver, delivery, directed)
-    _note_unused(
-        table, [name for i, name in enumerate(table.names) if name and i not in (sender, receiver, delivery)]
-    )
-    table.drop_margins(sender, [] if delivery is None else [delivery])
-    return _links(table, sender, receiver, delivery, directed=delivery is not None)
+        raise table.lacks("sender and receiver", "Call the columns sender, receiver and probability.")
+    if not attributes:
+        _gives_delivery(table, (name for i, name in enumerate(table.names) if i not in (sender, receiver)))
+        table.drop_margins(sender, [] if delivery is None else [delivery])
+        return _links(table, sender, receiver, delivery, directed=delivery is not None)
+    table.report_cut_rows(allowed=0)
+    delivery = len(table.names) - 1 if _gives_delivery(table, chain(*attributes)) else None
+    # The list does not say whether its graph was directed, but only then can a pair come both ways.
+    pairs = set(zip(*(table.columns[end].to_pylist() for end in (sender, receiver)), strict=True))
+    directed = delivery is not None and any(u != v and (v, u) in pairs for u, v in pairs)
+    return _links(table, sender, receiver, delivery, directed)
 
 
-def _note_unused(table: SourceTable, names: list[str]) -> None:
-    if names:
-        table.notes.append(f"Left out the links' {listing(names)}. Delivery is read from 'probability'.")
-
-
-def _note_attributes(table: SourceTable, attributes: list[dict[Any, Any]]) -> bool:
-    """Whether any edge gives its delivery."""
-    names = dict.fromkeys(str(name) for data in attributes for name in data)
-    unused = [name for name in names if key(name) not in (*DELIVERY, *LOSS)]
-    _note_unused(table, unused)
+def _gives_delivery(table: SourceTable, attributes: Iterable[Any]) -> bool:
+    """Whether one of the links' attributes is their delivery. A note names the others."""
+    names = dict.fromkeys(str(name) for name in attributes if name != "")
+    if unused := [name for name in names if key(name) not in (*DELIVERY, *LOSS)]:
+        table.notes.append(f"Left out the links' {listing(unused)}. Delivery is read from 'probability'.")
     return len(unused) < len(names)
 
 
@@ -119,10 +98,7 @@ def _drop_letter_header(table: SourceTable) -> None:
 
 
 def _links(table: SourceTable, sender: int, receiver: int, delivery: int | None, directed: bool) -> Links:
-    ends = []
-    for column in (sender, receiver):
-        codes, ids = table.labels(column, needed="node id")
-        ends.append(ids[codes])
+    ends = [ids[codes] for codes, ids in (table.labels(end, needed="node id") for end in (sender, receiver))]
     codes, nodes = pd.factorize(np.column_stack(ends).ravel())
     pairs = codes.reshape(-1, 2)
     loops = pairs[:, 0] == pairs[:, 1]
@@ -143,7 +119,7 @@ def _links(table: SourceTable, sender: int, receiver: int, delivery: int | None,
 
 def _chances(table: SourceTable, column: int) -> Floats:
     remedy = "Give the chance of delivery, from 0 to 1."
-    chances = read_numbers(table, [column], remedy=remedy)[column]
+    chances = read_numbers(table, [column], remedy)[column]
     if re.search("%|percent|pct", table.names[column] + table.unit(column)):
         chances = chances / 100
     table.refuse(~((chances >= 0) & (chances <= 1)), column, f"is not a probability. {remedy}")
@@ -154,12 +130,8 @@ def _read_graphml(path: Path) -> Links:
     import networkx as nx
 
     limits.check_bytes(path, path.stat().st_size, limits.MAX_GRAPHML_BYTES)
-    with damage_reported(path):
-        try:
-            graph = nx.read_graphml(path)
-        except nx.NetworkXError as error:
-            raise ValueError(error) from error
-    return links_from_graph(graph, str(path))
+    with damage_reported(path, nx.NetworkXError):
+        return links_from_graph(nx.read_graphml(path), str(path))
 
 
 def links_from_graph(graph: Any, source: str = "The graph") -> Links:
@@ -170,7 +142,8 @@ def links_from_graph(graph: Any, source: str = "The graph") -> Links:
     attributes = [graph.graph.get("edge_default", {}) | data for *_, data in graph.edges(data=True)]
     edges = pd.DataFrame([(str(u), str(v)) for u, v in graph.edges()], columns=["sender", "receiver"])
     table = from_frame(edges.assign(probability=[*map(_delivery, attributes)]), source, "edge")
-    links = _links(table, 0, 1, 2 if _note_attributes(table, attributes) else None, graph.is_directed())
+    delivery = 2 if _gives_delivery(table, chain(*attributes)) else None
+    links = _links(table, 0, 1, delivery, graph.is_directed())
     default = graph.graph.get("node_default", {})
     by_node = [default | data for _, data in graph.nodes(data=True)]
     names = dict.fromkeys(name for data in by_node for name in data if isinstance(name, str))

@@ -10,16 +10,13 @@ from numpy.typing import NDArray
 
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
-from wsn_agents.files.limits import MAX_METRES
 from wsn_agents.files.tables.numbers import read_numbers
 from wsn_agents.files.tables.sources import Source, open_table
 from wsn_agents.files.tables.table import SourceTable, key
 from wsn_agents.text import listing
 
-NODE_NAMES = (
-    *("node", "nodeid", "mote", "moteid", "station", "stationid", "device", "deviceid", "sensorid"),
-    *("logger", "loggerid", "sensor"),
-)
+_THINGS = ("node", "mote", "station", "device", "logger")
+NODE_NAMES = (*(thing + end for thing in _THINGS for end in ("", "id")), "sensorid", "sensor")
 LATITUDE, LONGITUDE = ("lat", "latitude"), ("lon", "longitude", "lng", "long")
 X, Y, HEIGHT = ("x", "easting"), ("y", "northing"), ("z", "alt", "altitude", "elevation")
 METRES = {"m|met(er|re)s?|masl|utm": 1, "km|kilomet(er|re)s?": 1000, "cm": 0.01, "mm": 0.001}
@@ -42,16 +39,15 @@ class Nodes:
         """The positions of these nodes, all of which must be in the file."""
         rows = pd.Index(self.ids).get_indexer(ids)
         if (rows < 0).any():
-            raise InputError(
-                f"The node file has no position for node {listing(ids[rows < 0])}. Add a row for each, "
-                f"spelled as in the readings. The file has: {listing(self.ids)}."
-            )
+            remedy = f"Add a row for each, spelled as in the readings. The file has: {listing(self.ids)}."
+            raise InputError(f"The node file has no position for node {listing(ids[rows < 0])}. {remedy}")
         return self.positions[rows]
 
 
 def read_nodes(source: Source) -> Nodes:
     """Read `node` with `x,y[,z]` or `lat,lon`, or the same without a header as in mote_locs.txt."""
-    table = open_table(source, {*NODE_NAMES, "id", *X, *Y, *LATITUDE, *LONGITUDE}, every_row=True)
+    table = open_table(source, {*NODE_NAMES, "id", *X, *Y, *LATITUDE, *LONGITUDE})
+    table.report_cut_rows(allowed=0)
     if not table.has_header and len(table.names) in (3, 4):
         table.names = ["node", "x", "y", "z"][: len(table.names)]
         table.notes.append(f"{table.source} has no header: read it as {', '.join(table.names)} in metres.")
@@ -60,10 +56,12 @@ def read_nodes(source: Source) -> Nodes:
         raise table.lacks("column of node ids", "Call that column 'node'.")
     axes, on_globe = _axes(table)
     table.drop_margins(node, axes)
-    ids = _ids(table, node)
-    positions = _positions(table, axes, on_globe, ids)
-    cluster = table.find(("cluster", "clusterid"))
-    clusters = None
+    codes, ids = table.labels(node, needed="node id")
+    if len(ids) < len(codes):
+        row = int((codes != np.arange(len(codes))).argmax())
+        places = f"{table.place(codes[row])} and {table.place(row)}"
+        raise InputError(f"{table.source}: node {ids[codes[row]]} is on both {places}. Keep one.")
+    cluster, clusters = table.find(("cluster", "clusterid")), None
     if cluster is not None and not table.blank([cluster]).all():
         codes, names = table.labels(cluster, needed="cluster")
         clusters = names[codes]
@@ -71,13 +69,13 @@ def read_nodes(source: Source) -> Nodes:
     for column in (i for i, name in enumerate(table.names) if name and i not in (node, cluster, *axes)):
         name = table.plain_name(column, like=node)
         try:
-            columns[name] = read_numbers(table, [column], words_allowed=[column])[column]
+            columns[name] = read_numbers(table, [column], words_allowed=True)[column]
         except (InputError, KeyError) as error:
             codes, texts = table.labels(column)
             labels[name] = np.append(texts, "")[codes]
             if isinstance(error, InputError):  # it matters only if the column is asked for as numbers
                 table.notes.append(f"Kept column {name!r} as text. {error}")
-    return Nodes(ids, positions, clusters, columns, tuple(table.notes), labels)
+    return Nodes(ids, _positions(table, axes, on_globe, ids), clusters, columns, tuple(table.notes), labels)
 
 
 def axis_named(name: str) -> tuple[str, str]:
@@ -101,26 +99,20 @@ def _axes(table: SourceTable) -> tuple[list[int], bool]:
 
 
 def _positions(table: SourceTable, axes: list[int], on_globe: bool, ids: NDArray[Any]) -> Floats:
-    places = np.column_stack(list(read_numbers(table, axes, remedy="Correct it.").values()))
+    places = np.column_stack(list(read_numbers(table, axes).values()))
     units = [table.unit(axis) or axis_named(table.names[axis])[1] for axis in axes]
     scales = [_scale(table, axis, units[i], on_globe and i < 2) for i, axis in enumerate(axes)]
     if not on_globe and not all(units) and set(scales) != {1}:
-        bare = table.names[axes[units.index("")]]
-        raise InputError(f"{table.source}: {bare!r} has no unit, and others do. Add it, as in '{bare} (m)'.")
+        raise table.error(f"gives units, but {table.names[axes[units.index('')]]!r} has no unit. Add it.")
     places *= scales
     if (unplaced := np.isnan(places).any(axis=1)).any():
-        raise InputError(
-            f"{table.source}, {table.place(int(unplaced.argmax()))}: node {listing(ids[unplaced])} has no "
-            f"position. Fill in {', '.join(table.names[axis] for axis in axes)}, or remove the row."
-        )
-    limits = (90, 360, MAX_METRES) if on_globe else (MAX_METRES,) * 3
-    for axis, values, limit in zip(axes, places.T, limits, strict=False):
-        table.refuse(np.abs(values) > limit, axis, f"is beyond ±{limit:g}. Give degrees, or use x and y.")
+        place, remedy = table.place(int(unplaced.argmax())), "Fill it in, or remove the row."
+        raise InputError(f"{table.source}, {place}: node {listing(ids[unplaced])} has no position. {remedy}")
+    for axis, values, limit in zip(axes, places.T, (90, 360) if on_globe else (), strict=False):
+        table.refuse(np.abs(values) > limit, axis, f"is beyond ±{limit}°. Give degrees, or use x and y.")
     if not table.has_header and not any(units) and _could_be_degrees(places[:, :2]):
-        raise InputError(
-            f"{table.source} has no header, and its positions could be degrees or metres. Name the columns "
-            "in a first line: node,lat,lon or node,lon,lat or node,x,y."
-        )
+        remedy = "Name the columns in a first line: node,lat,lon or node,lon,lat or node,x,y."
+        raise table.error(f"has no header, and its positions could be degrees or metres. {remedy}")
     return project(places) if on_globe else places
 
 
@@ -130,10 +122,8 @@ def _scale(table: SourceTable, column: int, unit: str, is_angle: bool) -> float:
     for pattern, scale in (DEGREES if is_angle else METRES).items():
         if not unit or any(re.fullmatch(pattern, word) for word in words):
             return scale if unit else 1
-    raise InputError(
-        f"{table.source}: column {table.names[column]!r} is in {unit!r}, which is not a known unit for it. "
-        "Give x, y and z in m, km, cm, mm, ft, in, yd or mi; or call the columns lat and lon, in degrees."
-    )
+    remedy = "Use m, km, cm, mm, ft, in, yd or mi; or call the columns lat and lon, in degrees."
+    raise table.error(f"gives {table.names[column]!r} in an unknown unit, {unit!r}. {remedy}")
 
 
 def _could_be_degrees(places: Floats) -> bool:
@@ -142,17 +132,6 @@ def _could_be_degrees(places: Floats) -> bool:
     on_globe = size.max() <= 360 and size.max(axis=0).min() <= 90
     fine = 0 < extent < 1 or not np.allclose(places, places.round(1), rtol=0, atol=1e-9)
     return bool(on_globe and fine and np.hypot(*size.T).min() > extent)
-
-
-def _ids(table: SourceTable, column: int) -> NDArray[Any]:
-    codes, ids = table.labels(column, needed="node id")
-    if len(ids) < len(codes):
-        row = int((codes != np.arange(len(codes))).argmax())
-        raise InputError(
-            f"{table.source}: node {ids[codes[row]]} is on both {table.place(codes[row])} and "
-            f"{table.place(row)}. Give each node one row."
-        )
-    return ids
 
 
 def project(places: Floats) -> Floats:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Collection, Sequence
 from statistics import median_low
 
-import numpy as np
 import pyarrow as pa
 
 from wsn_agents.files.tables.table import SourceTable, as_labels, is_figure, key
@@ -28,7 +27,7 @@ def filled(row: Sequence[str]) -> int:
 def named_header(rows: Rows, known: Collection[str]) -> int | None:
     """The row with the most known column names, if one comes before the data."""
     usual = median_low([count for count in map(filled, rows) if count] or [0])
-    best, best_score, data_rows = None, (0, 0), 0
+    best, best_score, data_rows = None, (0, 0, False), 0
     for number, row in enumerate(rows):
         names = len({key(cell) for cell in row}.intersection(known))
         size = len(row) if is_comment(row) and names > 1 else filled(row)
@@ -38,10 +37,8 @@ def named_header(rows: Rows, known: Collection[str]) -> int | None:
             data_rows += size >= usual and any(map(is_figure, row))
         elif data_rows and (names == 1 or names <= best_score[0]) and (data_rows > 1 or best is not None):
             continue  # a node that is called "x", or the header of a second part
-        elif (names, size) > best_score or (
-            (names, size) == best_score and any(map(is_figure, rows[best or 0]))
-        ):
-            best, best_score, data_rows = number, (names, size), 0
+        elif (score := (names, size, not any(map(is_figure, row)))) > best_score:
+            best, best_score, data_rows = number, score, 0
     return best
 
 
@@ -63,27 +60,20 @@ def _find_start(rows: Rows, known: Collection[str]) -> tuple[int, bool]:
     return start, False
 
 
-def read_heading(
-    rows: Rows, known: Collection[str], source: str, separator: str = ""
-) -> tuple[SourceTable, int]:
+def read_heading(rows: Rows, known: Collection[str], source: str, separator: str) -> tuple[SourceTable, int]:
     """A table with no rows yet, and the number of rows above its data."""
     start, has_header = _find_start(rows, known)
-    table, skipped = (
-        SourceTable(source, [], [], np.empty(0, int), "line", separator, has_header),
-        start + has_header,
-    )
+    table, skipped = SourceTable(source, [], separator=separator, has_header=has_header), start + has_header
     # Campbell's TOA5 has four lines: the logger, then the columns' names, units and processing.
-    heading = [number for number, row in enumerate(rows) if filled(row)][:4]
-    if len(heading) == 4 and rows[heading[0]][0].strip() == "TOA5":
-        start, skipped, table.has_header = heading[1], heading[1] + 3, True
-        table.logger = "".join(rows[heading[0]][1:2]).strip() or "1"
+    top = next((number for number, row in enumerate(rows) if filled(row)), 0)
+    if len(rows) > top + 3 and list(rows[top][:1]) == ["TOA5"]:
+        start, skipped, table.has_header = top + 1, top + 4, True
+        table.logger = "".join(rows[top][1:2]).strip() or "1"
         table.units = dict(zip(rows[start], rows[start + 1], strict=False))
     if table.has_header:
         names = [re.sub(r"^#\s*(?=\S)", "", rows[start][0]), *rows[start][1:]]
         table.names = as_labels(pa.array(names, pa.string()), bool(separator)).fill_null("").to_pylist()
     else:
-        widths = [
-            max(i for i, cell in enumerate(row, 1) if cell.strip()) for row in rows[start:] if filled(row)
-        ]
-        table.names = [str(i + 1) for i in range(max(widths, default=1))]
+        used = (i for row in rows[start:] if filled(row) for i, cell in enumerate(row) if cell.strip())
+        table.names = [str(i + 1) for i in range(max(used, default=0) + 1)]
     return table, skipped

@@ -1,13 +1,9 @@
-"""The Intel Lab's data.txt: no header, and single spaces, so that two in a row mean an empty cell.
-
-A line holds date, time, epoch, mote, temperature, humidity, light and voltage. The epoch is the mote's
-own count, which wraps and restarts, so it is not used.
-"""
+"""The Intel Lab's data.txt: no header, and single spaces, so that two in a row mean an empty cell."""
 
 import re
+from contextlib import suppress
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -15,34 +11,24 @@ from wsn_agents.files.tables.table import SourceTable, key
 from wsn_agents.files.tables.text import head, parse_rows, read_rows
 
 ROW = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+ \d+ \d+( [-\d.e]*){4}\s*")
-COLUMNS = {
-    "date": pa.date32(),
-    "time": pa.time64("us"),
-    "epoch": None,
-    "node": pa.dictionary(pa.int32(), pa.string()),
-    **dict.fromkeys(("temperature", "humidity", "light", "voltage"), pa.float64()),
-}
+# The epoch is the mote's own count, which wraps and restarts, so it is not used.
+NAMES = ["date", "time", "epoch", "node", "temperature", "humidity", "light", "voltage"]
+TYPES = [pa.date32(), pa.time64("us"), None, pa.dictionary(pa.int32(), pa.string()), *[pa.float64()] * 4]
 
 
 def read_sound_log(path: Path) -> SourceTable | None:
     """Straight from the disk into numbers; or None if the file is another kind, or needs a closer look."""
     with path.open("rb") as file:
-        if not ROW.fullmatch(file.readline(200).decode("ascii", "replace")):
-            return None
-    # Only a single thread can tell the line number of a broken row.
-    for threads in (True, False):
-        try:
-            columns, lines, ragged = read_rows(str(path), " ", list(COLUMNS.values()), threads=threads)
-        except pa.ArrowInvalid:
-            continue
-        if any(text.count(" ") >= len(COLUMNS) for text in ragged.values()):
-            return None
-        date, clock, *others = columns
-        if date.null_count != clock.null_count:
-            return None
-        time = pc.add(date.cast(pa.timestamp("us")), clock.cast(pa.int64()).cast(pa.duration("us")))
-        cut = {line: text for line, text in ragged.items() if text.strip()}
-        return SourceTable(str(path), ["time", *list(COLUMNS)[3:]], [time, *others], lines, cut=cut)
+        is_log = ROW.fullmatch(file.readline(200).decode("ascii", "replace"))
+    for threads in (True, False) if is_log else ():  # only a single thread can number a broken row
+        with suppress(pa.ArrowInvalid):
+            cells, lines, ragged = read_rows(str(path), " ", TYPES, threads=threads)
+            date, clock, *others = cells.columns
+            if date.null_count != clock.null_count or any(text.count(" ") > 7 for text in ragged.values()):
+                break
+            time = pc.add(date.cast(pa.timestamp("us")), clock.cast(pa.int64()).cast(pa.duration("us")))
+            cut = {line: text for line, text in ragged.items() if text.strip()}
+            return SourceTable(str(path), ["time", *NAMES[3:]], [time, *others], lines, cut=cut)
     return None
 
 
@@ -50,18 +36,12 @@ def parse_log(text: str, source: str) -> SourceTable | None:
     """A log with a header, stray spaces or bad cells; or None if the text is another kind."""
     lines = head(text)
     first = next((number for number, line in enumerate(lines) if ROW.fullmatch(line)), None)
-    if first is None:
+    skipped = max((i + 1 for i in range(first or 0) if re.match(r"\W*[^\W\d]", lines[i])), default=0)
+    above = lines[skipped - 1].lstrip("# ").split()
+    names = above if {"date", "time"} & set(map(key, above)) else list(NAMES)
+    if first is None or len(names) != len(NAMES) or key(names[2]) != "epoch":
         return None
-    worded = [number for number in range(first) if re.match(r"\W*[^\W\d]", lines[number])]
-    skipped = max(worded, default=-1) + 1
-    names = lines[skipped - 1].lstrip("# ").split() if worded else []
-    if not {"date", "time"} & set(map(key, names)):
-        names = list(COLUMNS)
-    elif len(names) != len(COLUMNS) or key(names[2]) != "epoch":
-        return None
-    # Spaces after the last cell are not empty cells.
-    body = re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+(?=\r|$)", r"\1", text[sum(map(len, lines[:skipped])) :])
-    table = SourceTable(source, names, [], np.empty(0, int), separator=" ")
-    parse_rows(table, body, skipped)
+    body = re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+$", r"\1", text.split("\n", skipped)[-1])  # spaces at the end
+    table = parse_rows(SourceTable(source, names, separator=" "), body, skipped)
     del table.names[2], table.columns[2]
     return table

@@ -3,8 +3,6 @@
 import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
-from wsn_agents.files.limits import MAX_READING
-from wsn_agents.files.settings import ReadingsFormat, option
 from wsn_agents.files.tables.table import SourceTable
 from wsn_agents.text import plural
 
@@ -14,40 +12,26 @@ SIZES = [*NINES, *FULL_SCALE, 6999, 7999, 8888, 2**31, 2**32, 1e20, 1e30]
 # In single precision, since many files have passed through it.
 CUSTOMARY = set(np.array([*SIZES, *np.negative(SIZES), -127, -888], np.float32).tolist())
 LARGEST_SINGLES = (9.9e36, 3.41e38)  # from NetCDF's default fill to the largest that there is
-FAR = 3  # times the nearest reading
 
 
-def without_marks(
-    table: SourceTable, column: int, values: Floats, format: ReadingsFormat, rows: Ints | slice = slice(None)
-) -> Floats:
-    """The readings of one type in these rows, with gaps for customary marks that lie far outside the rest."""
-    own = others = values[rows]
-    marks: list[float] = []
+def without_marks(table: SourceTable, column: int, values: Floats, rows: Ints | None = None) -> Floats:
+    """One type's readings, from these rows, with gaps for customary marks that lie far outside the rest."""
+    others, marks = values, list[float]()
     while True:
         low, high = float(np.fmin.reduce(others)), float(np.fmax.reduce(others))
-        if max(-low, high) > MAX_READING:
-            remedy = f"Give it in a larger unit, or if it marks a missing reading, as {option('missing')}."
-            table.refuse(np.abs(values) > MAX_READING, column, f"is too large: the limit is 1e100. {remedy}")
-        ends = [end for end in {low, high} if _is_customary(end)]
-        if not ends:
+        if not (ends := [end for end in {low, high} if _is_customary(end)]):
             break
-        marks += ends
-        others = np.where(np.isin(others, ends), np.nan, others)
-    for mark in marks:
-        if np.isclose(mark, format.not_missing or [], rtol=1e-6).any():
-            continue
-        where = np.zeros(len(values), bool)
-        where[rows] = own == mark
-        if (verdict := _is_mark(mark, low, high)) is None:
-            remedy = f"Give it as {option('missing')}, or as {option('not_missing')}."
-            table.refuse(where, column, f"could be a reading or a mark for none. {remedy}")
-        elif verdict:
-            own = np.where(own == mark, np.nan, own)
-            table.notes.append(
-                f"Took {mark:.7g} for a gap in {plural(int(where.sum()), 'cell')} of {table.names[column]!r} "
-                f"(first at {table.place(int(where.argmax()))}). To keep it, use {option('not_missing')}."
-            )
-    return own
+        others, marks = np.where(np.isin(others, ends), np.nan, others), marks + ends
+    for mark in (mark for mark in marks if not np.isclose(mark, table.format.not_missing or [], 1e-6).any()):
+        where = np.zeros(len(table.lines), bool)
+        where[slice(None) if rows is None else rows] = values == mark
+        if (is_mark := _is_mark(mark, low, high)) is None:
+            table.refuse(where, column, "could be a reading or a mark. Give --missing or --not-missing.")
+        if is_mark:
+            values = np.where(values == mark, np.nan, values)
+            cells = f"{plural(where.sum(), 'cell')} of {table.names[column]!r} ({table.first(where)})"
+            table.notes.append(f"Took {mark:.7g} for a gap in {cells}. To keep it, use --not-missing.")
+    return values
 
 
 def _is_customary(value: float) -> bool:
@@ -61,6 +45,6 @@ def _is_mark(number: float, low: float, high: float) -> bool | None:
         return not -999 < number < 9999
     nearest = low if number < low else high
     apart = abs(number - nearest) > max(high - low, abs(nearest) / 2)
-    if nearest / number < 1 / FAR or (nearest / number > FAR and apart):
+    if nearest / number < 1 / 3 or (nearest / number > 3 and apart):
         return None if number == 99 else True
     return None if apart and not 0 < number < 100 else False  # percentages do end near 100

@@ -1,6 +1,6 @@
-"""Cells to numbers, with either decimal mark. No cell is guessed at, and none is dropped in silence."""
+"""Cells to numbers, with either decimal mark. No cell is dropped in silence."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 import numpy as np
@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wsn_agents.arrays import Floats
-from wsn_agents.files.settings import ReadingsFormat, option
+from wsn_agents.files.limits import MAX_READING
 from wsn_agents.files.tables.table import SourceTable, flags, matches, trimmed
 
 MISSING = r"^(#?n/?a|n\.a\.|-?nan|<na>|null|none|nil|missing|-+|–|—|\?|\.)$"
@@ -21,48 +21,36 @@ UNIT = r"\s*(?:%\s*RH|%|°\s*[CFNSEW]?|\s\pL[\pL/²³]*|lx|lux|V|mV|hPa|Pa|ppm|d
 
 
 def read_numbers(
-    table: SourceTable,
-    columns: Sequence[int],
-    format: ReadingsFormat | None = None,
-    words_allowed: Collection[int] = (),
-    remedy: str = "Correct it or leave it empty.",
+    table: SourceTable, columns: Sequence[int], remedy: str = "Correct it.", words_allowed: bool = False
 ) -> dict[int, Floats]:
-    """By column, its numbers, NaN where empty. A column in `words_allowed` with no number is left out."""
-    decimal, missing = (format.decimal, format.missing or ()) if format else (None, ())
+    """By column, its numbers, NaN where empty. If `words_allowed`, a column of words is left out."""
+    decimal, missing = table.format.decimal, table.format.missing or ()
     numbers: dict[int, Floats] = {}
-    spelled: dict[int, _Spelled] = {}
     for column in columns:
-        cells = table.columns[column]
-        if pa.types.is_temporal(cells.type):
-            cells = cells.cast(pa.string())
-        with suppress(pa.ArrowInvalid):
-            numbers[column] = cells.cast(pa.float64(), safe=False).to_numpy()
-        if column not in numbers:
-            spelled[column] = _Spelled(cells, missing)
-    if decimal == "," or table.separator == ";" or any(s.has_commas for s in spelled.values()):
-        # Even 1.234 is in doubt here.
-        for column in numbers:
-            if table.columns[column].type == pa.string() and not np.isinf(numbers[column]).any():
-                spelled[column] = _Spelled(table.columns[column], missing)
-    marks = set().union(*(cells.marks for cells in spelled.values()))
+        with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            numbers[column] = table.columns[column].cast(pa.float64(), safe=False).to_numpy()
+    spelled = {i: _Spelled(table.columns[i], missing) for i in columns if i not in numbers}
+    if decimal == "," or table.separator == ";" or any(cells.has_commas for cells in spelled.values()):
+        doubtful = [i for i in numbers if table.columns[i].type == pa.string()]  # even 1.234 is, here
+        spelled |= {i: _Spelled(table.columns[i], missing) for i in doubtful}
+    in_table = set().union(*(cells.marks for cells in spelled.values()))
     for column, cells in spelled.items():
-        if column in words_allowed and cells.all_words:
+        if words_allowed and cells.all_words:
             continue
         table.refuse(cells.bad[cells.codes], column, f"is not a number. {remedy}")
-        mark = decimal or cells.decimal_mark(marks, table.separator)
-        if mark is None:
-            settle = f"Give the decimal mark with {option('decimal')}." if format else "Use decimal points."
+        if (mark := decimal or cells.decimal_mark(in_table, table.separator)) is None:
+            settle = "Give the decimal mark as --decimal." if table.takes_options else "Use decimal points."
             table.refuse(cells.doubtful[cells.codes], column, f"could be a fraction or thousands. {settle}")
         numbers[column] = cells.numbers(mark)
-        if cells.unit:
-            table.units[table.names[column]] = cells.unit
+        table.units |= {table.names[column]: cells.unit} if cells.unit else {}
     for column in numbers:
         for text in missing:
             with suppress(ValueError), np.errstate(over="ignore"):
-                number = float(text.replace(",", "."))
-                is_mark = np.isin(numbers[column], [number, float(np.float32(number))])
-                numbers[column] = np.where(is_mark, np.nan, numbers[column])
-        table.refuse(np.isinf(numbers[column]), column, f"is not a finite number. {remedy}")
+                given = [float(text.replace(",", ".")), float(np.float32(text.replace(",", ".")))]
+                numbers[column] = np.where(np.isin(numbers[column], given), np.nan, numbers[column])
+        if (beyond := (numbers[column] > MAX_READING) | (numbers[column] < -MAX_READING)).any():
+            problem = "is not a finite number" if np.isinf(numbers[column][beyond][0]) else "is too large"
+            table.refuse(beyond, column, f"{problem}: the limit is {MAX_READING:g}. {remedy}")
     return {column: numbers[column] for column in columns if column in numbers}
 
 
@@ -71,10 +59,9 @@ class _Spelled:
 
     def __init__(self, cells: pa.ChunkedArray, missing: Sequence[str]) -> None:
         encoded = cells.combine_chunks().dictionary_encode(null_encoding="encode")
-        self.codes = encoded.indices.to_numpy()
-        text = trimmed(encoded.dictionary)
-        empty = flags(pc.is_null(text)) | matches(text, MISSING)
-        empty |= flags(pc.is_in(text, pa.array([mark.strip() for mark in missing], pa.string())))
+        self.codes, text = encoded.indices.to_numpy(), trimmed(encoded.dictionary)
+        marks = pa.array([None, *map(str.strip, missing)], pa.string())
+        empty = flags(pc.is_in(text, marks)) | matches(text, MISSING)
         text = pc.if_else(empty, None, pc.replace_substring(pc.utf8_normalize(text, "NFKC"), "−", "-"))
         # A unit such as °C is taken off, provided that the whole column has no other.
         units = pc.struct_field(pc.extract_regex(text, rf"^[-+\d.,' ]*\d(?P<unit>{UNIT})"), "unit")
@@ -83,31 +70,25 @@ class _Spelled:
         text = pc.replace_substring_regex(text, UNIT, "") if self.unit else text
         self.text = pc.replace_substring_regex(text, r"[ '’](\d{3})\b", r"\1")
         self.fits = {mark: matches(self.text, pattern) for mark, pattern in NUMBER.items()}
-        valid = self.fits["."] | self.fits[","]
-        self.bad = ~valid & ~empty
-        self.all_words = self.bad.any() and not valid.any() and units.null_count > text.null_count
-        either = self.fits["."] & self.fits[","]
-        self.doubtful = either & matches(self.text, "[.,]")
+        valid, either = self.fits["."] | self.fits[","], self.fits["."] & self.fits[","]
+        self.bad, self.doubtful = ~valid & ~empty, either & matches(self.text, "[.,]")
+        self.all_words = not valid.any() and units.null_count > text.null_count
         self.has_whole = (either & ~self.doubtful).any()
         self.has_commas = (valid & matches(self.text, ",")).any()
         self.marks = {mark for mark, fits in self.fits.items() if (fits & ~either).any()}
 
     def decimal_mark(self, in_table: set[str], separator: str) -> str | None:
         """The mark for cells such as 1,234: the one that the column proves, or else the table."""
-        marks = self.marks or in_table
-        if not self.doubtful.any() or len(marks) == 1:
-            return next(iter(marks), ".")
-        if separator != ";" or marks:
-            return None if self.has_commas or marks else "."
-        # Thousands would come with smaller, bare numbers; a fixed three decimals would not.
+        if marks := self.marks or in_table:
+            return min(marks) if len(marks) == 1 else None
         if self.has_commas:
-            return None if matches(self.text, r"\.").any() else ","
-        return None if self.has_whole else "."
+            return "," if separator == ";" and not matches(self.text, r"\.").any() else None
+        # Thousands would come with smaller, bare numbers; a fixed three decimals would not.
+        return None if separator == ";" and self.has_whole else "."
 
     def numbers(self, mark: str | None) -> Floats:
         """Each cell under the only mark that it fits, or under `mark` if it fits both."""
         comma = self.fits[","] & (~self.fits["."] | (mark == ","))
-        as_point = pc.replace_substring(self.text, ",", "")
         as_comma = pc.replace_substring(pc.replace_substring(self.text, ".", ""), ",", ".")
-        plain = pc.if_else(comma, as_comma, as_point)
+        plain = pc.if_else(comma, as_comma, pc.replace_substring(self.text, ",", ""))
         return plain.cast(pa.float64()).to_numpy(zero_copy_only=False)[self.codes]

@@ -1,10 +1,10 @@
 """A table of cells that remembers where each came from, so that a message can point at one."""
 
 import re
-import unicodedata
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any
+from unicodedata import normalize
 
 import numpy as np
 import pandas as pd
@@ -14,18 +14,25 @@ from numpy.typing import NDArray
 
 from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
+from wsn_agents.files.settings import ReadingsFormat, refusal
 from wsn_agents.text import listing, plural
 
 # A spreadsheet runs a cell that starts with one of these signs, unless an apostrophe comes first.
 FORMULA_START = r"'*[=+\-@\t\r]"
 INVISIBLE = str.maketrans("\xa0\u202f", "  ", "\0\u200b\ufeff")
 TOTALS = ("total", "totals", "grandtotal", "sum", "average", "mean")
-UNIT_ROW_LABEL = r"|units?|ts|utc|m?s|min|[ymdhs]{4,}"
+UNIT_ROW_LABEL = r"|units?|ts|utc|m?s|min|yr|[ymdhs]{4,}"
 
 
 def key(name: str) -> str:
     """A column's name without its case, spacing, punctuation or unit."""
-    return re.sub(r"\(.*\)|\[.*\]|, .*|[\W_]", "", name.casefold())
+    return re.sub(r"\(.*\)|\[.*\]|, .*|[\W_]", "", normalize("NFKC", name).casefold())
+
+
+def same_names(names: Sequence[str], name: str) -> list[int]:
+    """Where a name is among others, in the closest of its spellings that is there."""
+    found = ([i for i, own in enumerate(names) if form(own) == form(name)] for form in (str, str.lower, key))
+    return next(filter(None, found), [])
 
 
 def is_figure(cell: str) -> bool:
@@ -50,10 +57,8 @@ def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 def as_labels(cells: pa.Array, escaped: bool) -> pa.Array:
     """Ids and names, without the differences that cannot be seen or the apostrophe that guards a formula."""
     text = trimmed(cells)
-    unusual = matches(text, r"[^\x01-\x7f]")
-    if unusual.any():
-        spellings = text.filter(unusual).to_pylist()
-        plain = [unicodedata.normalize("NFC", label).translate(INVISIBLE) for label in spellings]
+    if (unusual := matches(text, r"[^\x01-\x7f]")).any():
+        plain = [normalize("NFC", label).translate(INVISIBLE) for label in text.filter(unusual).to_pylist()]
         text = trimmed(pc.replace_with_mask(text, unusual, pa.array(plain, pa.string())))
     return pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1") if escaped else text
 
@@ -62,11 +67,13 @@ def as_labels(cells: pa.Array, escaped: bool) -> pa.Array:
 class SourceTable:
     source: str
     names: list[str]  # without a header, the columns' numbers from 1
-    columns: list[pa.ChunkedArray]  # text unless the source has types; null where empty
-    lines: Ints  # by row: its number in the source
+    columns: list[pa.ChunkedArray] = field(default_factory=list)  # text unless typed; null where empty
+    lines: Ints = field(default_factory=lambda: np.empty(0, int))  # by row: its number in the source
     row_word: str = "line"
     separator: str = ""  # of a text file
     has_header: bool = True
+    format: ReadingsFormat = ReadingsFormat()
+    takes_options: bool = False  # only a table of readings does
     logger: str | None = None  # the node's id, in a format that holds one logger's readings
     units: dict[str, str] = field(default_factory=dict)  # by name: those stated outside the header
     notes: list[str] = field(default_factory=list)
@@ -75,59 +82,61 @@ class SourceTable:
     def find(self, aliases: Sequence[str]) -> int | None:
         """The column with the earliest of these names."""
         keys = [key(name) for name in self.names]
-        found = next((alias for alias in aliases if alias in keys), None)
-        if found is not None and keys.count(found) > 1:
-            return self.named(found, "")
-        return None if found is None else keys.index(found)
+        name = next((alias for alias in aliases if alias in keys), None)
+        return None if name is None else self.named(name, "")
 
     def named(self, name: str, remedy: str) -> int:
         """The one column that the user means by a name, or else by a number from 1."""
-        for spelling in (str.strip, str.casefold, key):
-            found = [i for i, own in enumerate(self.names) if spelling(own) == spelling(name)]
-            if len(found) == 1:
-                return found[0]
-            if found:
-                raise InputError(f"{self.source} has {len(found)} columns called {name!r}. Rename one.")
-        if name.strip().isdecimal() and 1 <= int(name) <= len(self.names):
-            return int(name) - 1
-        raise self.lacks(f"column {name!r}", remedy)
+        numbered = [i for i in range(len(self.names)) if name.strip() == str(i + 1)]
+        found = same_names(self.names, name.strip()) or numbered
+        if len(found) > 1:
+            raise self.error(f"has {len(found)} columns called {name!r}. Rename one.")
+        if not found:
+            raise self.lacks(f"column {name!r}", remedy)
+        return found[0]
 
     def unit(self, column: int) -> str:
         """The unit in the cells or below the header, or else what follows the name: `x (km)`, `x, km`."""
-        found = re.search(r", ([^(]+)|[(\[]([^)\]]+)", self.names[column])
+        found = re.search(r", ([^(]+)|[(\[]([^)\]]+)", normalize("NFKC", self.names[column]))
         return self.units.get(self.names[column]) or ((found[1] or found[2]).strip() if found else "")
 
     def mostly(self, column: int, pattern: str) -> bool:
         """Whether at least half of a column's first cells match."""
         return bool(matches(trimmed(self.columns[column].slice(0, 99)), pattern).mean() >= 0.5)
 
+    def error(self, message: str) -> InputError:
+        return refusal(f"{self.source} {message}")
+
     def lacks(self, what: str, remedy: str) -> InputError:
         names = f"Its columns are: {listing(self.names, 20)}" if self.has_header else "It has no header"
-        return InputError(f"{self.source} has no {what}. {names}. {remedy}")
+        return self.error(f"has no {what}. {names}. {remedy}")
 
     def place(self, row: int) -> str:
         return f"{self.row_word} {self.lines[row]}"
 
+    def first(self, where: Bools) -> str:
+        return f"first at {self.place(int(where.argmax()))}"
+
     def refuse(self, where: Bools, column: int, problem: str) -> None:
         """Raise the error for the first of the rows marked in `where`, if there is one."""
-        if not where.any():
-            return
-        row, count = int(where.argmax()), int(where.sum())
-        cell = self.columns[column][row].as_py()
-        shown = "an empty cell" if cell is None else repr(str(cell)[:60])
-        name = repr(self.names[column]) if self.names[column] else column + 1
-        others = f" The column has {count - 1:,} more like it." if count > 1 else ""
-        raise InputError(f"{self.source}, {self.place(row)}, column {name}: {shown} {problem}{others}")
+        if where.any():
+            row, name = int(where.argmax()), self.names[column] or column + 1
+            cell = self.columns[column][row].as_py()
+            shown = "an empty cell" if cell is None else repr(str(cell)[:60])
+            others = f" The column has {where.sum() - 1:,} more like it." if where.sum() > 1 else ""
+            raise refusal(f"{self.source}, {self.place(row)}, column {name!r}: {shown} {problem}{others}")
+
+    def report_cut_rows(self, allowed: int) -> None:
+        for line, text in list(self.cut.items())[:1]:
+            if len(self.cut) > allowed:
+                raise InputError(f"{self.source}, line {line}: {text[:80]!r} has too few cells. Complete it.")
+            self.notes.append(f"Left out {plural(len(self.cut), 'row')} cut short (first at line {line}).")
 
     def drop(self, where: Bools, what: str | None = None) -> None:
-        if not where.any():
-            return
-        if what:
-            first = self.place(int(where.argmax()))
-            self.notes.append(f"Left out {plural(int(where.sum()), 'row')} {what} (first at {first}).")
-        kept = pa.array(~where)
-        self.columns = [column.filter(kept) for column in self.columns]
-        self.lines = self.lines[~where]
+        if where.any():
+            if what:
+                self.notes.append(f"Left out {plural(where.sum(), 'row')} {what} ({self.first(where)}).")
+            self.columns, self.lines = [cells.filter(~where) for cells in self.columns], self.lines[~where]
 
     def drop_margins(self, label: int, numeric: Sequence[int]) -> None:
         """Take the units from a row under the header, and leave out totals at the foot of column `label`."""
@@ -146,23 +155,19 @@ class SourceTable:
     def plain_name(self, column: int, like: int) -> str:
         """A column's name, in lower case if it is a word that is capitalised like the whole header."""
         name, model = self.names[column], self.names[like]
-        styled = (model.isupper() and name.isupper()) or (
-            model[:1].isupper() and name in (name.title(), name.capitalize())
-        )
-        plain = styled and not self.logger and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", name)
-        return name.lower() if plain else name
+        titled = model[:1].isupper() and name in (name.title(), name.capitalize())
+        is_word = not self.logger and re.fullmatch(r"[^\W\d]+( [^\W\d]+)*", name)
+        return name.lower() if is_word and (titled or (model.isupper() and name.isupper())) else name
 
     def blank(self, columns: Collection[int]) -> Bools:
         """The rows in which all these columns are empty."""
         where = np.full(len(self.lines), True)
-        for column in columns:
-            cells = self.columns[column]
+        for cells in map(self.columns.__getitem__, columns):
             empty = pc.is_null(cells, nan_is_null=True)
             if cells.type == pa.string():
                 empty = pc.or_kleene(empty, pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")))
-            if not pc.any(empty).as_py():
-                return np.zeros(len(where), bool)
-            where &= flags(empty)
+            if not (where := where & flags(empty)).any():
+                break
         return where
 
     def labels(self, column: int, needed: str | None = None) -> tuple[Ints, NDArray[Any]]:
@@ -180,8 +185,7 @@ def from_frame(frame: pd.DataFrame, source: str, row_word: str = "row") -> Sourc
         frame = frame.rename_axis("time")
     if any(name is not None and name not in frame.columns for name in frame.index.names):
         frame = frame.reset_index(allow_duplicates=True)
-    columns = [arrow_column(frame.iloc[:, i]) for i in range(frame.shape[1])]
-    names = [str(name).strip() for name in frame.columns]
+    names, columns = [str(name).strip() for name in frame], [arrow_column(own) for _, own in frame.items()]
     return SourceTable(source, names, columns, np.arange(1, len(frame) + 1), row_word)
 
 

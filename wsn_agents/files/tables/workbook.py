@@ -14,9 +14,8 @@ import openpyxl
 import pyarrow as pa
 from openpyxl.cell.read_only import EMPTY_CELL
 
-from wsn_agents.errors import InputError
 from wsn_agents.files.limits import MAX_WORKBOOK_BYTES, check_bytes
-from wsn_agents.files.settings import ReadingsFormat, option
+from wsn_agents.files.settings import ReadingsFormat, refusal
 from wsn_agents.files.tables.header import SEARCHED_ROWS, filled, named_header, read_heading
 from wsn_agents.files.tables.table import TOTALS, SourceTable, key
 from wsn_agents.text import listing
@@ -27,28 +26,24 @@ def read_workbook(path: Path, known: Collection[str], format: ReadingsFormat | N
         check_bytes(path, sum(part.file_size for part in archive.infolist()), MAX_WORKBOOK_BYTES)
         contents = b"".join(archive.read(name) for name in archive.namelist() if name == "xl/workbook.xml")
     if b"purl.oclc.org/ooxml" in contents:
-        raise InputError(
-            f"{path} is Strict Open XML, which is not read. Save it as an Excel Workbook or CSV."
-        )
+        raise refusal(f"{path} is Strict Open XML, which is not read. Save it as an Excel Workbook or CSV.")
+    # A program that cannot calculate saves nothing or 0 for a formula, and asks for a calculation.
+    unsaved = (None, 0) if re.search(b'fullCalcOnLoad="(1|true)"', contents) else (None,)
+    rows, doubtful = [], set()
     with warnings.catch_warnings(action="ignore", category=UserWarning), path.open("rb") as file:
         book = openpyxl.load_workbook(file, read_only=True, data_only=True)
         title = _choose(path, {page.title: page for page in book.worksheets}, known, format)
-        # A program that cannot calculate saves nothing or 0 for a formula, and asks for a calculation.
-        unsaved = (None, 0) if re.search(b'fullCalcOnLoad="(1|true)"', contents) else (None,)
-        rows, doubtful = [], set()
         for cells in _rows(book[title]):
             rows.append([_text(cell) for cell in cells])
             if key(next(filter(None, rows[-1]), "")) not in TOTALS:
-                doubtful |= {
-                    c.coordinate
-                    for c in cells
-                    if c is not EMPTY_CELL and c.value in unsaved and c.data_type == "n"
-                }
-        table, skipped = read_heading(rows[:SEARCHED_ROWS], known, f"{path}, sheet {title!r}")
-        if doubtful:
-            _refuse_formulas(
-                table.source, openpyxl.load_workbook(file, read_only=True)[title], doubtful, skipped
-            )
+                numeric = (cell for cell in cells if cell is not EMPTY_CELL and cell.data_type == "n")
+                doubtful |= {cell.coordinate for cell in numeric if cell.value in unsaved}
+        table, skipped = read_heading(rows[:SEARCHED_ROWS], known, f"{path}, sheet {title!r}", "")
+        as_typed = _rows(openpyxl.load_workbook(file, read_only=True)[title]) if doubtful else []
+        for cell in chain.from_iterable(islice(as_typed, skipped, None)):
+            if cell.data_type == "f" and cell.coordinate in doubtful:
+                problem = "the formula has no saved value. Open the workbook in a spreadsheet and save it."
+                raise refusal(f"{table.source}, cell {cell.coordinate}: {problem}")
     columns = list(zip_longest(*rows[skipped:], fillvalue=""))
     columns += [("",) * (len(rows) - skipped)] * (len(table.names) - len(columns))
     table.columns = [pa.chunked_array([[cell or None for cell in own]], pa.string()) for own in columns]
@@ -61,27 +56,16 @@ def _choose(path: Path, sheets: dict[str, Any], known: Collection[str], format: 
     if format is not None and format.sheet is not None:
         titles = [title for title in sheets if title.strip().casefold() == format.sheet.strip().casefold()]
     else:
-        heads = {
-            title: [[_text(cell) for cell in cells] for cells in islice(_rows(page), SEARCHED_ROWS)]
-            for title, page in sheets.items()
-        }
+        tops = {title: islice(_rows(page), SEARCHED_ROWS) for title, page in sheets.items()}
+        heads = {title: [list(map(_text, cells)) for cells in rows] for title, rows in tops.items()}
         titles = [title for title, rows in heads.items() if sum(filled(row) > 1 for row in rows) > 1]
         headed = [title for title in titles if named_header(heads[title], known) is not None]
         titles = headed or titles or list(sheets)[:1]
     if len(titles) != 1:
-        remedy = f"Choose one with {option('sheet')}." if format else "Save the one you mean by itself."
+        remedy = "Choose one with --sheet." if format else "Save the one you mean by itself."
         problem = "a table on several sheets" if titles else "no such sheet. Its sheets are"
-        raise InputError(f"{path} has {problem}: {listing(titles or sheets)}. {remedy}")
+        raise refusal(f"{path} has {problem}: {listing(titles or sheets)}. {remedy}")
     return titles[0]
-
-
-def _refuse_formulas(source: str, page: Any, doubtful: set[str], skipped: int) -> None:
-    for cell in chain.from_iterable(islice(_rows(page), skipped, None)):
-        if cell.data_type == "f" and cell.coordinate in doubtful:
-            raise InputError(
-                f"{source}, cell {cell.coordinate}: the formula has no saved value. Open the workbook in a "
-                "spreadsheet program and save it, which calculates its formulas."
-            )
 
 
 def _rows(page: Any) -> Iterator[Any]:
@@ -90,9 +74,7 @@ def _rows(page: Any) -> Iterator[Any]:
 
 
 def _text(cell: Any) -> str:
-    value = cell.value
-    if value is None:
-        return ""
+    value = "" if cell.value is None else cell.value
     if isinstance(value, datetime.date | datetime.time):
         return value.isoformat()
     if isinstance(value, int | float) and (cell.number_format or "").endswith("0%"):

@@ -10,10 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.errors import InputError
-from wsn_agents.files.settings import option
+from wsn_agents.files.settings import ReadingsFormat, refusal
 from wsn_agents.files.tables.table import flags, matches
-from wsn_agents.files.time.zones import OFFSET, offset_name, zone_named
+from wsn_agents.files.time.zones import OFFSET, offset_name
 
 SECOND = 10**6
 DAY = 86_400 * SECOND
@@ -27,36 +26,25 @@ STAMP = (
     r"(?P<minute>\d\d?)?(?:[:.]?(?P<second>\d\d?(?:[.,]\d+)?))? ?(?:(?P<half>[ap])\.?m\.?)?)?"
     rf" ?(?P<zone>{OFFSET})?$"
 )
+WORD = r"\d+|[a-z]{3,}"
+YEAR_LAST = r"^(\D+ \d+) (\d+:[\d:]+(?: UTC)?) (\d{4})$"  # as C's ctime prints it
 CLOCK_ONLY = r"^\d+:\d\d?(:\d\d?([.,]\d+)?)?\s*([ap]\.?m\.?)?\s*(Z|UTC|[-+][\d:]+)?$"
-SPELL_IT = f"Write it like 2024-03-01 14:30:00, or give its spelling as {option('time_format')}."
+UNREAD = "is not a date and time. Write it like 2024-03-01 14:30:00, or give its spelling as --time-format."
 Refuse = Callable[[Bools, str], None]  # raises the error for the first of the texts marked, if any
 
 
-def parse_stamps(text: pa.Array, order: str | None, refuse: Refuse) -> tuple[Ints, Bools, str]:
+def parse_stamps(text: pa.Array, format: ReadingsFormat, refuse: Refuse) -> tuple[Ints, Bools, str]:
     """Microseconds since 1970; which of them had an offset, and so are in UTC; and the zone to show."""
-    remedy = f"Add one, or join a date column to it as 'DATE,CLOCK' with {option('time_column')}."
-    refuse(matches(text, CLOCK_ONLY), f"has no date. {remedy}")
-    text = pc.replace_substring_regex(
-        text, r"^(\D+ \d+) (\d+:[\d:]+(?: UTC)?) (\d{4})$", r"\1 \3 \2"
-    )  # C's ctime
-    found = pc.extract_regex(text, STAMP)
-    refuse(flags(found.is_null()), f"is not a date and time. {SPELL_IT}")
+    refuse(matches(text, CLOCK_ONLY), "has no date. Add one, or give 'DATE,CLOCK' as --time-column.")
+    found = pc.extract_regex(pc.replace_substring_regex(text, YEAR_LAST, r"\1 \3 \2"), STAMP)
+    refuse(flags(found.is_null()), UNREAD)
     parts = {part.name: found.field(part.name) for part in found.type}
-    dates, zones = parts["date"].dictionary_encode(), parts["zone"].dictionary_encode()
-    by_date, by_zone = dates.indices.to_numpy(), zones.indices.to_numpy()
-    days = _days(dates.dictionary.to_pylist(), order, lambda where, why: refuse(where[by_date], why))
-    names = [name and offset_name(name) for name in zones.dictionary.to_pylist()]
-    refuse(
-        np.array([name[1:3].isdigit() and name[1:] > "14:00" for name in names])[by_zone],
-        "has no such offset.",
-    )
-    offsets = (
-        pd.to_timedelta([zone_named(name or "UTC").utcoffset(None) for name in names]).as_unit("us").asi8
-    )
-    ticks = (
-        days[by_date] * DAY + np.rint(_seconds(parts, refuse) * SECOND).astype(np.int64) - offsets[by_zone]
-    )
-    return ticks, np.array(names, bool)[by_zone], names[0] if len(set(names)) == 1 else "UTC"
+    (by_date, dates), (by_zone, zones) = (parts[name].to_pandas().factorize() for name in ("date", "zone"))
+    days = _days(dates, format.date_order, lambda where, problem: refuse(where[by_date], problem))
+    names = [offset_name(zone) for zone in zones]
+    offsets = np.array([pd.Timestamp(0, tz=name).utcoffset().total_seconds() for name in names])
+    clock = np.rint((_seconds(parts, refuse) - offsets[by_zone]) * SECOND).astype(np.int64)
+    return days[by_date] * DAY + clock, (zones != "")[by_zone], names[0] if len(set(names)) == 1 else "UTC"
 
 
 def _seconds(parts: dict[str, pa.Array], refuse: Refuse) -> Floats:
@@ -65,88 +53,65 @@ def _seconds(parts: dict[str, pa.Array], refuse: Refuse) -> Floats:
         for name in ("hour", "minute", "second")
     )
     size = {name: pc.utf8_length(digits).to_numpy() for name, digits in parts.items()}
-    twelve_hour = size["half"] > 0
-    seconds = (
-        3600 * np.where(twelve_hour, hour % 12 + 12 * matches(parts["half"], "p"), hour)
-        + 60 * minute
-        + second
-    )
+    halved = size["half"] > 0
+    hour_of_day = np.where(halved, hour % 12 + 12 * matches(parts["half"], "p"), hour)
+    seconds = 3600 * hour_of_day + 60 * minute + second
     # Without colons only full pairs of digits make a clock, and 8.25 or 8.50 may be decimal hours.
     in_pairs = (size["minute"] == 2) & (size["second"] != 1)
-    is_clock = (
-        matches(parts["mark"], ":") | in_pairs | (size["hour"] == 0) | (twelve_hour & (size["minute"] == 0))
-    )
+    no_minutes = (size["minute"] == 0) & (halved | (size["hour"] == 0))  # a bare date, or 3 PM
+    is_clock = matches(parts["mark"], ":") | in_pairs | no_minutes
     decimal = matches(parts["mark"], r"\.") & (size["second"] == 0) & (minute > 0) & (minute % 25 == 0).all()
-    beyond = (minute > 59) | (second >= 61) | (seconds > 86_400) | (twelve_hour & (hour > 12))
-    refuse(
-        ~is_clock | decimal | beyond, f"is not a date and time of day. {SPELL_IT} Its %H may be a decimal."
-    )
+    beyond = (minute > 59) | (second >= 61) | (seconds > 86_400) | (halved & (hour > 12))
+    refuse(~is_clock | decimal | beyond, f"{UNREAD} If it joins the wrong columns, give --time-column.")
     return seconds
 
 
-def _days(dates: list[str], order: str | None, refuse: Refuse) -> Ints:
+def _days(dates: pd.Index, order: str | None, refuse: Refuse) -> Ints:
     """Days since 1970, all in one order."""
-    days = np.array([[_day(date, each) for each in ORDERS] for date in dates])
-    unreadable = np.isnan(days).all(axis=1)
-    refuse(unreadable, f"is not a date. {SPELL_IT}")
+    days = pd.DataFrame({each: [_day(date, each) for date in dates] for each in ORDERS})
+    refuse(days.isna().all(axis=1).to_numpy(), UNREAD)
     # A year in full, at the front or beside a month's name, can be read in only one way.
-    plain = matches(pa.array(dates), r"^\d{4}\D|[a-z].*\d{4}")
-    days[plain] = np.nanmax(days[plain], axis=1, keepdims=True)
-    if order is not None:
-        days = days[:, [ORDERS.index(order)]]
-        refuse(np.isnan(days[:, 0]), f"is not a date in the order {order}. Correct {option('date_order')}.")
-    fits = ~np.isnan(days).any(axis=0)
-    if not fits.any():
-        commonest = np.isnan(days).sum(axis=0).argmin()
-        refuse(np.isnan(days[:, commonest]), "is among dates in mixed orders. Write all like 2024-03-01.")
-    if (doubtful := np.ptp(days[:, fits], axis=1) > 0).any():
-        choices = " or ".join(np.array(ORDERS)[fits])
-        refuse(doubtful, f"could be read in more than one order. Give {choices} as {option('date_order')}.")
-    return days[:, fits.argmax()].astype(np.int64)
+    plain = dates.str.contains(r"^\d{4}\D|[A-Za-z].*\d{4}")
+    days = days.mask(pd.Series(plain), days.max(axis=1), axis=0)[[order] if order else list(ORDERS)]
+    problem = f"is not {order}. Correct --date-order." if order else "is among dates in mixed orders."
+    refuse(days[days.count().idxmax()].isna().to_numpy(), problem)
+    days = days.dropna(axis=1)
+    problem = f"could be read in more than one order. Give {' or '.join(days)} as --date-order."
+    refuse(np.ptp(days.to_numpy(), axis=1) > 0, problem)
+    return days.iloc[:, 0].to_numpy(np.int64)
 
 
 def _day(date: str, order: str) -> float:
     """Days since 1970, or NaN if there is no such date in this order."""
-    parts = re.findall(r"\d+|[a-z]{3,}", date.lower())
-    if len(parts) == 1:
-        year_pattern = r"(19\d\d|20\d\d)" if len(date) == 8 else r"(\d\d)"
-        compact = re.fullmatch("".join(year_pattern if unit == "y" else r"(\d\d)" for unit in order), date)
-        parts = list(compact.groups()) if compact else ["", "", ""]
-    day, month, year = (parts[order.index(unit)] for unit in "dmy")
-    if len(year) not in (2, 4) or len(day) > 2:
-        return np.nan
+    compact = "".join("(19..|20..)" if unit == "y" and len(date) == 8 else "(..)" for unit in order)
+    parts = re.findall(f"^{compact}$", date) if date.isdigit() else [re.findall(WORD, date.lower())]
     try:
-        century = 0 if len(year) == 4 else 2000 if int(year) < 70 else 1900
+        day, month, year = (parts[0][order.index(unit)] for unit in "dmy")
+        century = {4: 0, 2: 2000 if int(year) < 70 else 1900}[len(year)]
         found = datetime.date(century + int(year), MONTHS.get(month) or int(month), int(day))
-    except ValueError:
+    except (ValueError, LookupError):
         return np.nan
     return (found - datetime.date(1970, 1, 1)).days
 
 
-def parse_by_format(text: pa.Array, spelling: str, refuse: Refuse) -> tuple[Ints, Bools, str]:
+def parse_by_format(text: pa.Array, format: ReadingsFormat, refuse: Refuse) -> tuple[Ints, Bools, str]:
     """As `parse_stamps`, by strptime's codes. A last %j, %H or %H%M is a number: 40.5, 23.5, 24, 30."""
-    if not re.search("%[Yy]", spelling):
-        raise InputError(f"{option('time_format')} needs a year, as in '%Y %j %H'. It is {spelling!r}.")
+    spelling = codes = str(format.time_format)
     cells, seconds, zoned = text.to_pandas(), np.zeros(len(text)), "%z" in spelling.lower()
     start, _, last = spelling.rpartition(" ")
     if start and last in ("%j", "%H", "%H%M"):
-        cells, _, tail = (cells.str.rpartition(" ")[i] for i in range(3))
+        head, _, tail = (part for _, part in cells.str.rpartition(" ").items())
         number = pd.to_numeric(tail.str.replace(",", "."), errors="coerce").to_numpy(float)
-        if last == "%j":
-            cells, seconds = cells + " " + tail.str.replace(r"[.,]\d*$", "", regex=True), number % 1 * 86_400
-        elif last == "%H":
-            seconds = number * 3600
-        else:
-            seconds = np.where(number % 100 < 60, number // 100 * 3600 + number % 100 * 60, np.nan)
+        minutes = np.where(number % 100 < 60, number // 100 * 60 + number % 100, np.nan)
+        seconds = {"%j": number % 1 * 86_400, "%H": number * 3600, "%H%M": minutes * 60}[last]
+        whole_days = cells.str.replace(r"[.,]\d*$", "", regex=True)
+        cells, codes = (whole_days, spelling) if last == "%j" else (head, start)
     try:
-        codes = start if start and last in ("%H", "%H%M") else spelling
+        if "%y" not in spelling.lower():
+            raise ValueError("it needs a year, as in '%Y %j %H'")
         times = pd.DatetimeIndex(pd.to_datetime(cells, format=codes, errors="coerce", utc=zoned))
     except (ValueError, re.error) as error:
-        raise InputError(f"{option('time_format')} cannot be {spelling!r}: {error}.") from None
-    unfit = times.isna() | ~((seconds >= 0) & (seconds <= 86_400))
-    refuse(unfit, f"does not fit {spelling!r}. Correct it, or {option('time_format')}.")
-    return (
-        times.as_unit("us").asi8 + np.rint(seconds).astype(np.int64) * SECOND,
-        np.full(len(text), zoned),
-        "UTC",
-    )
+        raise refusal(f"--time-format cannot be {spelling!r}: {error}.") from None
+    refuse(times.isna() | ~(abs(seconds - 43_200) <= 43_200), f"does not fit --time-format, {spelling!r}.")
+    ticks = times.as_unit("us").asi8 + np.rint(seconds).astype(np.int64) * SECOND
+    return ticks, np.full(len(text), zoned), "UTC"

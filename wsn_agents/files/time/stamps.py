@@ -1,4 +1,4 @@
-"""A column of times, whether text, numbers or typed, as whole microseconds."""
+"""The columns that hold the time, whether text, numbers or typed, as whole microseconds."""
 
 import re
 from contextlib import suppress
@@ -10,15 +10,19 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.files.settings import ReadingsFormat, option
+from wsn_agents.files.settings import ReadingsFormat
+from wsn_agents.files.tables.header import DATE
 from wsn_agents.files.tables.numbers import NUMBER, read_numbers
 from wsn_agents.files.tables.table import SourceTable, key, trimmed
-from wsn_agents.files.time.dates import DAY, SECOND, parse_by_format, parse_stamps
-from wsn_agents.files.time.zones import OFFSET, localise, offset_name
+from wsn_agents.files.time.dates import CLOCK_ONLY, DAY, SECOND, parse_by_format, parse_stamps
+from wsn_agents.files.time.zones import OFFSET, localise, offset_name, zone_named
 
+TIME_NAMES = ("time", "timestamp", "datetime", "timeutc", "date", "slot", "unixtime", "ts", "epoch")
+CALENDAR = {"year": "%Y", "month": "%m", "day": "%d", "doy": "%j", "hour": "%H", "minute": "%M"}
+BARE_CLOCK = r"^\d{1,6}([.,h]\d+){0,2}$"
+MIDNIGHT = r"[T ]00:00:00(\.0*)?$"  # a spreadsheet's dates come with it
 TICKS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 1e-3, "excel": DAY, "slot": SECOND}
-SECONDS = {"us|microseconds": 1e-6, "ms|milliseconds": 1e-3, "s|sec|seconds": 1, "min|minutes": 60}
-SECONDS |= {"h|hr|hours": 3600, "d|days": 86_400}
+SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400}
 EXCEL_DAYS_TO_1970 = 25_569
 
 
@@ -28,40 +32,76 @@ class Stamps:
     dated: bool = True
     zone: str | None = None  # the ticks are UTC, to be shown in this zone; None for a bare wall clock
     seconds: float | None = 1  # in a million ticks; None for slot numbers
+    step: int | None = None  # in ticks, where the source states it
 
 
-def read_stamps(table: SourceTable, columns: list[int], series: Ints, format: ReadingsFormat) -> Stamps:
+def time_columns(table: SourceTable) -> list[int]:
+    """The columns that make up the time. The last of them is given the whole of it."""
+    if (given := table.format.time_column) is None:
+        columns = _find_columns(table)
+    else:
+        parts = [given] if given in table.names else given.split(",")
+        columns = list(dict.fromkeys(table.named(part, "Correct --time-column.") for part in parts))
+    table.drop_margins(columns[0], range(min(len(table.names), 50)))
+    if len(columns) > 1:
+        first, *others = (trimmed(table.columns[i]) for i in columns)
+        day = pc.replace_substring_regex(first, MIDNIGHT, "")
+        table.columns[columns[-1]] = pc.binary_join_element_wise(day, *others, " ")
+    return columns
+
+
+def _find_columns(table: SourceTable) -> list[int]:
+    keys = dict(enumerate(map(key, table.names[:20])))
+    dates = [i for i in keys if keys[i] == "date" or table.mostly(i, DATE)]
+    bare = [i for i in keys if keys[i] in ("time", "hour") and table.mostly(i, BARE_CLOCK)]
+    clocks = [i for i in keys if i in bare or table.mostly(i, CLOCK_ONLY)]
+    parts = [name for name in CALENDAR if name in keys.values()] if "year" in keys.values() else []
+    found = table.find(TIME_NAMES[:-2] if dates or parts else TIME_NAMES)  # the last two have other meanings
+    if not table.has_header or (not dates and (found is None or (parts and found in clocks))):
+        example = ",".join(str(i + 1) for i in dict.fromkeys(dates[:1] + clocks[:1])) or "1"
+        if parts:
+            spelling = " ".join(CALENDAR[part] for part in parts) + " %H%M" * ("time" in keys.values())
+            example = f"{','.join(parts + ['time'] * ('time' in keys.values()))} --time-format '{spelling}'"
+        remedy = "Give its columns, by name or number, as --time-column, and their spelling as --time-format."
+        raise table.lacks("column of times", f"{remedy} For example: --time-column {example}")
+    if found is None:
+        found = dates[0]
+        table.notes.append(f"Took the times from column {table.names[found] or found + 1!r}.")
+    days = [i for i in dates if i not in clocks and table.mostly(i, f"^[^:]*$|{MIDNIGHT}")]
+    days, clocks = ([found] if found in own else own for own in (days, clocks))
+    return days + clocks if len(days) == len(clocks) == 1 and found in days + clocks else [found]
+
+
+def read_stamps(table: SourceTable, columns: list[int], series: Ints) -> Stamps:
     """`series` numbers each row's series. Their order tells apart the hour that a clock change repeats."""
-    column, cells = columns[-1], table.columns[columns[-1]]
+    column, cells, given = columns[-1], table.columns[columns[-1]], table.format.timezone
+    zone_named(given or "UTC")
     table.refuse(table.blank([column]), column, "is not a time. Fill it in, or remove the row.")
     if pa.types.is_timestamp(cells.type):
-        stamps = Stamps(_ticks(cells), zone=cells.type.tz)
+        stamps = Stamps(_ticks(cells, pa.timestamp("us", cells.type.tz)), zone=cells.type.tz)
     elif pa.types.is_duration(cells.type):
-        stamps = Stamps(cells.cast(pa.duration("us"), safe=False).cast(pa.int64()).to_numpy(), dated=False)
-    elif format.time_format is None and len(columns) == 1 and table.mostly(column, "|".join(NUMBER.values())):
-        stamps = _from_numbers(table, column, format)
+        stamps = Stamps(_ticks(cells, pa.duration("us")), dated=False)
+    elif table.format.time_format is None and table.mostly(column, "|".join(NUMBER.values())):
+        stamps = _from_numbers(table, column)
     else:
-        stamps = _from_text(table, column, series, format)
-    if not stamps.dated:
-        return stamps
+        stamps = _from_text(table, column, series)
     heading = " ".join(f"{table.names[i]} {table.unit(i)}" for i in columns)
-    stated = re.search(rf"(?<![a-z])(?=UTC|GMT)({OFFSET})(?![a-z])", heading, re.IGNORECASE)
-    zone = offset_name(stated[1]) if stated else format.timezone
-    if stamps.zone is None and zone is not None:
+    stated = re.search(rf"(?i)(?<![a-z])(?=UTC|GMT)({OFFSET})(?![a-z]|\W?\d)", heading)
+    if stamps.dated and stamps.zone is None and (zone := offset_name(stated[1]) if stated else given):
         stamps = Stamps(localise(table, column, stamps.ticks, series, zone), zone=zone)
-    return replace(stamps, zone=format.timezone or stamps.zone)
+    return replace(stamps, zone=given) if given and stamps.dated else stamps
 
 
-def _ticks(times: pa.ChunkedArray) -> Ints:
-    return times.cast(pa.timestamp("us", times.type.tz), safe=False).cast(pa.int64()).to_numpy()
+def _ticks(cells: pa.ChunkedArray, kind: pa.DataType) -> Ints:
+    return cells.cast(kind, safe=False).cast(pa.int64()).to_numpy()
 
 
-def _from_text(table: SourceTable, column: int, series: Ints, format: ReadingsFormat) -> Stamps:
-    cells = table.columns[column].cast(pa.string())
+def _from_text(table: SourceTable, column: int, series: Ints) -> Stamps:
+    cells, format = table.columns[column].cast(pa.string()), table.format
     if format.time_format is None:
         with suppress(pa.ArrowInvalid):
             cells.slice(0, 99).cast(pa.timestamp("us"))  # a failed cast is slow, so try a few first
-            return Stamps(_ticks(cells.cast(pa.timestamp("us"))))
+            return Stamps(_ticks(cells, pa.timestamp("us")))
     encoded = cells.combine_chunks().dictionary_encode()
     codes = encoded.indices.to_numpy()
     text = pc.binary_join(pc.utf8_split_whitespace(trimmed(encoded.dictionary)), " ")
@@ -69,55 +109,43 @@ def _from_text(table: SourceTable, column: int, series: Ints, format: ReadingsFo
     def refuse(where: Bools, problem: str) -> None:
         table.refuse(where[codes], column, problem)
 
-    if format.time_format is None:
-        ticks, zoned, zone = parse_stamps(text, format.date_order, refuse)
-    else:
-        ticks, zoned, zone = parse_by_format(text, format.time_format, refuse)
+    parse = parse_stamps if format.time_format is None else parse_by_format
+    ticks, zoned, zone = parse(text, format, refuse)
     if zoned.all() or not zoned.any():
         return Stamps(ticks[codes], zone=zone if zoned.any() else None)
-    if format.timezone is None:
-        refuse(~zoned, f"has no UTC offset, and other rows do. Name its zone with {option('timezone')}.")
-    return Stamps(
-        localise(table, column, ticks[codes], series, str(format.timezone), ~zoned[codes]), zone=zone
-    )
+    refuse(~zoned & (format.timezone is None), "has no UTC offset, and other rows do. Give its --timezone.")
+    ticks = localise(table, column, ticks[codes], series, str(format.timezone), only=~zoned[codes])
+    return Stamps(ticks, zone=zone)
 
 
-def _from_numbers(table: SourceTable, column: int, format: ReadingsFormat) -> Stamps:
-    as_given = ReadingsFormat(decimal=format.decimal)  # a mark for no reading, such as 0, may be a time
-    numbers = read_numbers(table, [column], as_given, remedy="The other times are numbers.")[column]
+def _from_numbers(table: SourceTable, column: int) -> Stamps:
+    unmarked = replace(table, format=ReadingsFormat(decimal=table.format.decimal))  # 0 may mark no reading
+    numbers = read_numbers(unmarked, [column], "The other times are numbers.")[column]
     table.refuse(np.isnan(numbers), column, "is not a time. Fill it in, or remove the row.")
-    stated = table.unit(column)
-    seconds = next((size for names, size in SECONDS.items() if stated.lower() in names.split("|")), None)
-    unit: str | None = format.time_unit or ("slot" if key(table.names[column]) == "slot" else None)
+    name, seconds = key(table.names[column]), SECONDS.get(table.unit(column).lower())
+    unit: str | None = table.format.time_unit or ("slot" if name == "slot" else None)
     if unit is None:
         if seconds is None and (dates := _compact_dates(table, column, numbers)) is not None:
             return Stamps(dates)
-        unit = _likely_unit(numbers)
+        # Dates from 1973 to 5000 are far apart in the four Unix units.
+        early, middle = np.quantile(numbers, [0.1, 0.5], method="higher")
+        unit = next((own for own in ("ns", "us", "ms", "s") if middle * TICKS[own] >= 1e8 * SECOND), "slot")
+        if 30_000 < early <= middle < 60_000 and (name == "date" or (numbers % 1).any()):
+            unit = "excel"
         if seconds is not None and not np.isclose(TICKS[unit], seconds * SECOND):
             unit = "slot"  # time since the start, in the header's unit
         if unit != "slot":
             meaning = "spreadsheet days" if unit == "excel" else f"Unix time in {unit}"
-            table.notes.append(f"Read the times as {meaning}. To change that, use {option('time_unit')}.")
-    numbers = numbers - (EXCEL_DAYS_TO_1970 if unit == "excel" else 0)
-    beyond = np.abs(numbers) > 2e17 / TICKS[unit]
-    table.refuse(beyond, column, f"is out of range as a time. Correct it, or {option('time_unit')}.")
-    ticks = numbers * TICKS[unit]
+            table.notes.append(f"Read the times as {meaning}. To change that, use --time-unit.")
+    table.refuse(np.abs(numbers) > 2e17 / TICKS[unit], column, "is out of range. Correct it, or --time-unit.")
+    ticks = (numbers - EXCEL_DAYS_TO_1970 * (unit == "excel")) * TICKS[unit]
     # Spreadsheet days are saved with too few digits to give more than whole seconds, unless they need to.
     grain = SECOND if unit == "excel" and np.abs(ticks / SECOND - np.rint(ticks / SECOND)).max() < 0.05 else 1
     whole = np.rint(ticks / grain).astype(np.int64) * grain
     if unit == "slot":
-        return Stamps(whole, dated=False, seconds=seconds)
+        step = SECOND if name == "slot" and not (numbers % 1).any() else None
+        return Stamps(whole, dated=False, seconds=seconds, step=step)
     return Stamps(whole, zone=None if unit == "excel" else "UTC")
-
-
-def _likely_unit(numbers: Floats) -> str:
-    """Dates from 1973 to 5000 are far apart in the four Unix units."""
-    middle = np.quantile(numbers, 0.5, method="higher")
-    for unit, least in (("ns", 1e17), ("us", 1e14), ("ms", 1e11), ("s", 1e8)):
-        if middle >= least:
-            return unit
-    is_days = 30_000 < np.quantile(numbers, 0.1) <= middle < 60_000 and (numbers % 1).any()
-    return "excel" if is_days else "slot"
 
 
 def _compact_dates(table: SourceTable, column: int, numbers: Floats) -> Ints | None:
@@ -127,21 +155,19 @@ def _compact_dates(table: SourceTable, column: int, numbers: Floats) -> Ints | N
     if not 6 <= size <= 14 or not 0 < numbers.min() <= numbers.max() < 10**size or (numbers % 1).any():
         return None
     distinct, codes = np.unique(numbers.astype(np.int64), return_inverse=True)
+    text = pd.Index(distinct.astype(str)).str.zfill(size)
     for date in ("%Y%m%d", "%d%m%Y", "%m%d%Y", "%y%m%d", "%d%m%y", "%m%d%y"):
-        clock = size - (8 if "Y" in date else 6)
-        spelling = date + "%H%M%S"[:clock]
-        for some in (distinct[:99], distinct) if 0 <= clock <= 6 else ():
-            text = pd.Index(some.astype(str)).str.zfill(size)
-            times = pd.to_datetime(text, format=spelling, errors="coerce")
-            if (
-                not ((times.year >= 1950) & (times.year < 2100)).all()
-                or (times[:99].strftime(spelling) != text[:99]).any()
-            ):
+        spelling = date + "%H%M%S"[: max(0, size - 6 - 2 * ("Y" in date))]
+        with suppress(ValueError):
+            times = pd.to_datetime(text, format=spelling)
+            is_recent = times.year.min() >= 1950 and times.year.max() < 2100
+            if is_recent and times[:99].strftime(spelling).tolist() == text[:99].tolist():
                 break
-            if len(some) == len(distinct) and date == "%Y%m%d":
-                return times.as_unit("us").asi8[codes]
-            remedy = f"Give, say, {spelling} as {option('time_format')}, or {option('time_unit')}."
-            # A pair of Unix times fits one of these spellings too often to ask.
-            unsure = len(some) == len(distinct) and (len(some) > 2 or not 1e9 < distinct[0] < 2e9)
-            table.refuse(np.full(1, unsure), column, f"could be a date or a plain number. {remedy}")
+    else:
+        return None
+    if date == "%Y%m%d":
+        return times.as_unit("us").asi8[codes]
+    unsure = len(text) > 2 or not 1e9 < distinct[0] < 2e9  # a pair of Unix times fits too often to ask
+    problem = f"could be a date or a number. Give {spelling} as --time-format, or give --time-unit."
+    table.refuse(np.array([unsure]), column, problem)
     return None
