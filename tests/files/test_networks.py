@@ -188,7 +188,9 @@ def test_networkx_edge_lists_keep_their_attributes(tmp_path, kind, delimiter):
     assert "colour" in links.notes[0]
 
 
-@pytest.mark.parametrize("text", ["a b {'loss': 0.25}  # measured\ra a {'loss': 0}", "from,to,loss (%)\na,b,25\n"])
+@pytest.mark.parametrize(
+    "text", ["a b {'loss': 0.25}  # measured\ra a {'loss': 0}", "from,to,loss (%)\na,b,25\n"]
+)
 def test_a_loss_is_the_other_side_of_delivery(saved, text):
     assert read_links(saved(text)).delivery.tolist() == [0.75]
 
