@@ -10,7 +10,7 @@ from wsn_agents.settings import Settings
 
 REPEATABLE = ("time_column", "missing", "not_missing")
 _LISTED = BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given])
-_JOINED = BeforeValidator(lambda given: ",".join(map(str, given)) if isinstance(given, list) else given)
+_JOINED = BeforeValidator(lambda own: ",".join(map(str, own)) if isinstance(own, list | tuple) else own)
 
 
 def _option(description: str, **bounds: Any) -> Any:
