@@ -45,7 +45,7 @@ def wsn(monkeypatch, capsys, tmp_path):
         ("run --set sampling.rho=nan", "sampling.rho cannot be nan"),
         ("run --set sampling=3", "sampling is a table"),
         ("run --set sampling.rho", "KEY=VALUE"),
-        ("run --set sink.methods=gs_cs", "'gs-cs'"),
+        ("run --set sink.methods=gs_cs", "no sink method 'gs_cs'. Choose from cs, gs-cs"),
         ("run --set engine.shards=0", "'auto' or 'per-sensor' or be greater than 0"),
         ("run --set data.types=wind", "no wind"),
         ("run --set filter.sigma.wind=1", "filter.sigma names 'wind'"),

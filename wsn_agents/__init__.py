@@ -19,17 +19,26 @@ if TYPE_CHECKING:
     from wsn_agents.errors import InputError, RunError
     from wsn_agents.files.results import Result, load
     from wsn_agents.gossip.protocol import Protocol, Values, norm
+    from wsn_agents.sensing.filter import Filter
+    from wsn_agents.sensing.policy import SamplingPolicy
+    from wsn_agents.sink.block import Reconstruction
+    from wsn_agents.sink.method import SinkMethod
 
 _COMMANDS = ("check_protocol", "consensus", "denoise", "init", "plan", "reconstruct", "run", "sweep")
 _HOMES = {name: f"commands.{name}" for name in _COMMANDS} | {
     **dict.fromkeys(("InputError", "RunError"), "errors"),
     **dict.fromkeys(("Protocol", "Values", "norm"), "gossip.protocol"),
     **dict.fromkeys(("Result", "load"), "files.results"),
+    "Filter": "sensing.filter",
+    "SamplingPolicy": "sensing.policy",
+    "Reconstruction": "sink.block",
+    "SinkMethod": "sink.method",
     "ray_session": "engine.runtime.ray_start",
 }
 __all__ = [
     "InputError", "Protocol", "Result", "RunError", "Values", "check_protocol", "consensus", "denoise",
     "init", "load", "norm", "plan", "ray_session", "reconstruct", "run", "sweep", "topology",
+    "Filter", "Reconstruction", "SamplingPolicy", "SinkMethod",
 ]  # fmt: skip
 
 

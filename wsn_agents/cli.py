@@ -175,7 +175,9 @@ def reconstruct(
     readings: Readings,
     out: OutFile,
     nodes: NodeFile = None,
-    method: Annotated[str, typer.Option(help="smoother, gs-cs, cs, lv-map, cp or linear.")] = "smoother",
+    method: Annotated[
+        str, typer.Option(help="smoother, gs-cs, cs, lv-map, cp, linear or module:name.")
+    ] = "smoother",
     types: Types = None,
     sd_out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write each cell's standard deviation.")
@@ -227,7 +229,7 @@ def denoise(
     sigma: Annotated[
         list[str] | None, typer.Option(metavar="S|TYPE=S", help="The noise's sigma (default: estimated).")
     ] = None,
-    method: Annotated[str, typer.Option(help="local-gp, eb or moving-average.")] = "local-gp",
+    method: Annotated[str, typer.Option(help="local-gp, eb, moving-average or module:name.")] = "local-gp",
     types: Types = None,
     kind: Kinds = None,
     faults_out: FaultsFile = None,

@@ -15,6 +15,7 @@ from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.engine.settings import EngineSettings
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.settings import GossipSettings
+from wsn_agents.sensing.filters import find_filter
 from wsn_agents.settings import Settings
 from wsn_agents.simulation.main_job.settings import (
     DataSettings,
@@ -61,11 +62,11 @@ class Scenario(Settings):
         if command not in _DEFAULTS:
             return self
         scope, tolerance = _DEFAULTS[command]
-        if command == "run" and self.filter.method == "local-gp":
+        if command == "run" and (filter := find_filter(self.filter.method)).needs == "neighbours":
             scope = "neighbourhood"
             if self.gossip.scope not in (None, scope):
                 raise InputError(
-                    'filter.method = "local-gp" works from one exchange; '
+                    f'filter.method = "{filter.name}" works from one exchange; '
                     f'set gossip.scope = "{scope}" or remove it.'
                 )
         filled = {"scope": self.gossip.scope or scope, "tolerance": self.gossip.tolerance or tolerance}
@@ -181,7 +182,7 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
 
 def anchored(document: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     """With its paths, and a protocol's module, found from `folder`."""
-    from wsn_agents.gossip.locate import locate
+    from wsn_agents.own_code.locate import locate, located
 
     check_depth(dict(document), "The scenario")
     document = {name: dict(table) if isinstance(table, dict) else table for name, table in document.items()}
@@ -199,6 +200,9 @@ def anchored(document: Mapping[str, Any], folder: Path) -> dict[str, Any]:
                 raise InputError(
                     f"{table}.{key} cannot be {_shown(value)}: {cause}. Check the path."
                 ) from None
+    for table, key in ("sampling", "policy"), ("filter", "method"), ("sink", "methods"):
+        if isinstance(document.get(table), dict) and key in document[table]:
+            document[table][key] = located(document[table][key], [folder, Path.cwd()])
     return document
 
 

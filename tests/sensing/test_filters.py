@@ -92,7 +92,7 @@ def test_a_type_without_noise_is_left_alone(method):
 @pytest.mark.parametrize(
     ("method", "sigma", "message"),
     [
-        ("median", 1, "choose one of"),
+        ("median", 1, "Choose from eb"),
         ("eb", -1, "0 or more"),
         ("eb", np.nan, "0 or more"),
         ("local-gp", 1, "scope"),

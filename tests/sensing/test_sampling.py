@@ -119,7 +119,7 @@ def test_only_adaptive_samples_carry_their_slots():
 @pytest.mark.parametrize(
     ("policy", "options", "message"),
     [
-        ("periodic", {}, "choose one of random"),
+        ("periodic", {}, "Choose from random"),
         ("random", {"rho": 0}, "rho is 0"),
         ("staggered", {"rho": 1.5}, "rho is 1.5"),
         ("adaptive", {"period": 0}, "period is 0"),

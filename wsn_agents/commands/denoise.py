@@ -17,7 +17,7 @@ from wsn_agents.files.readings import ReadingsSource, write_readings
 from wsn_agents.files.results import Result
 from wsn_agents.files.tables.sources import Source
 from wsn_agents.sensing.faults import SOUND, find_faults
-from wsn_agents.sensing.filters import FILTERS, filter_neighbourhoods
+from wsn_agents.sensing.filters import filter_neighbourhoods, find_filter
 from wsn_agents.sensing.kind_guess import choose_kinds
 from wsn_agents.sensing.kinds import unwrapped
 from wsn_agents.sensing.noise import estimate_sigma
@@ -32,7 +32,7 @@ def denoise(
     *,
     range: float,
     sigma: float | Mapping[str, float] | None = None,
-    method: str = "local-gp",
+    method: Any = "local-gp",
     out: str | Path | None = None,
     force: bool = False,
     types: Sequence[str] | None = None,
@@ -46,8 +46,7 @@ def denoise(
     Faulty readings, counters and on/off states stay as they are; `kinds` states which type is which.
     The result has `filtered`, `readings`, `gamma` and `fault` by cell, and `neighbours` by node.
     """
-    if method not in FILTERS:
-        raise InputError(f"There is no method {method!r}. Choose from {', '.join(FILTERS)}.")
+    method = find_filter(method)
     if not _is_amount(range) or range == 0:
         raise InputError(f"The range is {range!r}. Give the radio range in metres, above 0.")
     if sigma is not None and not all(
@@ -81,7 +80,7 @@ def denoise(
     data["fault"] = fault_flags(given, faults)
     moves = unwrapped(filtered, samples, chosen) - samples
     change = np.sqrt(np.nansum(moves**2, axis=(0, 1)) / given.count(("time", "node")).values.clip(1))
-    summary: dict[str, Any] = recording.summary("denoise", method, out) | {
+    summary: dict[str, Any] = recording.summary("denoise", method.name, out) | {
         "range": float(range),
         "mean_neighbours": float(neighbours.mean()),
         "alone": given["node"].values[neighbours == 0].tolist(),
@@ -90,7 +89,7 @@ def denoise(
         "rms_change": dict(zip(recording.types, change.tolist(), strict=True)),
         **screening_facts(recording, chosen, kinds, faults),
     }
-    summary["notes"] += _cautions(summary)
+    summary["notes"] += _cautions(summary, method.needs_sigma)
     for name, path in {"filtered": out, "fault": faults_out}.items():
         if path is not None:
             write_readings(data[name].astype(float), path, force)
@@ -112,7 +111,7 @@ def _stated(sigma: float | Mapping[str, float] | None, types: list[str]) -> Floa
     return sigmas
 
 
-def _cautions(summary: dict[str, Any]) -> list[str]:
+def _cautions(summary: dict[str, Any], needs_sigma: bool) -> list[str]:
     notes = []
     if alone := summary["alone"]:
         notes.append(
@@ -120,7 +119,7 @@ def _cautions(summary: dict[str, Any]) -> list[str]:
             f"filtering: {listing(alone)}. A longer --range would reach some."
         )
     unseen = [name for name in summary["sigma_estimated"] if summary["sigma"][name] == 0]
-    if unseen and summary["method"] in ("eb", "local-gp"):
+    if unseen and needs_sigma:
         notes.append(f"No noise could be shown in {listing(unseen)}, which is unchanged. Try --sigma.")
     return notes
 

@@ -112,14 +112,14 @@ def _goal(pilot: Pilot, target: Mapping[str, float]) -> Goal:
 def _policies(pilot: Pilot) -> list[str]:
     sampling = pilot.scenario.sampling
     if "policy" in sampling.model_fields_set:
-        return [sampling.policy]
+        return [pilot.steps.policy.name]
     return ["staggered", "random"] if sampling.shared else ["staggered", "adaptive", "random"]
 
 
 def _filters(pilot: Pilot) -> list[str]:
     scenario = pilot.scenario
     if "method" in scenario.filter.model_fields_set:
-        return [scenario.filter.method]
+        return [pilot.steps.filter.name]
     if not (pilot.is_noisy and pilot.knows_neighbours):
         return ["none"]
     with_geometry = pilot.recording.network.located and scenario.gossip.scope in (None, "neighbourhood")
@@ -129,4 +129,5 @@ def _filters(pilot: Pilot) -> list[str]:
 def _methods(pilot: Pilot) -> list[str]:
     if not pilot.scenario.sink.methods:
         raise InputError("sink.methods is empty, so nothing would be rebuilt. Name at least one method.")
-    return sorted(pilot.scenario.sink.methods, key=_METHOD_ORDER.index)
+    given = pilot.steps.methods
+    return list(dict.fromkeys([*(name for name in _METHOD_ORDER if name in given), *given]))

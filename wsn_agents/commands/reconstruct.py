@@ -30,7 +30,7 @@ from wsn_agents.sensing.kinds import intervals
 from wsn_agents.sink.answer import answer
 from wsn_agents.sink.block import Block
 from wsn_agents.sink.encoding import Solver, solve_by_kind
-from wsn_agents.sink.methods import METHODS
+from wsn_agents.sink.methods import find_method
 from wsn_agents.sink.tiles import solve_tiled
 from wsn_agents.text import listing, plural
 
@@ -39,7 +39,7 @@ def reconstruct(
     readings: ReadingsSource,
     nodes: Source | None = None,
     *,
-    method: str = "smoother",
+    method: Any = "smoother",
     out: str | Path | None = None,
     force: bool = False,
     seed: int = 0,
@@ -58,15 +58,14 @@ def reconstruct(
     interval from `lower` to `upper`, by (time, node, type); and `from_positions` by (node, type), which
     marks the series that had no sample at all. `kinds` states kinds of quantity that would else be guessed.
     """
-    if method not in METHODS:
-        raise InputError(f"There is no method {method!r}. Choose from {', '.join(METHODS)}.")
+    method = find_method(method)
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed is {seed!r}. Give a whole number, 0 or more.")
     paths = {"reconstruction": out, "sd": sd_out, "lower": lower_out, "upper": upper_out, "fault": faults_out}
     for name in "sd", "lower", "upper":
-        if paths[name] is not None and method != "smoother":
+        if paths[name] is not None and not method.gives_sd:
             raise InputError(
-                f"{method} gives no standard deviations. Use smoother, or leave out --{name}-out."
+                f"{method.name} gives no standard deviations. Use smoother, or leave out --{name}-out."
             )
     recording = open_recording(readings, nodes, types, list(paths.values()), force, format_options)
     given, samples = recording.values, recording.values.values
@@ -75,11 +74,14 @@ def reconstruct(
     solver = partial(solve_tiled, method)
     solved = answer(solver, block, chosen, replace_faulty=replace_faulty)
     assert solved.faults is not None
+    if method.gives_sd and solved.sd is None and not np.isnan(solved.values).all():
+        raise InputError(
+            f"{method.name} says that it `gives_sd`, but gave none. Return a Reconstruction with sd."
+        )
     sound = np.where(solved.faults == SOUND, samples, np.nan)
     kept = sound if replace_faulty else samples
     silent = np.isnan(kept).all(axis=0)
-    # Without positions, nothing ties a series that has no sample to the others.
-    empty = silent if recording.positions is None else silent & np.isnan(solved.values).any(axis=0)
+    empty = silent & np.isnan(solved.values).any(axis=0)
     values = np.where(empty, np.nan, solved.values)
     data = xr.Dataset({"reconstruction": given.copy(data=values), "readings": given})
     data["fault"] = fault_flags(given, solved.faults)
@@ -96,9 +98,9 @@ def reconstruct(
 
     rivals = [partial(rebuild, solver), partial(rebuild, partial(solve_tiled, "linear"))]
     error = expected_error(sound, rivals, chosen, seed, solved.trials)
-    summary = recording.summary("reconstruct", method, out) | {
+    summary = recording.summary("reconstruct", method.name, out) | {
         "converged": bool(solved.converged),
-        "filled": int(np.count_nonzero(np.isnan(kept) & ~empty)),
+        "filled": int(np.count_nonzero(np.isnan(kept) & ~np.isnan(values))),
         "expected_rmse": _by_type(recording, error.rmse[0]),
         "linear_rmse": _by_type(recording, error.rmse[1]),
         "held_out": dict(zip(recording.types, error.held_out.tolist(), strict=True)),

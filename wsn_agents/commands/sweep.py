@@ -9,13 +9,14 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from wsn_agents.engine.runtime.shipping import pickled_by_value
 from wsn_agents.errors import InputError, RunError
 from wsn_agents.files.results import Result
 from wsn_agents.files.results.atomic import check_folder
 from wsn_agents.files.results.ownership import TABLES, stored_summary
+from wsn_agents.own_code.shipping import pickled_by_value
 from wsn_agents.progress import showing_progress
 from wsn_agents.scenario import Overrides, Scenario, Source
+from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.saving import finished_runs
 from wsn_agents.simulation.saving.checkpoints import FOLDER, is_unfinished
 from wsn_agents.simulation.saving.destination import Destination
@@ -141,7 +142,7 @@ def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tupl
 
 
 def _packed(scenarios: Iterable[Scenario]) -> Iterator[bytes]:
-    """Each scenario with the user's protocol inside it, once that is known to compile."""
+    """Each scenario with the user's code inside it, once the protocol is known to compile."""
     compiled = []
     for scenario in scenarios:
         protocol = scenario.protocol()
@@ -154,7 +155,7 @@ def _packed(scenarios: Iterable[Scenario]) -> Iterator[bytes]:
             scenario = scenario.model_copy(
                 update={"gossip": scenario.gossip.model_copy(update={"protocol": protocol})}
             )
-        yield pickled_by_value(scenario)
+        yield pickled_by_value(Steps.of(scenario).inside(scenario))
 
 
 def _summary(study: Study, records: Records, metrics: list[str]) -> dict[str, Any]:

@@ -79,8 +79,8 @@ def draw_series(
         rebuilt, shade = data["reconstruction"].values[at, drawn, sensor, kind], _method_colour(method)
         line = ax.plot(times[drawn], rebuilt, color=shade, lw=1.1, marker=lone, ms=20, zorder=2.5)[0]
         key[method_label(result.summary, method)] = line
-        if method == "smoother" and "smoother_sd" in data:
-            reach = 1.96 * data["smoother_sd"].values[drawn, sensor, kind]
+        if f"{method}_sd" in data:
+            reach = 1.96 * data[f"{method}_sd"].values[drawn, sensor, kind]
             possible = parse_kind(result.summary.get("kinds", {}).get(data["type"].values[kind], "free"))
             ends = np.clip([rebuilt - reach, rebuilt + reach], possible.low, possible.high)
             key["95% band"] = ax.fill_between(times[drawn], *ends, color=shade, alpha=0.17, lw=0)

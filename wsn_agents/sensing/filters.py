@@ -5,36 +5,77 @@ it was replaced by an average. A sensor's result depends on its own row of neigh
 """
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
-
-FILTERS = ("eb", "moving-average", "local-gp", "none")
+from wsn_agents.sensing.filter import Filter, Filtered
 
 _CELLS_AT_ONCE = 1 << 15  # keeps the running sums in cache
 
 
-def shrink(
-    method: str, samples: Floats, mean: Floats, variance: Floats, sigma: ArrayLike
-) -> tuple[Floats, Floats]:
-    """Move each sample toward the mean of its scope: gamma * mean + (1 - gamma) * sample.
+class MovingAverage(Filter):
+    """Moves each sample toward the mean of its scope: gamma * mean + (1 - gamma) * sample."""
 
-    Empirical Bayes takes gamma = min(1, sigma^2 / variance), and the moving average gamma = 1.
-    A sample whose statistics are NaN is kept.
-    """
-    _check_method(method)
-    if method == "local-gp":
-        raise InputError('local-gp needs the neighbours\' readings; use gossip.scope = "neighbourhood"')
-    noise = np.square(_checked_sigma(sigma))
-    gamma: Floats | float = float(method == "moving-average")
-    if method == "eb":
-        gamma = noise / np.where(noise > 0, np.maximum(variance, noise), 1.0)
-    gamma = np.where(np.isnan(mean) | np.isnan(gamma), 0.0, gamma)
-    filtered = np.where(gamma > 0, samples + gamma * (mean - samples), samples)
-    return filtered, np.where(np.isnan(samples), np.nan, gamma)
+    name, needs, needs_sigma = "moving-average", "moments", False
+
+    def gamma(self, variance: Floats, sigma: Floats) -> Floats | float:
+        return 1.0
+
+    def shrink(self, samples: Floats, mean: Floats, variance: Floats, sigma: Floats) -> Filtered:
+        gamma = np.broadcast_to(self.gamma(variance, sigma), samples.shape)
+        return np.where(gamma == 0, samples, samples + gamma * (mean - samples)), gamma
+
+
+class EmpiricalBayes(MovingAverage):
+    name, needs_sigma = "eb", True
+
+    def gamma(self, variance: Floats, sigma: Floats) -> Floats | float:
+        return sigma**2 / np.where(sigma > 0, np.maximum(variance, sigma**2), 1.0)
+
+
+class LocalGp(Filter):
+    name, needs_positions = "local-gp", True
+
+    def combine_all(
+        self, samples: Floats, indptr: Ints, indices: Ints, positions: Floats, sigma: Floats
+    ) -> Filtered:
+        from wsn_agents.sensing.local_gp import local_gp
+
+        return local_gp(samples, indptr, indices, positions, sigma)
+
+
+class Unfiltered(Filter):
+    name, needs, needs_sigma = "none", "nothing", False
+
+
+FILTERS: dict[str, Filter] = {
+    each.name: each for each in (EmpiricalBayes(), MovingAverage(), LocalGp(), Unfiltered())
+}
+
+
+def find_filter(given: Any) -> Filter:
+    found = Filter.find(given, FILTERS)
+    if found.needs not in ("nothing", "moments", "neighbours"):
+        raise InputError(f'The filter {found.name} needs {found.needs!r}. Set "moments" or "neighbours".')
+    return found
+
+
+def shrink(
+    method: Any, samples: Floats, mean: Floats, variance: Floats, sigma: ArrayLike
+) -> tuple[Floats, Floats]:
+    """Filter each sample with the mean and variance of its scope. One whose mean is NaN is kept."""
+    found, by_type = find_filter(method), _checked_sigma(sigma, samples)
+    if found.needs == "neighbours":
+        raise InputError(f'{found.name} needs the neighbours\' readings; use gossip.scope = "neighbourhood"')
+    if found.needs == "nothing":
+        return found.completed(samples, samples)
+    with found.blamed():
+        filtered, gamma = found.completed(found.shrink(samples.copy(), mean, variance, by_type), samples)
+    return found.completed((np.where(np.isnan(mean), np.nan, filtered), gamma), samples)
 
 
 def neighbourhood_moments(samples: Floats, indptr: Ints, indices: Ints) -> tuple[Floats, Floats]:
@@ -76,31 +117,23 @@ def _members(rows: Ints, indptr: Ints, indices: Ints) -> Iterator[Ints]:
 
 
 def filter_neighbourhoods(
-    method: str, samples: Floats, indptr: Ints, indices: Ints, positions: Floats, sigma: ArrayLike
+    method: Any, samples: Floats, indptr: Ints, indices: Ints, positions: Floats, sigma: ArrayLike
 ) -> tuple[Floats, Floats]:
     """Filter the first `len(indptr) - 1` nodes, each from one exchange with the neighbours in its row.
 
     Any further nodes serve only as neighbours. Rows leave out the sensor itself.
     """
-    _check_method(method)
-    own = samples[:, : len(indptr) - 1]
-    if method == "none":
-        return shrink(method, own, own, own, sigma)
-    if method == "local-gp":
-        from wsn_agents.sensing.local_gp import local_gp
-
-        by_type = np.broadcast_to(_checked_sigma(sigma), samples.shape[2:])
-        return local_gp(samples, indptr, indices, positions, by_type)
-    return shrink(method, own, *neighbourhood_moments(samples, indptr, indices), sigma)
+    found, own = find_filter(method), samples[:, : len(indptr) - 1]
+    if found.needs != "neighbours":
+        moments = neighbourhood_moments(samples, indptr, indices) if found.needs == "moments" else (own, own)
+        return shrink(found, own, *moments, sigma)
+    with found.blamed():
+        result = found.combine_all(samples, indptr, indices, positions, _checked_sigma(sigma, samples))
+    return found.completed(result, own)
 
 
-def _check_method(method: str) -> None:
-    if method not in FILTERS:
-        raise InputError(f"there is no filter {method!r}; choose one of {', '.join(FILTERS)}")
-
-
-def _checked_sigma(sigma: ArrayLike) -> Floats:
+def _checked_sigma(sigma: ArrayLike, samples: Floats) -> Floats:
     values = np.asarray(sigma, float)
     if not np.all(np.isfinite(values) & (values >= 0)):
         raise InputError(f"sigma is {values}; give the noise's standard deviation, which is 0 or more")
-    return values
+    return values * np.ones(samples.shape[2:])

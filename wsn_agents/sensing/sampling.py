@@ -3,7 +3,7 @@
 Only +, -, *, / and square roots are used, node by node, so a mask has the same bits in any company.
 """
 
-from typing import overload
+from typing import Any, overload
 
 import numpy as np
 
@@ -11,9 +11,48 @@ from wsn_agents import draws
 from wsn_agents.arrays import Bools, Floats, Ints, Keys
 from wsn_agents.errors import InputError
 from wsn_agents.sensing import adaptive
+from wsn_agents.sensing.policy import Rota, SamplingPolicy
 
-POLICIES = ("random", "staggered", "adaptive")
 DAY = 86_400  # seconds
+
+
+class Random(SamplingPolicy):
+    """The slots with the smallest draws. One stream never repeats a draw, so there are no ties."""
+
+    name, follows_readings = "random", False
+
+    def schedule(self, rota: Rota) -> Bools:
+        lots = draws.random_bits(rota.streams[:, None], np.arange(len(rota.readings)))
+        return _mask(np.argpartition(lots, rota.budget - 1, axis=1)[:, : rota.budget].T, len(rota.readings))
+
+
+class Staggered(SamplingPolicy):
+    """Evenly spaced slots: floor((k + phase) * slots / budget), in integers."""
+
+    name, follows_readings = "staggered", False
+
+    def schedule(self, rota: Rota) -> Bools:
+        slots = len(rota.readings)
+        offset = (draws.uniform(rota.streams, 0) * slots).astype(np.int64)
+        return _mask((np.arange(rota.budget)[:, None] * slots + offset) // rota.budget, slots)
+
+
+class Adaptive(SamplingPolicy):
+    name = "adaptive"
+
+    def schedule(self, rota: Rota) -> Bools:
+        if rota.budget == len(rota.readings):
+            return np.ones(rota.readings.shape[:2], bool)
+        return adaptive.wake(
+            draws.uniform(rota.streams, 0), rota.readings, rota.budget, round(DAY / rota.period)
+        )
+
+
+POLICIES = {policy.name: policy for policy in (Random(), Staggered(), Adaptive())}
+
+
+def find_policy(given: Any) -> SamplingPolicy:
+    return SamplingPolicy.find(given, POLICIES)
 
 
 def sample_budget(rho: float, slots: int) -> int:
@@ -24,57 +63,44 @@ def sample_budget(rho: float, slots: int) -> int:
 
 
 def choose_slots(
-    policy: str, readings: Floats, keys: Keys, *, rho: float, seed: int, start: int, period: float = 600.0
+    policy: Any, readings: Floats, keys: Keys, *, rho: float, seed: int, start: int, period: float = 600.0
 ) -> Bools:
-    """The (time, node) mask of the slots in which each sensor wakes: `sample_budget` for each.
+    """The (time, node) mask of the slots in which each sensor wakes: at most `sample_budget` for each.
 
     `readings` is (time, node, type): what each sensor would measure if awake, NaN in a real gap.
-    Only `adaptive` looks at it, and only at slots in which the sensor has already woken. It also
-    uses `period`, the seconds between slots, to learn from the same time on earlier days.
+    Only a policy that `follows_readings` sees them. `period` is the seconds between slots.
     """
-    _check(policy)
+    found = find_policy(policy)
     if not period > 0:
         raise InputError(f"The period is {period}, but it is the seconds between slots: give more than 0.")
-    slots, nodes = readings.shape[:2]
-    budget = sample_budget(rho, slots)
-    if budget == slots:
-        return np.ones((slots, nodes), bool)
+    budget = sample_budget(rho, len(readings))
     streams = draws.random_bits(draws.stream_key(seed, "sampling", start), keys)
-    phase = draws.uniform(streams, 0)
-    if policy == "adaptive":
-        return adaptive.wake(phase, readings, budget, round(DAY / period))
-    chosen = _random(streams, slots, budget) if policy == "random" else _staggered(phase, slots, budget)
-    awake = np.zeros((slots, nodes), bool)
-    awake[chosen, np.arange(nodes)] = True
+    visible = np.broadcast_to(readings if found.follows_readings else np.nan, readings.shape)  # read-only
+    with found.blamed():
+        awake = found.schedule(Rota(visible, streams, budget, start, period))
+    awake = found.checked(awake, readings.shape[:2], "slots") > 0
+    if (most := awake.sum(axis=0).max(initial=0)) > budget:
+        raise InputError(
+            f"The sampling policy {found.name} woke a sensor {most} times. Its budget is {budget}."
+        )
     return awake
 
 
 @overload
-def schedule_bytes(policy: str, slots: int, samples: int) -> int: ...
+def schedule_bytes(policy: Any, slots: int, samples: int) -> int: ...
 @overload
-def schedule_bytes(policy: str, slots: int, samples: Ints) -> Ints: ...
-def schedule_bytes(policy: str, slots: int, samples: int | Ints) -> int | Ints:
+def schedule_bytes(policy: Any, slots: int, samples: Ints) -> Ints: ...
+def schedule_bytes(policy: Any, slots: int, samples: int | Ints) -> int | Ints:
     """The extra bytes that tell the sink in which slots a sensor took its `samples` samples.
 
-    The sink cannot replay the adaptive rule, because it gets filtered values and may lose packets.
-    So each sample carries its slot number, and any packet that arrives can be placed on its own.
+    The sink cannot replay a rule that follows the readings, because it gets filtered values and may lose
+    packets. So each sample carries its slot number, and any packet that arrives can be placed on its own.
     """
-    _check(policy)
-    bits = (slots - 1).bit_length() if policy == "adaptive" else 0
+    bits = (slots - 1).bit_length() if find_policy(policy).follows_readings else 0
     return (samples * bits * (samples < slots) + 7) // 8
 
 
-def _check(policy: str) -> None:
-    if policy not in POLICIES:
-        raise InputError(f"There is no sampling policy {policy!r}: choose one of {', '.join(POLICIES)}.")
-
-
-def _random(streams: Keys, slots: int, budget: int) -> Ints:
-    """The slots with the smallest draws. One stream never repeats a draw, so there are no ties."""
-    lots = draws.random_bits(streams[:, None], np.arange(slots))
-    return np.argpartition(lots, budget - 1, axis=1)[:, :budget].T
-
-
-def _staggered(phase: Floats, slots: int, budget: int) -> Ints:
-    """Evenly spaced slots: floor((k + phase) * slots / budget), in integers."""
-    return (np.arange(budget)[:, None] * slots + (phase * slots).astype(np.int64)) // budget
+def _mask(chosen: Ints, slots: int) -> Bools:
+    awake = np.zeros((slots, chosen.shape[1]), bool)
+    np.put_along_axis(awake, chosen, True, axis=0)
+    return awake

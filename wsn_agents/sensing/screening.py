@@ -43,9 +43,12 @@ def filter_by_kind(
         sigma[k] /= kinds[k].radian
     filtered, gamma = filtering(plain, np.r_[sigma, sigma[angles]])
     for sine, k in enumerate(angles, types):
-        filtered[..., k] = kinds[k].angle(filtered[..., k], filtered[..., sine])
         gamma[..., k] = (gamma[..., k] + gamma[..., sine]) / 2
+        turned = kinds[k].angle(filtered[..., k], filtered[..., sine])
+        filtered[..., k] = np.where(gamma[..., k] == 0, own[..., k], turned)
     for k, kind in enumerate(kinds):
         filtered[..., k] = kind.nearest_possible(filtered[..., k], own[..., k])
-    moved = gamma[..., :types] > 0
-    return np.where(moved, filtered[..., :types], own), np.where(moved, gamma[..., :types], 0 * np.abs(own))
+    withheld = np.isnan(filtered[..., :types])
+    return np.where(withheld, own, filtered[..., :types]), np.where(
+        withheld, 0 * np.abs(own), gamma[..., :types]
+    )

@@ -1,9 +1,11 @@
 """The reconstruction methods by name, and the guarantees that hold for all of them."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 from importlib import import_module
-from types import ModuleType
+from itertools import count
+from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
@@ -11,30 +13,71 @@ from threadpoolctl import ThreadpoolController
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 from wsn_agents.sink.block import Block, Reconstruction
+from wsn_agents.sink.method import SinkMethod
 
-METHODS = ("cs", "gs-cs", "cp", "lv-map", "linear", "smoother")
+
+class _BuiltIn(SinkMethod):
+    """Its module is imported only to solve, since the libraries behind some take seconds to load."""
+
+    def __init__(self, name: str, **declared: bool) -> None:
+        self.name, self.module = name, f"wsn_agents.sink.{name.replace('-', '_')}"
+        vars(self).update(declared)
+
+    def reconstruct(self, block: Block) -> Reconstruction:
+        module = import_module(self.module)
+        # The import may have loaded another BLAS.
+        with _libraries(self.module).limit(limits=1, user_api="blas"):
+            return module.reconstruct(block)
 
 
-def solve(method: str, block: Block) -> Reconstruction:
+METHODS: dict[str, SinkMethod] = {
+    method.name: method
+    for method in (
+        _BuiltIn("cs", separable=True),
+        _BuiltIn("gs-cs"),
+        _BuiltIn("cp", windowed=True),
+        _BuiltIn("lv-map", windowed=True),
+        _BuiltIn("linear", separable=True),
+        _BuiltIn("smoother", gives_sd=True, models_noise=True),
+    )
+}
+
+
+def find_method(given: Any) -> SinkMethod:
+    return SinkMethod.find(given, METHODS)
+
+
+def find_methods(given: Iterable[Any]) -> dict[str, SinkMethod]:
+    """By name. Namesakes, such as two objects of one class, are numbered."""
+    found: dict[str, SinkMethod] = {}
+    for method in map(find_method, given):
+        numbered = (f"{method.name}-{number}" for number in count(2))
+        name = next(each for each in numbered if each not in found) if method.name in found else method.name
+        found[name] = method if name == method.name else method.named(name)
+    return found
+
+
+def solve(method: Any, block: Block) -> Reconstruction:
     """Rebuild a block as one problem. `tiles.solve_tiled` takes networks and records of any size.
 
     Samples come back unchanged or, with `block.noise`, each series' within an RMS distance of sigma.
     A series whose samples, two or more, are all equal comes back as that constant.
     """
-    block = checked(method, block)
+    found, block = find_method(method), checked(block)
+    shape = block.samples.shape
     if np.isnan(block.samples).all():
-        return Reconstruction(np.full(block.samples.shape, np.nan))
-    module, libraries = _load(method)
+        return Reconstruction(np.full(shape, np.nan))
     # One BLAS thread gives the same sums in every process, and is the fastest on matrices this small.
-    with libraries.limit(limits=1, user_api="blas"):
-        result = module.reconstruct(block)
-    return replace(result, values=_honour_samples(block, result.values), converged=bool(result.converged))
+    with _libraries(type(found).__module__).limit(limits=1, user_api="blas"), found.blamed():
+        result = found.reconstruct(replace(block, samples=block.samples.copy()))
+    result = result if isinstance(result, Reconstruction) else Reconstruction(result)
+    values = _honour_samples(block, found.checked(result.values, shape, "values"))
+    sd = None if result.sd is None else found.checked(result.sd, shape, "standard deviations")
+    return replace(result, values=values, sd=sd, converged=bool(result.converged))
 
 
-def checked(method: str, block: Block) -> Block:
-    """The block with its samples as doubles, or an InputError that says what is wrong with the request."""
-    if method not in METHODS:
-        raise InputError(f"There is no sink method {method!r}. Choose from {', '.join(METHODS)}.")
+def checked(block: Block) -> Block:
+    """The block with its samples as doubles, or an InputError that says what is wrong with it."""
     samples = np.asarray(block.samples, float)
     if samples.ndim != 3:
         raise InputError(f"The samples have shape {samples.shape}. Arrange them as (time, node, type).")
@@ -55,9 +98,9 @@ def checked(method: str, block: Block) -> Block:
 
 
 @cache
-def _load(method: str) -> tuple[ModuleType, ThreadpoolController]:
-    """The method's module, and the BLAS libraries that are loaded once it is imported."""
-    return import_module(f"wsn_agents.sink.{method.replace('-', '_')}"), ThreadpoolController()
+def _libraries(module: str) -> ThreadpoolController:
+    """The BLAS libraries that are loaded once this module is imported."""
+    return ThreadpoolController()
 
 
 def _honour_samples(block: Block, values: Floats) -> Floats:
@@ -65,7 +108,7 @@ def _honour_samples(block: Block, values: Floats) -> Floats:
     known = ~np.isnan(samples)
     fitted = samples
     if block.noise is not None:
-        miss = np.where(known, values - samples, 0)
+        miss = np.nan_to_num(values - samples)
         allowed, missed = block.noise * np.sqrt(known.sum(axis=0)), np.linalg.norm(miss, axis=0)
         fitted = samples + miss * np.divide(allowed, missed, out=np.ones_like(missed), where=missed > allowed)
     values = np.where(known, fitted, values)

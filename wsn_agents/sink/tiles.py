@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from math import ceil
+from typing import Any
 
 import numpy as np
 
@@ -16,15 +17,14 @@ from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.sink.linear import interpolate
-from wsn_agents.sink.methods import checked, solve
+from wsn_agents.sink.method import SinkMethod
+from wsn_agents.sink.methods import checked, find_method, solve
 
 TILE_NODES = 64
 CORE_SHARE = 0.75
 NEIGHBOURS = 12  # of each core node: the candidates for a tile's margin
 WINDOW_SLOTS = 1024
 WINDOW_MARGIN = 64
-WINDOWED = ("cp", "lv-map")  # their loadings are constant in time, which only holds for a while
-SEPARABLE = ("cs", "linear")  # they treat each series alone, so a margin adds nothing
 
 Mapper = Callable[[Callable[[Block], Reconstruction], Iterable[Block]], Iterable[Reconstruction]]
 
@@ -103,22 +103,23 @@ def stitch(
     return Reconstruction(values, converged, sd, largest, np.array([*layers.values()]) if layers else None)
 
 
-def solve_tiled(method: str, block: Block, mapper: Mapper = map) -> Reconstruction:
+def solve_tiled(method: Any, block: Block, mapper: Mapper = map) -> Reconstruction:
     """Rebuild a block of any size. Without positions, nodes are tiled in their order.
 
     `mapper` may solve the tiles of a large network in parallel.
     """
-    block = checked(method, block)
+    method, block = find_method(method), checked(block)
     shape = block.samples.shape
-    tiles = split(np.zeros((shape[1], 1)) if block.positions is None else block.positions)
-    if method in SEPARABLE:
+    positions = np.zeros((shape[1], 1)) if block.positions is None else block.positions
+    tiles = split(positions, TILE_NODES if method.tiled else max(shape[1], 1))
+    if method.separable:
         tiles = [Tile(tile.core, tile.core) for tile in tiles]
-    solver = partial(_solve_windows if method in WINDOWED and shape[0] > WINDOW_SLOTS else solve, method)
+    solver = partial(_solve_windows if method.windowed and shape[0] > WINDOW_SLOTS else solve, method)
     parts = (mapper if len(tiles) > 1 else map)(solver, (restrict(block, tile) for tile in tiles))
     return stitch(tiles, parts, shape)
 
 
-def _solve_windows(method: str, block: Block) -> Reconstruction:
+def _solve_windows(method: SinkMethod, block: Block) -> Reconstruction:
     """Windows are tiles along time."""
     slots = np.arange(len(block.samples))
     cores = np.array_split(slots, ceil(len(slots) / (WINDOW_SLOTS - 2 * WINDOW_MARGIN)))

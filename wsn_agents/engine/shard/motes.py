@@ -1,6 +1,6 @@
 """What a shard's sensors do with a block apart from gossip: sample, filter and hand over packets."""
 
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -8,16 +8,22 @@ from wsn_agents.arrays import Bools, Floats, Ints, Keys
 from wsn_agents.draws import node_keys, normal, stream_key
 from wsn_agents.engine.shard.halo import News, Shared, shared
 from wsn_agents.engine.shard.partition import Subgraph
+from wsn_agents.errors import InputError
+from wsn_agents.own_code.shipping import ByValue
+from wsn_agents.sensing.filter import Filter
 from wsn_agents.sensing.filters import filter_neighbourhoods, neighbourhood_moments, shrink
 from wsn_agents.sensing.kinds import Kind
-from wsn_agents.sensing.sampling import choose_slots
+from wsn_agents.sensing.policy import SamplingPolicy
+from wsn_agents.sensing.sampling import choose_slots, sample_budget
 from wsn_agents.sensing.screening import filter_by_kind, fit_to_share
 
 
-class Duty(NamedTuple):
+@dataclass(frozen=True)
+class Duty(ByValue):
     """The public settings of one block."""
 
-    policy: str
+    policy: SamplingPolicy
+    filter: Filter
     rho: float
     seed: int
     start: int
@@ -68,6 +74,10 @@ class Motes:
             start=duty.start,
             period=duty.period,
         )
+        if duty.in_step and (scheduled.sum(axis=0) < sample_budget(duty.rho, len(truth))).any():
+            raise InputError(
+                f"With sampling.shared, the policy {duty.policy.name} must use its whole budget."
+            )
         readings[~scheduled] = np.nan
         self.hold(readings)
         self.duty = duty
@@ -86,14 +96,13 @@ class Motes:
     def learn(self, chosen: slice, mean: Floats, variance: Floats) -> None:
         self.mean[:, chosen], self.variance[:, chosen] = mean, variance
 
-    def shrink(self, method: str, sigma: Floats, trusting: Bools) -> tuple[Floats, Floats]:
+    def shrink(self, sigma: Floats, trusting: Bools) -> tuple[Floats, Floats]:
         """Filter with the gossiped statistics. A sensor that cannot trust them keeps its readings."""
-        mean = np.where(trusting[:, None], self.mean, np.nan)
-        moments = self._by_slot(mean), self._by_slot(self.variance)
+        moments = self._by_slot(self.mean), self._by_slot(self.variance)
         self.filtered, gamma = filter_by_kind(
-            lambda plain, sigma: shrink(method, plain, *moments, sigma),
+            lambda plain, sigma: shrink(self.duty.filter, plain, *moments, sigma),
             self.samples,
-            self.duty.gossiped(self.samples),
+            np.where(trusting[:, None], self.duty.gossiped(self.samples), np.nan),
             self.duty.kinds,
             sigma,
         )
@@ -112,12 +121,12 @@ class Motes:
     def neighbourhood_moments(self, heard: Bools) -> tuple[Floats, Floats]:
         return neighbourhood_moments(*self._neighbourhoods(heard))
 
-    def filter_neighbourhoods(
-        self, method: str, sigma: Floats, heard: Bools, positions: Floats
-    ) -> tuple[Floats, Floats]:
+    def filter_neighbourhoods(self, sigma: Floats, heard: Bools, positions: Floats) -> tuple[Floats, Floats]:
         nearby, indptr, indices = self._neighbourhoods(heard)
         self.filtered, gamma = filter_by_kind(
-            lambda plain, sigma: filter_neighbourhoods(method, plain, indptr, indices, positions, sigma),
+            lambda plain, sigma: filter_neighbourhoods(
+                self.duty.filter, plain, indptr, indices, positions, sigma
+            ),
             self.samples,
             fit_to_share(nearby, self.duty.kinds, self.duty.noise, angles=True),
             self.duty.kinds,

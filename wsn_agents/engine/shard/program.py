@@ -3,21 +3,20 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from wsn_agents.arrays import Floats
 from wsn_agents.engine.compile.compiler import Variant
-from wsn_agents.engine.runtime.shipping import pickled_by_value
 from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.gossip.state import StoppingRule
+from wsn_agents.own_code.shipping import ByValue
 
 # A short float keeps a sign and eight bits of exponent, as float32 and bfloat16 do.
 _EXPONENT_BITS = 8
 
 
 @dataclass(frozen=True)
-class Program:
+class Program(ByValue):
     protocol: Protocol
     variant: Variant
     beacons: bool  # sensors watch links and survey the network
@@ -33,9 +32,6 @@ class Program:
         """The factor with which Veltkamp's splitting rounds a double to `bits`, or 0 to leave it."""
         dropped = 53 - (self.bits - _EXPONENT_BITS)
         return 2.0**dropped + 1 if dropped > 0 else 0.0
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (pickled_by_value(vars(self)),)
 
 
 @dataclass(frozen=True)
@@ -53,7 +49,3 @@ class Prices:
 class Battery(NamedTuple):
     joules: Floats  # by row: the charge at the start of the session
     most_a_round: float  # that any sensor can spend
-
-
-def _unpack(fields: bytes) -> Program:
-    return Program(**cloudpickle.loads(fields))

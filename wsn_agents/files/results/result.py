@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from wsn_agents.errors import InputError
+from wsn_agents.files.results.atomic import flush, replacing
 from wsn_agents.files.results.ownership import (
     ARRAYS,
     CHECKSUMS,
@@ -21,9 +23,6 @@ from wsn_agents.files.results.ownership import (
     check_destination,
     checksum,
 )
-
-from wsn_agents.errors import InputError
-from wsn_agents.files.results.atomic import flush, replacing
 
 if TYPE_CHECKING:
     import xarray as xr

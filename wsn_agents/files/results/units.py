@@ -8,11 +8,11 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # These differ by type, and are whatever the readings were in.
-_AS_READINGS = "reading mean truth measured filtered received reconstruction smoother_sd smoother_lower smoother_upper rmse"
+_AS_READINGS = "reading mean truth measured filtered received reconstruction rmse"
 _PLAIN_NUMBERS = """
-    alive biased cluster component components converged degree dropped error false_stop gamma hops link_nodes
-    measured_factor messages parent predicted_factor replication round rounds setting solvers_converged time
-    transmissions
+    alive biased cluster component components converged degree dropped error false_stop fault gamma hops
+    link_nodes measured_factor messages parent predicted_factor replication round rounds scored setting
+    solvers_converged time transmissions
 """
 _BY_NAME = {
     **dict.fromkeys(_AS_READINGS.split(), "units of the readings"),
@@ -23,6 +23,7 @@ _BY_NAME = {
 _BY_WORD = {
     **dict.fromkeys(("j", "joules", "energy"), "J"),
     **dict.fromkeys(("round", "rounds", "slot", "messages", "transmissions"), "1"),
+    **dict.fromkeys(("sd", "lower", "upper"), "units of the readings"),
     "bytes": "byte",
     "db": "dB",
     "s": "s",

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.collection.collector import Request
 from wsn_agents.collection.forwarding import Forwarded, forward
 from wsn_agents.draws import node_keys
 from wsn_agents.energy.ledger import CAUSES, sensing_joules
@@ -22,9 +23,11 @@ from wsn_agents.sensing.sampling import sample_budget, schedule_bytes
 from wsn_agents.simulation.agreement import exchange_outcome, exchange_samples, gossip_block, side_by_side
 from wsn_agents.simulation.job import Job, digest
 from wsn_agents.simulation.main_job.recording import Recording, by_type, read_truth
+from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.outcome import Outcome, event_record
 from wsn_agents.simulation.saving.checkpoints import Record
 from wsn_agents.sink.block import Block, Reconstruction
+from wsn_agents.sink.method import SinkMethod
 from wsn_agents.topology.world import World
 
 FORWARDING_COUNTS = ("transmissions", "messages", "bytes", "retries", "duplicates", "packets_lost", "repairs")
@@ -39,6 +42,7 @@ class Sensed:
     gamma: Floats
     received: Floats
     sigma: Floats  # by type
+    scheduled: float  # slots, for the mean sensor
     joules: Floats  # (node, cause)
     drained_at: Floats  # by node: the share of the block after which its battery was empty, or NaN
     unfiltered: int  # sensors that were alone or could not trust their gossip
@@ -68,7 +72,8 @@ def is_in_step(scenario: Scenario) -> bool:
 
 
 class MainJob:
-    def __init__(self, job: Job, recording: Recording, world: World) -> None:
+    def __init__(self, job: Job, recording: Recording, world: World, steps: Steps) -> None:
+        self.steps = steps
         self.job, self.recording, self.scenario = job, recording, job.plan.scenario
         self.world, self.known = world.copy(), world.copy()  # as it is, and as routing last saw it
         self.network = network = world.network
@@ -112,24 +117,24 @@ class MainJob:
 
         positions = self.world.positions if self.network.located else None
         reconstructions: dict[str, Reconstruction] = {}
-        for method in self.scenario.sink.methods:
+        for method, solver in self.steps.methods.items():
             job.progress.stage(f"Reconstructing {name.replace('block', 'block ')} with {method}")
-            noise = sensed.sigma if self._fits_within_noise(method) else None
+            noise = sensed.sigma if self._fits_within_noise(solver) else None
             known = Block(np.zeros(0), positions, self.recording.period, earlier, noise, self.scenario.seed)
             solved, _ = job.checkpoints.remember(
-                f"{name}-{method}", partial(self._reconstruct, method, known)
+                f"{name}-{method}", partial(self._reconstruct, solver, known)
             )
             reconstructions[method] = Reconstruction(**solved)
         return BlockResult(truth, sensed, reconstructions, events, self.world.alive)
 
-    def _fits_within_noise(self, method: str) -> bool:
+    def _fits_within_noise(self, method: SinkMethod) -> bool:
         """By default the papers' methods and the baseline pass through the samples, as published."""
         noise_is_stated = self.recording.noise is not None or self.scenario.filter.sigma is not None
         fit = self.scenario.sink.fit
-        return fit == "within-noise" or (fit == "auto" and method == "smoother" and noise_is_stated)
+        return fit == "within-noise" or (fit == "auto" and method.models_noise and noise_is_stated)
 
-    def _reconstruct(self, method: str, known: Block) -> Record:
-        return vars(self.job.runtime.call_sink("reconstruct", method, known, self.recording.kinds))
+    def _reconstruct(self, method: SinkMethod, known: Block) -> Record:
+        return vars(self.job.runtime.call_sink("reconstruct", Request(method, self.recording.kinds), known))
 
     def _live_through(self, slots: slice, truth: Floats, events: list[dict[str, Any]]) -> Bools:
         """Apply the block's slot events, and return who is alive in each slot."""
@@ -149,7 +154,8 @@ class MainJob:
         scenario, recording, device = self.scenario, self.recording, self.scenario.energy
         noise = np.zeros(len(recording.types)) if recording.noise is None else recording.noise
         duty = Duty(
-            scenario.sampling.policy,
+            self.steps.policy,
+            self.steps.filter,
             scenario.sampling.rho,
             scenario.seed,
             scenario.data.start + slots.start,
@@ -179,11 +185,11 @@ class MainJob:
         joules = sensing_joules(device, samples, recording.types, alive.sum(axis=0), recording.period)
         filtered, gamma = measured, np.where(np.isnan(measured), np.nan, 0.0)
         outcomes: list[Outcome] = []
-        if scenario.filter.method != "none" and scenario.gossip.scope == "neighbourhood":
+        if self.steps.gossips and scenario.gossip.scope == "neighbourhood":
             filtered, gamma, outcomes = self._filter_by_exchange(
                 world, sigma, samples * sample_bytes + extra_bytes, final
             )
-        elif scenario.filter.method != "none":
+        elif self.steps.gossips:
             columns = as_columns(duty.gossiped(measured), waking_slots(scheduled) if duty.in_step else None)
             outcomes = gossip_block(
                 self.job, world, columns, name, self.clock, final, left - joules.sum(axis=1)
@@ -191,7 +197,7 @@ class MainJob:
             trusting = np.logical_and.reduce([outcome.trusting for outcome in outcomes])
             filtered, gamma = self._by_slot(
                 "motes.shrink",
-                lambda place: (scenario.filter.method, sigma, trusting[place.sensors[: place.owned]]),
+                lambda place: (sigma, trusting[place.sensors[: place.owned]]),
             )
         rounds = max((outcome.rounds for outcome in outcomes), default=0)
         world.advance_to_round(self.clock + rounds)
@@ -211,6 +217,7 @@ class MainJob:
             gamma,
             received,
             sigma,
+            float(scheduled.sum(axis=0).mean()),
             joules,
             drained_at,
             unfiltered=self._count_unfiltered(world, outcomes),
@@ -263,7 +270,7 @@ class MainJob:
 
         def to_filter(place: Placement) -> tuple[Any, ...]:
             heard = exchange.heard[place.links[: place.owned_links]]
-            return self.scenario.filter.method, sigma, heard, world.positions[place.sensors]
+            return sigma, heard, world.positions[place.sensors]
 
         filtered, gamma = self._by_slot("motes.filter_neighbourhoods", to_filter)
         unkept = np.zeros((self.network.size, 0))

@@ -10,45 +10,48 @@ from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.simulation.job import carry_out
 from wsn_agents.simulation.main_job.blocks import MainJob, is_in_step
 from wsn_agents.simulation.main_job.recording import Recording, by_type, open_recording
+from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.text import plural
 from wsn_agents.topology.world import World
 
 # Copies of a (time, node, type) array that a run holds at its peak, besides those of each sink method.
-_COPIES, _COPIES_A_METHOD = 16, 2
+_COPIES, _COPIES_A_METHOD = 18, 2
 
 
 def simulate(scenario: Scenario, destination: Destination, progress: Progress) -> Result:
     began = time.perf_counter()
     progress.stage("Reading the inputs")
-    recording = open_recording(scenario)
+    steps, recording = Steps.of(scenario), open_recording(scenario)
     world = World(
         recording.network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed
     )
-    _check(scenario, recording, world)
+    _check(scenario, recording, world, steps)
     plan = Plan(scenario, world, blockwise=True)
     cells = len(recording.times) * recording.network.size * len(recording.types)
     blocks, engine = carry_out(
-        lambda job: MainJob(job, recording, world).run(),
+        lambda job: MainJob(job, recording, world, steps).run(),
         plan,
         destination,
         progress,
-        columns=_widest_session(plan, recording),
+        columns=_widest_session(plan, recording) if steps.gossips else 0,
         other_bytes=8 * cells * (_COPIES + _COPIES_A_METHOD * len(scenario.sink.methods)),
     )
     from wsn_agents.simulation.main_job.run_result import run_dataset, run_summary
 
     progress.stage("Scoring")
-    data = run_dataset(plan, recording, blocks)
-    summary = run_summary(plan, recording, blocks, data) | engine | {"seconds": time.perf_counter() - began}
+    data = run_dataset(plan, recording, steps, blocks)
+    summary = (
+        run_summary(plan, recording, steps, blocks, data) | engine | {"seconds": time.perf_counter() - began}
+    )
     return Result(summary, data, scenario.to_toml())
 
 
-def _check(scenario: Scenario, recording: Recording, world: World) -> None:
+def _check(scenario: Scenario, recording: Recording, world: World, steps: Steps) -> None:
     if scenario.filter.sigma is not None:
         by_type(scenario.filter.sigma, recording.types, "filter.sigma")
-    if world.rounds and world.rounds[-1] > 0 and scenario.filter.method == "none":
+    if world.rounds and world.rounds[-1] > 0 and not steps.gossips:
         raise InputError(
             'With filter.method = "none" there are no gossip rounds. Time the events by slot, '
             "and drop churn and mobility."
@@ -70,16 +73,16 @@ def _check(scenario: Scenario, recording: Recording, world: World) -> None:
             f"and the run has {plural(len(recording.times), 'slot')}. "
             "Move the event, or raise data.blocks."
         )
-    if scenario.filter.method == "local-gp" and not recording.network.located:
+    if steps.filter.needs_positions and not recording.network.located:
         raise InputError(
-            'filter.method = "local-gp" needs positions, and this network has none. '
+            f'filter.method = "{steps.filter.name}" needs positions, and this network has none. '
             'Give a node file, or use "eb".'
         )
 
 
 def _widest_session(plan: Plan, recording: Recording) -> int:
     scenario = plan.scenario
-    if scenario.filter.method == "none" or scenario.gossip.scope == "neighbourhood":
+    if scenario.gossip.scope == "neighbourhood":
         return 0
     slots = min(scenario.sampling.block, len(recording.times))
     gossiped = sample_budget(scenario.sampling.rho, slots) if is_in_step(scenario) else slots

@@ -1,6 +1,7 @@
 """Turns the finished blocks of a run into labelled arrays and a summary."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,20 +13,20 @@ from wsn_agents.energy.ledger import CAUSES, battery_life_days
 from wsn_agents.metrics import field_errors, score
 from wsn_agents.sensing.faults import FLAG_ATTRIBUTES, SOUND, STUCK, fault_counts, fault_notes, find_faults
 from wsn_agents.sensing.kinds import intervals, unwrapped
-from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.simulation.agreement import end_to_end
 from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
 from wsn_agents.simulation.job import digest
 from wsn_agents.simulation.main_job.blocks import FORWARDING_COUNTS, BlockResult
 from wsn_agents.simulation.main_job.recording import Recording
+from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.topology.dataset import network_dataset
 
 _CELL = ("time", "node", "type")
 
 
-def run_dataset(plan: Plan, recording: Recording, blocks: list[BlockResult]) -> xr.Dataset:
-    methods, last = plan.scenario.sink.methods, blocks[-1].sensed
+def run_dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockResult]) -> xr.Dataset:
+    methods, last = list(steps.methods), blocks[-1].sensed
 
     def joined(pick: Callable[[BlockResult], Any]) -> Floats:
         return pick(blocks[0]) if len(blocks) == 1 else np.concatenate([pick(block) for block in blocks])
@@ -57,11 +58,12 @@ def run_dataset(plan: Plan, recording: Recording, blocks: list[BlockResult]) -> 
         faults = joined(lambda block: block.reconstructions[methods[0]].faults)
         variables["fault"] = (_CELL, faults, FLAG_ATTRIBUTES)
     variables["scored"] = (_CELL, _scored(truth, recording))
-    if "smoother" in methods:
-        sd = joined(_smoother_sd)
-        lower, upper = intervals(reconstruction[methods.index("smoother")], sd, received, recording.kinds)
-        for suffix, cells in {"sd": sd, "lower": lower, "upper": upper}.items():
-            variables[f"smoother_{suffix}"] = (_CELL, cells)
+    for method, values in zip(methods, reconstruction, strict=True):
+        if steps.methods[method].gives_sd or any(b.reconstructions[method].sd is not None for b in blocks):
+            sd = joined(partial(_sd, method))
+            lower, upper = intervals(values, sd, received, recording.kinds)
+            for suffix, cells in {"sd": sd, "lower": lower, "upper": upper}.items():
+                variables[f"{method}_{suffix}"] = (_CELL, cells)
     times = np.array(recording.times) if isinstance(recording.times, range) else recording.times
     labels = {
         "time": times,
@@ -74,14 +76,14 @@ def run_dataset(plan: Plan, recording: Recording, blocks: list[BlockResult]) -> 
 
 
 def run_summary(
-    plan: Plan, recording: Recording, blocks: list[BlockResult], data: xr.Dataset
+    plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockResult], data: xr.Dataset
 ) -> dict[str, Any]:
     scenario, types, sensed = plan.scenario, recording.types, [block.sensed for block in blocks]
     truth = data["truth"].where(data["scored"]).values
     faults = fault_counts(data["fault"].values, recording.network.ids, types) if "fault" in data else {}
     scores = {
         method: score(truth, unwrapped(values, truth, recording.kinds), types)
-        for method, values in zip(scenario.sink.methods, data["reconstruction"].values, strict=True)
+        for method, values in zip(steps.methods, data["reconstruction"].values, strict=True)
     }
     verdicts = [verdict for block in sensed for verdict in block.verdicts]
     error = max(float(block.trace[-1, 1]) for block in sensed)
@@ -98,10 +100,9 @@ def run_summary(
         "types": list(types),
         "kinds": dict(zip(types, map(str, recording.kinds), strict=True)),
         "faults": faults,
-        "policy": scenario.sampling.policy,
+        "policy": steps.policy.name,
         "rho": scenario.sampling.rho,
-        "sampled_share": sum(sample_budget(scenario.sampling.rho, len(block.truth)) for block in blocks)
-        / len(recording.times),
+        "sampled_share": sum(block.scheduled for block in sensed) / len(recording.times),
         **gossip_facts(
             plan,
             end_to_end([block.trace for block in sensed]),
@@ -109,7 +110,7 @@ def run_summary(
             error,
             sum(block.drops for block in sensed),
         ),
-        "filter": _filter_facts(plan, recording, blocks, data),
+        "filter": {"method": steps.filter.name, **_filter_facts(plan, recording, blocks, data)},
         "forwarding": {
             **{count: sum(block.forwarding[count] for block in sensed) for count in FORWARDING_COUNTS},
             "samples_taken": int(data["measured"].count()),
@@ -150,8 +151,8 @@ def _scored(truth: Floats, recording: Recording) -> Bools:
     return ~np.isnan(truth) & np.isin(find_faults(truth, recording.kinds), (SOUND, STUCK))
 
 
-def _smoother_sd(block: BlockResult) -> Floats:
-    sd = block.reconstructions["smoother"].sd
+def _sd(method: str, block: BlockResult) -> Floats:
+    sd = block.reconstructions[method].sd
     return np.full(block.truth.shape, np.nan) if sd is None else sd
 
 
@@ -178,7 +179,6 @@ def _filter_facts(
         not isinstance(settings.sigma, dict) or len(settings.sigma) == len(sigma)
     )
     return {
-        "method": settings.method,
         "sigma": dict(zip(recording.types, sigma.tolist(), strict=True)),
         "sigma_estimated": recording.noise is None and not stated,
         "gain_db": gain,

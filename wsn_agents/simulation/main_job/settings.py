@@ -1,21 +1,27 @@
 """The tables of a scenario that describe the main job's readings and steps."""
 
+from collections.abc import Callable
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
+    PlainSerializer,
     PositiveInt,
     field_serializer,
     field_validator,
     model_validator,
 )
 
+from wsn_agents.errors import InputError
 from wsn_agents.files.settings import ReadingsFormat
+from wsn_agents.own_code.part import FROM_PYTHON, Part, written
+from wsn_agents.sensing.filters import find_filter
+from wsn_agents.sensing.sampling import find_policy
 from wsn_agents.settings import ScenarioPath, Settings
-
-FROM_PYTHON = "given from Python"
+from wsn_agents.sink.methods import find_method
 
 
 def _split(value: Any) -> Any:
@@ -23,12 +29,32 @@ def _split(value: Any) -> Any:
     return [name.strip() for name in value.strip("[]").split(",")] if isinstance(value, str) else value
 
 
-def _distinct(names: tuple[str, ...] | None) -> tuple[str, ...] | None:
-    return names and tuple(dict.fromkeys(names))
+def _as_list(methods: Any) -> Any:
+    methods = _split(methods)
+    return [methods] if callable(methods) or isinstance(methods, Part) else methods
+
+
+def _distinct(names: tuple[Any, ...] | None) -> tuple[Any, ...] | None:
+    return names and tuple(name for at, name in enumerate(names) if name not in names[:at])
+
+
+def _known(find: Callable[[Any], Part]) -> AfterValidator:
+    """Refuse a misspelt name at once. A user's file is not run until it is needed."""
+
+    def check(given: Any) -> Any:
+        if not (isinstance(given, str) and ":" in given):
+            try:
+                find(given)
+            except InputError as error:
+                raise ValueError(str(error).rstrip(".")) from None
+        return given
+
+    return AfterValidator(check)
 
 
 Sigma = NonNegativeFloat | dict[str, NonNegativeFloat]
-Method = Literal["cs", "gs-cs", "cp", "lv-map", "linear", "smoother"]
+# A built-in name, `module:name`, or a function, class or object from Python.
+Step = Annotated[Any, PlainSerializer(written)]
 
 
 class DataSettings(ReadingsFormat):
@@ -77,8 +103,8 @@ class DataSettings(ReadingsFormat):
 class FilterSettings(Settings):
     """How each sensor denoises its samples."""
 
-    method: Literal["eb", "moving-average", "local-gp", "none"] = Field(
-        "eb", description="`none` also skips gossip"
+    method: Annotated[Step, _known(find_filter)] = Field(
+        "eb", description="eb, moving-average, local-gp, none (which skips gossip) or `module:name`"
     )
     sigma: Sigma | None = Field(
         None, description="the noise's sigma, for all types or by type (default: data.noise, else estimated)"
@@ -88,7 +114,9 @@ class FilterSettings(Settings):
 class SamplingSettings(Settings):
     """When sensors wake."""
 
-    policy: Literal["random", "staggered", "adaptive"] = Field("random", description="how slots are chosen")
+    policy: Annotated[Step, _known(find_policy)] = Field(
+        "random", description="how slots are chosen: random, staggered, adaptive or `module:name`"
+    )
     rho: float = Field(0.2, gt=0, le=1, description="share of the slots that are sampled")
     block: int = Field(512, ge=1, le=10**7, description="slots in a block")
     period: float | None = Field(
@@ -98,9 +126,9 @@ class SamplingSettings(Settings):
 
     @model_validator(mode="after")
     def _can_share(self) -> Self:
-        if self.shared and self.policy == "adaptive":
+        if self.shared and (policy := find_policy(self.policy)).follows_readings:
             raise ValueError(
-                "adaptive sensors choose their own slots, so cannot share them; change one of the two"
+                f"{policy.name} sensors choose their own slots, so cannot share them; change one of the two"
             )
         return self
 
@@ -108,9 +136,9 @@ class SamplingSettings(Settings):
 class SinkSettings(Settings):
     """How the sink rebuilds a block."""
 
-    methods: Annotated[tuple[Method, ...], BeforeValidator(_split)] = Field(
+    methods: Annotated[tuple[Annotated[Step, _known(find_method)], ...], BeforeValidator(_as_list)] = Field(
         ("gs-cs", "lv-map", "smoother", "linear"),
-        description="any of cs, gs-cs, cp, lv-map, linear, smoother",
+        description="any of cs, gs-cs, cp, lv-map, linear, smoother and `module:name`",
     )
     fit: Literal["auto", "exact", "within-noise"] = Field(
         "auto",

@@ -19,7 +19,7 @@ from typing import Any
 import numpy as np
 
 from wsn_agents import jit
-from wsn_agents.gossip.locate import is_installed, is_users_own
+from wsn_agents.own_code.locate import is_installed, is_users_own
 from wsn_agents.simulation.saving.sources import imported_files
 
 PLAIN = frozenset({type(None), bool, int, float, complex, str, bytes})

@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from wsn_agents.files.results.ownership import checksum
-from wsn_agents.gossip.locate import is_installed
-from wsn_agents.gossip.registry import find_object
+from wsn_agents.own_code.loading import find_object
+from wsn_agents.own_code.locate import is_installed
 from wsn_agents.scenario import Scenario
 from wsn_agents.simulation.saving.contents import PLAIN, Contents
 from wsn_agents.simulation.saving.sources import Sources, defines, product_version, source_of

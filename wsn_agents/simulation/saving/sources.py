@@ -11,7 +11,7 @@ from importlib.machinery import ModuleSpec, PathFinder
 from pathlib import Path
 
 from wsn_agents.files.results.ownership import checksum
-from wsn_agents.gossip.locate import is_installed, package_of
+from wsn_agents.own_code.locate import is_installed, package_of
 
 _PRODUCT = Path(__file__).parents[2]
 

@@ -10,6 +10,7 @@ import numpy as np
 import xarray as xr
 
 from wsn_agents.arrays import Floats
+from wsn_agents.own_code.part import written
 from wsn_agents.scenario import merged
 from wsn_agents.sensing.sampling import DAY
 from wsn_agents.studies.planning.goal import CONFIDENCE, MAX_UNANSWERED, OUTLYING, Goal
@@ -67,7 +68,7 @@ def _facts(pilot: Pilot, goal: Goal, candidate: Candidate) -> dict[str, Any]:
         "confirmed": candidate.meets and bool(candidate.seeds),
         "seeds": list(candidate.seeds),
         "unanswered": max(map(goal.unanswered, trials)),
-        "solver_converged": all(run["solvers_converged"][setting.method] for run in runs),
+        "solver_converged": all(all(run["solvers_converged"].values()) for run in runs),
         "awake_j_a_day": float(np.mean([run["awake_j"] for run in runs]) / sensor_days),
         "total_j_a_day": float(np.mean([run["total_j"] for run in runs]) / sensor_days),
         "battery_days": {
@@ -88,10 +89,12 @@ def _facts(pilot: Pilot, goal: Goal, candidate: Candidate) -> dict[str, Any]:
 
 
 def _assignments(document: Mapping[str, Any]) -> Iterator[str]:
-    """A scenario as `--set` values. Objects given from Python have no such form, and are left out."""
+    """A scenario as `--set` values. Other objects than named methods have no such form, and are left out."""
     for name, table in document.items():
         pairs = table.items() if isinstance(table, dict) else [("", table)]
         for key, value in pairs:
+            if f"{name}.{key}" in ("sampling.policy", "filter.method", "sink.methods"):
+                value = written(value)
             if isinstance(value, str | int | float | list | tuple | dict):
                 yield f"{name}{'.' if key else ''}{key}={_toml(value, bare=True)}"
 

@@ -17,6 +17,7 @@ from wsn_agents.sensing.kinds import unwrapped
 from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.simulation.main_job.recording import open_recording
 from wsn_agents.simulation.main_job.run import simulate
+from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.saving.destination import Destination
 
 MIN_READINGS = 8  # of one series: with fewer there is nothing to leave out and still rebuild
@@ -44,7 +45,7 @@ class Pilot:
     def __init__(self, document: Mapping[str, Any], progress: Progress) -> None:
         """`document` is the scenario that every trial shares."""
         self.document, self.scenario, self._progress = document, validated(document), progress
-        data = self.scenario.data
+        data, self.steps = self.scenario.data, Steps.of(self.scenario)
         readings = read_readings(data.source, data, data.types)
         # Trials take the readings from memory, where the file's format no longer applies.
         self._in_memory = {f"data.{key}": None for key in ("path", *ReadingsFormat.model_fields)} | {
@@ -86,11 +87,18 @@ class Pilot:
 
     def keys(self, setting: Setting) -> dict[str, Any]:
         """The scenario keys that a setting stands for."""
+        scenario, steps = self.scenario, self.steps
+        # A setting holds names, and the scenario holds what a user's own names stand for.
+        policies, filters = (
+            {steps.policy.name: scenario.sampling.policy},
+            {steps.filter.name: scenario.filter.method},
+        )
+        methods = dict(zip(steps.methods, scenario.sink.methods, strict=True))
         keys = {
-            "sampling.policy": setting.policy,
+            "sampling.policy": policies.get(setting.policy, setting.policy),
             "sampling.rho": self.rho(setting.samples),
-            "filter.method": setting.filter,
-            "sink.methods": setting.method,
+            "filter.method": filters.get(setting.filter, setting.filter),
+            "sink.methods": methods.get(setting.method, setting.method),
         }
         if setting.filter != "none" and self.scenario.gossip.scope is None:
             keys["gossip.scope"] = "neighbourhood"  # one exchange; agreeing in clusters costs far more

@@ -6,7 +6,7 @@ from typing import Any
 
 import cloudpickle
 
-from wsn_agents.gossip.locate import is_users_own
+from wsn_agents.own_code.locate import is_users_own
 
 _registering = threading.Lock()  # cloudpickle has one registry for all threads
 
@@ -31,3 +31,14 @@ def _pickled(value: Any) -> bytes:
     finally:
         for module in own:
             cloudpickle.unregister_pickle_by_value(module)
+
+
+class ByValue:
+    """For a dataclass that may hold a user's objects: it takes their code along wherever it is sent."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, (type(self), pickled_by_value(vars(self)))
+
+
+def _unpack(kind: type, fields: bytes) -> Any:
+    return kind(**cloudpickle.loads(fields))

@@ -18,6 +18,17 @@ def locate(name: str, folders: list[Path]) -> str:
     return name
 
 
+def located(names: Any, folders: list[Path]) -> Any:
+    """`locate` for a name, a list of names, or a list written with commas. Objects stay as they are."""
+    if isinstance(names, list | tuple):
+        return [located(name, folders) for name in names]
+    if not isinstance(names, str) or ":" not in names:
+        return names
+    if "," in names and not Path(names.rpartition(":")[0]).is_file():
+        return located([name.strip() for name in names.strip("[]").split(",")], folders)
+    return locate(names, folders)
+
+
 def package_of(file: Path) -> tuple[Path, str]:
     """The folder from which a file is imported, and the name of the package that it is in."""
     root = next((folder for folder in file.parents if not (folder / "__init__.py").exists()), file.parent)

@@ -1,0 +1,67 @@
+"""The interface of a sampling policy. A sensor's slots depend on its own draws and its own samples alone."""
+
+import copy
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats, Keys
+from wsn_agents.own_code.part import Part
+
+
+@dataclass(frozen=True)
+class Rota:
+    """One block, for any number of sensors."""
+
+    readings: Floats  # (time, node, type): what each sensor would measure if awake, NaN in a real gap
+    streams: Keys  # by node: the key of its draws in this block
+    budget: int  # wake-ups for each sensor
+    start: int  # the block's first slot
+    period: float  # seconds between slots
+
+
+class Mote:
+    """One sensor in one block, as a policy sees it."""
+
+    def __init__(self, rota: Rota, node: int) -> None:
+        self.slots, self.budget = len(rota.readings), rota.budget
+        self.start, self.period = rota.start, rota.period
+        self.rng = np.random.default_rng(int(rota.streams[node]))
+        self.taken: list[int] = []
+        self._readings = rota.readings[:, node]
+
+    @property
+    def left(self) -> int:
+        return self.budget - len(self.taken)
+
+    def read(self, slot: int) -> Floats:
+        """Wake in this slot of the block, and return the readings by type."""
+        first = self.taken[-1] + 1 if self.taken else 0
+        if not isinstance(slot, Integral) or not first <= slot < self.slots:
+            raise ValueError(f"slot {slot} is not a whole number from {first} to {self.slots - 1}")
+        if not self.left:
+            raise ValueError(f"all {self.budget} samples are used; stop when `mote.left` is 0")
+        self.taken.append(int(slot))
+        return self._readings[slot].copy()
+
+
+class SamplingPolicy(Part):
+    """Define `sample` for one sensor, or else `schedule` for all at once."""
+
+    noun, hook = "sampling policy", "sample"
+    # If so, the sink cannot replay the schedule: samples carry their slots, and sensors cannot share them.
+    follows_readings = True
+
+    def sample(self, mote: Mote) -> None:
+        """Call `mote.read` for each slot in which to wake, in order, at most `mote.budget` times."""
+        raise self.lacks("sample")
+
+    def schedule(self, rota: Rota) -> Bools:
+        """The (time, node) mask of the slots in which each sensor wakes."""
+        awake = np.zeros(rota.readings.shape[:2], bool)
+        for node in range(len(rota.streams)):
+            mote = Mote(rota, node)
+            copy.deepcopy(self).sample(mote)  # so that no sensor sees what another kept
+            awake[mote.taken, node] = True
+        return awake

@@ -1,0 +1,37 @@
+"""The sampling policy, filter and sink methods of a run, loaded once."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from wsn_agents.scenario import Scenario
+from wsn_agents.sensing.filter import Filter
+from wsn_agents.sensing.filters import find_filter
+from wsn_agents.sensing.policy import SamplingPolicy
+from wsn_agents.sensing.sampling import find_policy
+from wsn_agents.sink.method import SinkMethod
+from wsn_agents.sink.methods import find_methods
+
+
+@dataclass(frozen=True)
+class Steps:
+    policy: SamplingPolicy
+    filter: Filter
+    methods: dict[str, SinkMethod]  # by name
+
+    @classmethod
+    def of(cls, scenario: Scenario) -> Self:
+        policy, filter = find_policy(scenario.sampling.policy), find_filter(scenario.filter.method)
+        return cls(policy, filter, find_methods(scenario.sink.methods))
+
+    @property
+    def gossips(self) -> bool:
+        return self.filter.needs != "nothing"
+
+    def inside(self, scenario: Scenario) -> Scenario:
+        """The scenario with these objects in place of their names, for a worker that lacks the files."""
+        tables = {
+            "sampling": scenario.sampling.model_copy(update={"policy": self.policy}),
+            "filter": scenario.filter.model_copy(update={"method": self.filter}),
+            "sink": scenario.sink.model_copy(update={"methods": tuple(self.methods.values())}),
+        }
+        return scenario.model_copy(update=tables)

@@ -1,0 +1,20 @@
+"""The interface of a sink method."""
+
+from wsn_agents.arrays import Floats
+from wsn_agents.own_code.part import Part
+from wsn_agents.sink.block import Block, Reconstruction
+
+
+class SinkMethod(Part):
+    """Define `reconstruct`. It is given plain numbers and sound samples, whatever was measured."""
+
+    noun, hook = "sink method", "reconstruct"
+    gives_sd = False
+    models_noise = False  # in a run, it is told sigma by default
+    tiled = True  # a large network is cut into tiles
+    separable = False  # it treats each series alone, so a tile needs no margin
+    windowed = False  # its model holds only for a while, so a long record is cut into windows
+
+    def reconstruct(self, block: Block) -> Reconstruction | Floats:
+        """Values for every cell of `block.samples`; NaN for a series that it cannot estimate."""
+        raise self.lacks("reconstruct")
