@@ -27,6 +27,7 @@ _EXAMPLES: dict[str, Any] = {
     "churn.nodes": ["1", "2"], "mobility.nodes": ["1", "2"], "events.nodes": ["3"], "round": 20,
     "slot": 100, "action": "crash", "where": "x > 20", "share": 0.1, "links": [["1", "2"]],
     "to": [5.0, 5.0], "value": 30.0, "time_format": "%Y %j %H", "not_missing": [999],
+    "kinds": {"humidity": "0..100"},
 }  # fmt: skip
 PYTHON_ONLY = ("graph", "readings")
 
@@ -63,10 +64,11 @@ def _keys(name: str, table: type[BaseModel]) -> list[str]:
         value = None if field.is_required() else field.default
         value = _EXAMPLES.get(f"{name}.{key}", _EXAMPLES.get(key)) if value is None else value
         if key not in PYTHON_ONLY:
-            text = (
-                "{}"
-                if value == {}
-                else " ".join(tomli_w.dumps({key: value}).split()[2:]).replace(", ]", " ]")
-            )
-            lines.append(f"# {key} = {text}".ljust(34) + f"  # {field.description}")
+            lines.append(f"# {key} = {_inline(value)}".ljust(34) + f"  # {field.description}")
     return lines
+
+
+def _inline(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{key} = {_inline(item)}" for key, item in value.items()) + "}"
+    return " ".join(tomli_w.dumps({"key": value}).split()[2:]).replace(", ]", " ]")
