@@ -128,6 +128,17 @@ def test_a_faulty_mote_is_named_and_kept_out_of_a_silent_neighbours_estimate():
     assert "at node b (out-of-range)" in " ".join(result.summary["notes"])
 
 
+def test_a_stuck_mote_holds_its_value_and_a_dead_one_keeps_its_gaps():
+    given = heated()[0]
+    given.loc[:, "a"], given.loc[:, "b"], given.loc[50:149, "c"] = 20.0, 122.15, 22.0
+    given = thinned(given)
+    result = reconstruct(given, method="linear")
+    filled = result["reconstruction"].sel(type="temperature")
+    assert (filled.sel(node="a") == 20).all() and (filled.loc[60:140, "c"] == 22).all()
+    assert filled.sel(node="b").count() == given.sel(node="b").count()
+    assert "too few sound readings at node b" in result.summary["notes"][-1]
+
+
 def test_faulty_readings_are_replaced_only_on_request(tmp_path, monkeypatch):
     truth, given = heated()
     monkeypatch.chdir(tmp_path)

@@ -23,6 +23,9 @@ SHOWERS = RNG.poisson(0.2, (200, 5)).astype(float)
         ("Oxygen (%)", 100 + 30 * WAVE, "0.."),
         ("light", (300 * WAVE).clip(0) + RNG.normal(0, 5, WAVE.shape), "0.."),
         ("light", WAVE, "free"),
+        ("wind east", 0.9 + WAVE, "free"),
+        ("wind_chill", 5 + WAVE, "-273.15.."),
+        ("solar_dir", 200 + 150 * WAVE, "0.."),
         ("humidity change", 2 + WAVE, "free"),
         ("PM2.5 [µg/m³]", 30 + 20 * WAVE[:2], "0.."),
         ("Temp °C", 3 + WAVE, "-273.15.."),
@@ -44,6 +47,12 @@ SHOWERS = RNG.poisson(0.2, (200, 5)).astype(float)
 def test_a_name_counts_only_where_the_samples_agree(name, samples, kind):
     assert str(guess_kind(name, samples)) == kind
     assert str(parse_kind(kind)) == kind
+
+
+def test_a_unit_counts_as_the_name_does():
+    samples = np.stack([40 * WAVE % 360, 50 + WAVE], axis=2)
+    kinds = choose_kinds(["Wind", "Ch2"], samples, units={"Wind": "degrees", "Ch2": "%"})
+    assert list(map(str, kinds)) == ["circular", "0..100"]
 
 
 def test_a_few_broken_nodes_do_not_change_the_kind():

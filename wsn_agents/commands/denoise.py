@@ -58,7 +58,7 @@ def denoise(
     if positions is None:
         raise InputError("Denoising needs positions. Give a node file with --nodes.")
     sigmas = _stated(sigma, recording.types)
-    chosen = choose_kinds(recording.types, samples, kinds)
+    chosen = choose_kinds(recording.types, samples, kinds, recording.units)
     faults = find_faults(samples, chosen)
     sound = np.where(faults == SOUND, samples, np.nan)
     indptr, indices = within_range(positions, range)

@@ -27,6 +27,7 @@ class GivenReadings:
     period: float | None
     positions: Floats | None  # in the order of the readings' nodes
     notes: tuple[str, ...]
+    units: dict[str, str]
 
     @property
     def types(self) -> list[str]:
@@ -64,9 +65,9 @@ def open_recording(
     for path in paths:
         check_output(path, force, read.values)
     if placed is None:
-        return GivenReadings(read.values, read.period, None, read.notes)
+        return GivenReadings(read.values, read.period, None, read.notes, read.units)
     positions = placed.positions_of(read.values["node"].values)
-    return GivenReadings(read.values, read.period, positions, read.notes + placed.notes)
+    return GivenReadings(read.values, read.period, positions, read.notes + placed.notes, read.units)
 
 
 def fault_flags(given: xr.DataArray, faults: Faults) -> xr.DataArray:

@@ -69,7 +69,7 @@ def reconstruct(
             )
     recording = open_recording(readings, nodes, types, list(paths.values()), force, format_options)
     given, samples = recording.values, recording.values.values
-    chosen = choose_kinds(recording.types, samples, kinds)
+    chosen = choose_kinds(recording.types, samples, kinds, recording.units)
     block = Block(samples, recording.positions, recording.period, seed=seed, wanted="trials")
     solver = partial(solve_tiled, method)
     solved = answer(solver, block, chosen, replace_faulty=replace_faulty)
@@ -109,6 +109,8 @@ def reconstruct(
         **screening_facts(recording, chosen, kinds, solved.faults),
     }
     summary["notes"] += _cautions(summary, error, np.isnan(kept) & ~silent)
+    for name, ids in _series(recording, ~silent & np.isnan(values).any(axis=0)).items():
+        summary["notes"].append(f"{name} has too few sound readings at node {listing(ids)} to fill its gaps.")
     for name, path in paths.items():
         if path is not None:
             write_readings(data[name].astype(float), path, force)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
@@ -15,14 +15,21 @@ from wsn_agents.text import listing
 TELLING = 30  # samples that can show a kind which the name does not
 
 # Whole words of a name, after it is split at punctuation, digits and capitals.
-_SIGNED = r"delta|diff\w*|anomal\w*|change|error|offset|residual|gradient|net|dbm?"
+_SIGNED = (
+    r"delta|diff\w*|anomal\w*|change|error|offset|residual|gradient|net|dbm?|component|[uv] wind|wind [uv]"
+)
 _DIRECTION = r"\w*direction|dir|w(i?nd)?dir\w*|wd|bearing|heading|azimuth|yaw|compass|windrichtung"
+_SUN = r"irradiance|solar|radiation"
 _COUNTER = r"count\w*|total|tot|cum\w*|accum\w*|energy|[km]?wh|\w*meter|pulses?|rain\w*|precip\w*|volume"
 _SWITCH = r"on|off|state|status|open|door|switch|relay|motion|pir|presence|occup\w*|alarm|contact|valve|pump"
-_TEMPERATURE = r"\w*temp|temp\w*|\w*temperature?|t|ta|tair|tsoil|air ?tc|celsius|fahrenheit|kelvin|deg ?[cf]"
-_SHARE = r"%|percent\w*|pct|\w*humid\w*|hum|rh|relhum|soc|cloud\w*|vwc|moisture"
+_TEMPERATURE = (
+    r"\w*temp|temp\w*|\w*temperature?|t|ta|tair|tsoil|air ?tc|chill|dew\w*|"
+    r"celsius|fahrenheit|kelvin|deg ?[cf]"
+)
+_HUMIDITY = r"\w*humid\w*|hum|rh|relhum"
+_SHARE = rf"{_HUMIDITY}|%|percent\w*|pct|soc|cloud\w*|vwc|moisture"
 _AMOUNT = (
-    r"light|lux|lx|illum\w*|lumin\w*|irradiance|solar|radiation|par|uv\w*|rain\w*|precip\w*|snow\w*|speed|"
+    rf"{_SUN}|light|lux|lx|illum\w*|lumin\w*|par|uv\w*|rain\w*|precip\w*|snow\w*|speed|"
     r"wind|ws|wspd?|wspm|windspeed|gust|conc\w*|pp[mb]|[uµμm]g|pm|co|no|nox|so|o|nh|ch|t?voc|ozone|aqi|dust|"
     r"turbidity|conductivity|salinity|pressure|[hk]?pa|mbar|volt\w*|batt\w*|count\w*|occup\w*|visibility"
 )
@@ -35,18 +42,23 @@ _SCALES = (
 
 
 def choose_kinds(
-    types: Sequence[str], samples: Floats, stated: Mapping[str, str] | None = None
+    types: Sequence[str],
+    samples: Floats,
+    stated: Mapping[str, str] | None = None,
+    units: Mapping[str, str] | None = None,
 ) -> tuple[Kind, ...]:
     """For each type of (time, node, type) samples, the kind that is stated, or else the one that fits."""
     if not isinstance(stated, Mapping | None):
         raise InputError(f"The kinds are {stated!r}. Give them by type, as in {{'humidity': '0..100'}}.")
-    stated = stated or {}
+    stated, units = stated or {}, units or {}
     if unknown := [name for name in stated if name not in types]:
         raise InputError(
             f"A kind is given for {unknown[0]!r}, which is not among the types: {listing(types)}."
         )
     return tuple(
-        parse_kind(stated[name]) if name in stated else guess_kind(name, samples[..., k])
+        parse_kind(stated[name])
+        if name in stated
+        else guess_kind(f"{name} {units.get(name, '')}", samples[..., k])
         for k, name in enumerate(types)
     )
 
@@ -76,21 +88,23 @@ def guess_kind(name: str, samples: Floats) -> Kind:
     """The first kind that the name suggests and the (time, node) samples bear out."""
     if np.isnan(samples).all():
         return FREE
-    return next((kind for kind in _candidates(name, samples) if _agrees(kind, samples)), FREE)
-
-
-def _candidates(name: str, samples: Floats) -> Iterator[Kind]:
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z][a-zA-Z])", " ", name).lower().replace("°", " deg ")
     words = " ".join(re.findall(r"[^\W\d_]+|%", spaced))
 
     def says(pattern: str) -> bool:
         return re.search(rf"(^| )({pattern})( |$)", words) is not None
 
+    return next(
+        (kind for kind in _candidates(says, samples) if _agrees(kind, samples, says(_HUMIDITY))), FREE
+    )
+
+
+def _candidates(says: Callable[[str], bool], samples: Floats) -> Iterator[Kind]:
     values = samples[~np.isnan(samples)]
     least, most, many = float(values.min()), float(values.max()), len(values) >= TELLING
     if says(_SIGNED):
         return
-    if says(_DIRECTION):
+    if (says(_DIRECTION) and not says(_SUN)) or (says("wind") and says(r"deg\w*") and not says(_TEMPERATURE)):
         yield from _circles(values, says(r"rad\w*"))
     switch = says(_SWITCH) or (many and (least, most) == (0, 1) and not says(_COUNTER))
     if switch and least < most and ((values == least) | (values == most)).all():
@@ -134,11 +148,16 @@ def _only_rises(samples: Floats, named: bool) -> bool:
     return bool(rises >= 3 * TELLING and falls == resets <= 0.01 * rises)
 
 
-def _agrees(kind: Kind, samples: Floats) -> bool:
+def _agrees(kind: Kind, samples: Floats, beyond_doubt: bool) -> bool:
     """Noise may cross a bound a little, and a minority of nodes may be broken."""
     counts, strictly = (~np.isnan(samples)).sum(axis=0), np.count_nonzero(kind.outside(samples))
     if not strictly:
         return True
-    beyond = kind.outside(samples, slack_at_bounds(samples)).sum(axis=0)
+    wrong = kind.outside(samples, slack_at_bounds(samples))
+    # Error codes take few values. If most nodes roam past the bound, there is none.
+    roaming = (np.diff(np.sort(np.where(wrong, samples, np.nan), axis=0), axis=0) > 0).sum(axis=0) >= 4
+    if roaming[counts > 0].mean() > 0.5 and not beyond_doubt:
+        return False
+    beyond = wrong.sum(axis=0)
     mostly = beyond.sum() <= 0.1 * counts.sum() or np.mean((beyond <= 0.02 * counts)[counts > 0]) > 0.5
     return bool(mostly and strictly <= 0.4 * counts.sum())

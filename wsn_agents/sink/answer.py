@@ -5,12 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sensing.faults import SOUND, STUCK, Faults, find_faults
 from wsn_agents.sensing.kinds import Kind, last_known
 from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.sink.encoding import Solver, solve_by_kind
-from wsn_agents.sink.linear import interpolate
 
 
 def screened(block: Block, kinds: Sequence[Kind]) -> tuple[Block, Faults]:
@@ -30,24 +29,25 @@ def answer(
     solved = replace(solve_by_kind(solver, sound, kinds), faults=faults)
     if replace_faulty or not faults.any():
         return solved
+    given = ~np.isnan(block.samples)
     values = np.where(faults == SOUND, solved.values, block.samples)
-    for node, k in zip(*np.nonzero(faults.any(axis=0)), strict=True):
+    for node, k in zip(*np.nonzero((faults == STUCK).any(axis=0)), strict=True):
         at = np.s_[:, node, k]
-        values[at] = _own_gaps(values[at], block.samples[at], faults[at], kinds[k])
+        held = kinds[k].nearest_possible(_held(block.samples[at], faults[at] == STUCK), block.samples[at])
+        values[at] = np.where(given[at] | np.isnan(held), values[at], held)
     if solved.sd is None:
         return replace(solved, values=values)
-    sd = np.where(faults == SOUND, solved.sd, 0.0)
-    for node, k in zip(*np.nonzero((np.isnan(sd) & ~np.isnan(values)).any(axis=0)), strict=True):
-        own = block.samples[:, node, k]  # all faulty, so the method has said nothing of this series
-        sd[np.isnan(own), node, k] = np.nanstd(own - np.nanmin(own))
-    return replace(solved, values=values, sd=sd)
+    # A series that was stuck throughout is a constant, of which the method was told nothing.
+    certain = (faults != SOUND) | (np.isnan(solved.sd) & ~np.isnan(values))
+    return replace(solved, values=values, sd=np.where(certain, 0.0, solved.sd))
 
 
-def _own_gaps(values: Floats, samples: Floats, faults: Faults, kind: Kind) -> Floats:
-    """A series follows its faulty samples only where it holds still, or if it has no others."""
-    gaps = np.isnan(samples)
-    held = np.where(faults == STUCK, samples, np.where(gaps, np.nan, np.inf))
-    before, after = last_known(held), last_known(held[::-1])[::-1]
-    still = np.isfinite(np.fmax(before, after)) & (np.fmin(before, after) == np.fmax(before, after))
-    own = kind.nearest_possible(interpolate(samples), samples)
-    return np.where(gaps & (still | np.isnan(values)), own, values)
+def _held(samples: Floats, stuck: Bools) -> Floats:
+    """The stuck value in the slots that have no other sample on either side, and NaN elsewhere.
+
+    So a sensor that truly held still loses nothing by being flagged.
+    """
+    marks = np.where(stuck | np.isnan(samples), samples, np.inf)
+    before, after = last_known(marks), last_known(marks[::-1])[::-1]
+    low, high = np.fmin(before, after), np.fmax(before, after)
+    return np.where((low == high) & np.isfinite(high), high, np.nan)

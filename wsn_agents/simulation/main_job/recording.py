@@ -103,7 +103,7 @@ def _from_readings(scenario: Scenario) -> Recording:
     types = tuple(str(name) for name in used["type"].values)
     noise = None if data.noise is None else by_type(data.noise, types, "data.noise")
     period = scenario.sampling.period or readings.period or DEFAULT_PERIOD
-    kinds = choose_kinds(types, values, data.kinds)
+    kinds = choose_kinds(types, values, data.kinds, readings.units)
     notes = [*readings.notes, *notes, *assumption_notes(types, kinds, data.kinds)]
     return Recording(network, types, used["time"].variable, period, noise, values, kinds, tuple(notes))
 
