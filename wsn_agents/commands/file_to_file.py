@@ -1,5 +1,6 @@
 """What the commands that turn one readings file into another have in common."""
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ import xarray as xr
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 from wsn_agents.files.networks.nodes import read_nodes
-from wsn_agents.files.readings import ReadingsSource, read_readings
+from wsn_agents.files.readings import Readings, ReadingsSource, read_readings
 from wsn_agents.files.results.atomic import check_not_input
 from wsn_agents.files.settings import format_from
 from wsn_agents.files.tables.sources import Source
@@ -62,6 +63,7 @@ def open_recording(
     check_not_input(paths, [readings, nodes])
     placed = None if nodes is None else read_nodes(nodes)
     read = read_readings(readings, format, types)
+    read.values.attrs.update(_unit_attributes(read))
     for path in paths:
         check_output(path, force, read.values)
     if placed is None:
@@ -70,8 +72,15 @@ def open_recording(
     return GivenReadings(read.values, read.period, positions, read.notes + placed.notes, read.units)
 
 
+def _unit_attributes(read: Readings) -> dict[str, str]:
+    """CF's `units` can speak for an array only if all its types share them."""
+    units = {read.units.get(name, "") for name in read.values["type"].values}
+    by_type = {"units_by_type": json.dumps(read.units, ensure_ascii=False)} if read.units else {}
+    return {"units": units.pop()} if read.units and len(units) == 1 else by_type
+
+
 def fault_flags(given: xr.DataArray, faults: Faults) -> xr.DataArray:
-    return given.copy(data=faults).assign_attrs(FLAG_ATTRIBUTES)
+    return given.copy(data=faults).drop_attrs(deep=False).assign_attrs(FLAG_ATTRIBUTES)
 
 
 def screening_facts(

@@ -6,7 +6,7 @@ import pandas as pd
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.files.layouts import Entries
 from wsn_agents.files.tables.table import SourceTable
-from wsn_agents.files.time.grid import Grid, pieces
+from wsn_agents.files.time.grid import Grid
 from wsn_agents.files.time.stamps import Stamps
 from wsn_agents.files.time.zones import could_repeat
 from wsn_agents.text import plural
@@ -16,38 +16,26 @@ def fill_cells(table: SourceTable, entries: Entries, grid: Grid, stamps: Stamps)
     """The (time, node, type) array, NaN where there is no reading."""
     shape = (len(grid.times), len(entries.nodes), len(entries.types))
     per_slot = shape[1] * shape[2] // len(entries.columns)
-    # Rows that are left out go to a spare slot at the end.
-    cells = np.full(((shape[0] + 1) * per_slot, len(entries.columns)), np.nan)
-    taken = np.zeros(len(cells), bool)
-    for rows in pieces(len(grid.slots)):
-        where = grid.slots[rows] * per_slot + entries.series[rows]
-        taken[where] = True
-        for column, values in zip(cells.T, entries.columns, strict=True):
-            column[where] = values[rows]
-    cells = cells[:-per_slot]
-    if np.count_nonzero(taken[:-per_slot]) < np.count_nonzero(grid.slots >= 0):
-        mixed = _merge(table, cells, entries, grid, per_slot)
+    cells = np.full((shape[0] * per_slot, len(entries.columns)), np.nan)
+    where = grid.slots * per_slot + entries.series
+    for column, values in zip(cells.T, entries.columns, strict=True):
+        column[where] = values
+    if (sharers := np.bincount(where)).max() > 1:
+        rows = np.flatnonzero(sharers[where] > 1)
+        shared = pd.DataFrame(np.array([own[rows] for own in entries.columns]).T).groupby(where[rows])
+        least = shared.min()
+        differed = (shared.max() > least).to_numpy()
+        cells[least.index] = np.where(differed, shared.mean(), least)  # exact repeats so keep their bits
+        mixed = np.bincount(least.index // per_slot, differed.sum(axis=1), shape[0]).astype(np.int64)
         _check_merge(table, grid, stamps, mixed, (~np.isnan(cells)).reshape(shape[0], -1).sum(axis=1))
-    if all(np.isnan(cells[rows]).all() for rows in pieces(len(cells))):
+        if merged := int((shared.count() - 1).clip(lower=0).sum(axis=None)):
+            first = table.first(mixed[grid.slots] > 0)
+            how = f"They differed in {plural(mixed.sum(), 'cell')}, now averages ({first})."
+            how = how if mixed.any() else "All were exact repeats."
+            table.notes.append(f"Merged {plural(merged, 'reading')} into a slot that already had one. {how}")
+    if np.isnan(cells).all():
         raise table.error("has no readings: every cell is empty. Check the export.")
     return cells.reshape(shape)
-
-
-def _merge(table: SourceTable, cells: Floats, entries: Entries, grid: Grid, per_slot: int) -> Ints:
-    """Refill the cells that rows share. By slot, the number of cells whose readings differed."""
-    where = (grid.slots + 1) * per_slot + entries.series
-    rows = np.flatnonzero((np.bincount(where)[where] > 1) & (grid.slots >= 0))
-    shared = pd.DataFrame(np.array([own[rows] for own in entries.columns]).T).groupby(where[rows] - per_slot)
-    least = shared.min()
-    differed = (shared.max() > least).to_numpy()
-    cells[least.index] = np.where(differed, shared.mean(), least)  # exact repeats so keep their bits
-    mixed = np.bincount(least.index // per_slot, differed.sum(axis=1), len(grid.times)).astype(np.int64)
-    if merged := int((shared.count() - 1).clip(lower=0).sum(axis=None)):
-        first = table.place(int((grid.slots == (mixed > 0).argmax()).argmax()))
-        how = f"They differed in {plural(mixed.sum(), 'cell')}, now averages (first near {first})."
-        how = how if mixed.any() else "All were exact repeats."
-        table.notes.append(f"Merged {plural(merged, 'reading')} into a slot that already had one. {how}")
-    return mixed
 
 
 def _check_merge(table: SourceTable, grid: Grid, stamps: Stamps, mixed: Ints, filled: Ints) -> None:

@@ -1,6 +1,8 @@
 """NetCDF files and xarray objects as tables, by the CF conventions for time series."""
 
+import json
 import re
+import warnings
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -23,12 +25,12 @@ from wsn_agents.text import listing
 # What NetCDF leaves in a cell that was never written.
 DEFAULT_FILL = {"i2": -32767, "u2": 65535, "i4": -2147483647, "u4": 4294967295, "i8": 2 - 2**63}
 DEFAULT_FILL |= dict.fromkeys(("f4", "f8"), 15 * 2**119)
-SINCE = rf"(\w+) since (\d+-\d+-\d+)(?:[T ](\d+(?::[\d:.]+)?))? ?({OFFSET}|\d\d?:\d\d)?"
+SINCE = rf"(\w+) (?:since|after|from|ref) (\d+-\d+-\d+)(?:[T ](\d+(?::[\d:.]+)?))? ?({OFFSET}|\d\d?:\d\d)?"
 UNIT_NAMES = {"s": "seconds", "sec": "seconds", "min": "minutes", "h": "hours", "hr": "hours", "d": "days"}
 
 
 def netcdf_table(path: Path, format: ReadingsFormat, types: Sequence[str] | None) -> SourceTable:
-    with damage_reported(path), path.open("rb") as file:
+    with damage_reported(path), path.open("rb") as file, warnings.catch_warnings(action="ignore"):
         engine = "scipy" if file.read(3) == b"CDF" else "h5netcdf"
         with xr.open_dataset(path, engine=engine, decode_times=False, decode_timedelta=False) as data:
             return labelled_table(data, str(path), format, types)
@@ -62,7 +64,9 @@ def labelled_table(
     if zone and pa.types.is_timestamp(kind := table.columns[0].type):
         table.columns[0] = table.columns[0].cast(pa.timestamp(kind.unit, zone))
     table.columns += [pa.chunked_array([_valid(array).ravel()]) for array in arrays.values()]
-    table.units = {label: str(array.attrs.get("units", "")) for label, array in arrays.items()}
+    for label, array in {**arrays, "time": data[time]}.items():
+        by_type = json.loads(array.attrs.get("units_by_type", "{}"))  # as `reconstruct` writes them
+        table.units[label] = str(by_type.get(label, array.attrs.get("units", "")))
     table.notes = [f"Left out variable {listing(unused)}: not readings."] if unused and not types else []
     columns = {"time_column": "time", "node_column": "node", "type_column": None, "value_column": None}
     table.format = format.model_copy(update=columns | {"layout": "rows"})
@@ -94,7 +98,10 @@ def _times(time: xr.DataArray, name: str) -> tuple[xr.Variable, str | None]:
     """The times, in UTC if they state an offset, and the zone to show them in."""
     since = re.fullmatch(SINCE, str(time.attrs.get("units", time.encoding.get("units"))).strip())
     offset = since and since[4] and offset_name(f"+{since[4]}" if since[4][0].isdigit() else since[4])
-    if " since " not in (units := str(time.attrs.get("units"))) or time.dtype.kind not in "iuf":
+    if (
+        not re.search(r" (since|after|from|ref) ", units := str(time.attrs.get("units")))
+        or time.dtype.kind not in "iuf"
+    ):
         return time.variable, time.attrs.get("timezone") or offset or None
     if since:  # xarray knows only some of the spellings that CF allows
         unit = UNIT_NAMES.get(since[1].lower().removesuffix("s") or "s", since[1])
@@ -119,6 +126,8 @@ def _valid(array: xr.DataArray) -> Floats:
         packed = np.rint(packed) if stored.kind in "iu" else packed
     if "_FillValue" not in encoding or np.isnan(encoding["_FillValue"] or 0):
         values[packed == float(DEFAULT_FILL.get(stored.str[1:], np.nan))] = np.nan
+    if isinstance(mark := encoding.get("missing_value"), str):  # against CF, but common
+        values[packed == pd.to_numeric(mark, errors="coerce")] = np.nan
     limits = attrs.get("valid_range", (attrs.get("valid_min"), attrs.get("valid_max")))
     for limit, beyond in zip(map(np.asarray, limits), (np.less, np.greater), strict=True):
         if limit.dtype.kind in "iuf":

@@ -16,19 +16,21 @@ from wsn_agents.files.networks.nodes import NODE_NAMES
 from wsn_agents.files.settings import ReadingsFormat, refusal
 from wsn_agents.files.tables.marks import without_marks
 from wsn_agents.files.tables.numbers import MISSING, read_numbers
-from wsn_agents.files.tables.table import SourceTable, key, matches, same_names, trimmed
+from wsn_agents.files.tables.table import SourceTable, key, same_names
 from wsn_agents.files.time.stamps import CALENDAR, TIME_NAMES
 from wsn_agents.text import listing
 
 TYPE_NAMES = ("type", "sensortype", "variable", "parameter", "quantity", "measurement", "metric", "channel")
 VALUE_NAMES = ("value", "reading")
-COUNTERS = {*TIME_NAMES, *CALENDAR, "#", "id", "entryid", "record", "seq"} - {"ts"}  # Ts is in the soil
+COUNTERS = {*TIME_NAMES, *CALENDAR, "#", "id", "entryid", "record", "seq", "timestampend"} - {
+    "ts"
+}  # Ts is in the soil
 OFTEN_EMPTY = ("latitude", "longitude", "elevation", "status")
 QUANTITY = re.compile(
     r"(?<![a-z])(temp|hum|light|volt|press|batt|wind|rain|co2|lux|rh|moist|pm|ph|conduct|turbid)"
     r"(?:erature|id|idity|ivity|ity|age|ure|ery|speed|fall)?(?![a-z])"
 )
-EXPORTED = re.compile(r"(?i)#|record|entry_id|(field|ch|channel) ?\d+")  # columns of one logger's export
+EXPORTED = re.compile(r"(?i)#|record|.*_id|timestamp_.*|(field|ch|channel) ?\d+")  # one logger's columns
 UNIT = re.compile(r"(?i)(°|deg) ?[CF]|% ?(RH)?|[hk]?Pa|m?bar|m?V|pp[mb]|lu?x|mm|m/s|W/m.*|dBm?")
 
 
@@ -51,14 +53,17 @@ def header_names(format: ReadingsFormat) -> set[str]:
 
 
 def read_entries(table: SourceTable, times: list[int], types: Sequence[str] | None) -> Entries:
-    format, layout = table.format, table.format.layout or ""
+    format, layout = table.format, table.format.layout
     kind, value = _column(table, "type", TYPE_NAMES), _column(table, "value", VALUE_NAMES)
     node = None if layout == "wide" else _column(table, "node", (*NODE_NAMES, "id"))
-    if node is not None and format.node_column is None and _counts_rows(table, node, times[-1]):
-        node = None
+    if node is not None and not format.node_column and key(table.names[node]) == "id":
+        numbers_rows = len(table.labels(node)[1]) == len(table.lines) < 2 * len(table.labels(times[-1])[1])
+        node = None if numbers_rows and table.mostly(node, r"^\d+$") else node
     if kind is None and value is not None and node is not None and key(table.names[node]) != "sensor":
         kind = table.find(("sensor",))
-    rest = [i for i in range(len(table.names)) if i not in (*times, node, _unit_column(table))]
+    unit = table.find(("unit", "units", "unitofmeasurement"))
+    unit = None if unit is None or unit in (node, kind) or table.mostly(unit, r"^\d") else unit
+    rest = [i for i in range(len(table.names)) if i not in (*times, node, unit)]
     if kind is not None and value is None and len(others := set(rest) - {kind}) == 1:
         value = others.pop() if format.type_column or table.mostly(kind, r"^\pL") else None
     for column, what in ((times[-1], "time"), (node, "node")):
@@ -70,20 +75,32 @@ def read_entries(table: SourceTable, times: list[int], types: Sequence[str] | No
         if kind is None or value is None:
             raise table.lacks("columns of types and values", "Give --type-column and --value-column.")
         _note_unused(table, [i for i in rest if i not in (kind, value)])
-        return _long(table, node, kind, value, types)
-    undecided = not layout and node is None and not format.value_column
-    if layout == "wide" or (undecided and _is_wide(table, rest, types)):
-        return _wide(table, rest, types)
+        return _long(table, node, kind, value, unit, types)
+
     rest = [value] if format.value_column and value is not None else rest
     names = {i: table.plain_name(i, like=times[0]) for i in rest}
-    if types is not None:
-        names = {rest[i]: name for name, i in choose_types(table.source, list(names.values()), types).items()}
-    codes, ids = _nodes(table, node)
-    numbers = _numbers(table, list(names), all_needed=bool(types or format.value_column))
+    if not layout and (node is not None or format.value_column or table.logger):
+        layout = "rows"
+    names_columns = not layout and {*map(key, types or ())} <= {*map(key, names.values())}
+    if types is not None and (layout == "rows" or names_columns):
+        chosen = choose_types(table.source, list(names.values()), types)
+        names, layout = {rest[i]: name for name, i in chosen.items()}, "rows"
+    worded = (i for i in rest[:20] if table.mostly(i, r"^\pL") and not table.mostly(i, MISSING))
+    for column in () if layout else worded:
+        if 1 < len({*table.labels(column)[1]} - {*(format.missing or ())}) <= len(table.lines) / 2:
+            question = f"Does column {table.names[column]!r} hold node ids?"
+            raise table.lacks("column of nodes", f"{question} Give it as --node-column, or give a --layout.")
+    numbers = _numbers(table, list(names), all_needed=layout == "rows" and bool(types or format.value_column))
     columns = [without_marks(table, i, values) for i, values in numbers.items()]
-    shared = _unit_of(table)
-    units = [table.unit(i) or (shared if len(numbers) == 1 else "") for i in numbers]
-    return Entries(ids, [names[i] for i in numbers], codes, columns, units)
+    if layout == "rows" or not (layout or _are_nodes(table, list(numbers))):
+        (codes, ids), shared = _nodes(table, node), _unit_of(table, unit)
+        units = [table.unit(i) or (shared if len(numbers) == 1 else "") for i in numbers]
+        return Entries(ids, [names[i] for i in numbers], codes, columns, units)
+    ids = np.array([table.names[i] for i in numbers], object)
+    units = sorted({table.units.get(name, "") for name in ids} - {""}) or [_unit_of(table, unit)]
+    if len(units) > 1 or (types is not None and len(types) != 1):
+        raise table.error("has a column per node, so one type in one unit. For more, give rows as --layout.")
+    return Entries(ids, list(types or ["value"]), np.zeros(len(table.lines), np.int64), columns, units)
 
 
 def _column(table: SourceTable, role: str, aliases: Sequence[str]) -> int | None:
@@ -92,29 +109,16 @@ def _column(table: SourceTable, role: str, aliases: Sequence[str]) -> int | None
     return None if table.logger else table.find(aliases)
 
 
-def _counts_rows(table: SourceTable, column: int, time: int) -> bool:
-    """Whether a column called "id" numbers the rows, and so does not name nodes."""
-    rows, is_id = len(table.lines), key(table.names[column]) == "id" and table.mostly(column, r"^\d+$")
-    return is_id and len(table.labels(column)[1]) == rows < 2 * len(table.columns[time].unique())
-
-
 def _is_bookkeeping(table: SourceTable, column: int) -> bool:
     name = key(table.names[column]) or table.names[column]
-    unnamed = not name or table.names[column].startswith("Unnamed: ")
-    return unnamed or name in COUNTERS or (name in OFTEN_EMPTY and bool(table.blank([column]).all()))
+    if not name or name in COUNTERS or re.match(r"(?i)unnamed: |no\.$|serial number$", table.names[column]):
+        return True
+    return name in OFTEN_EMPTY and bool(table.blank([column]).all())
 
 
-def _is_wide(table: SourceTable, rest: list[int], types: Sequence[str] | None) -> bool:
-    """With no column of nodes, the columns are either the nodes of one type or one logger's types."""
-    if table.logger or (types and {*map(key, types)} <= {key(table.names[i]) for i in rest}):
-        return False
-    worded = [i for i in rest[:20] if table.mostly(i, r"^\pL") and not table.mostly(i, MISSING)]
-    for column in worded:
-        if 1 < len(set(table.labels(column)[1]) - set(table.format.missing or ())) <= len(table.lines) / 2:
-            question = f"Does column {table.names[column]!r} hold node ids?"
-            raise table.lacks("column of nodes", f"{question} Give it as --node-column, or give a --layout.")
-    columns = [i for i in rest if i not in worded and not _is_bookkeeping(table, i)]
-    columns = [i for i in columns if matches(trimmed(table.columns[i][:999]), r"\d").any()] or columns
+def _are_nodes(table: SourceTable, numeric: list[int]) -> bool:
+    """With no column of nodes, the columns of numbers are the nodes of one type, or one logger's types."""
+    columns = [i for i in numeric if not table.blank([i]).all()] or numeric
     names = [table.names[i] for i in columns]
     found = [QUANTITY.search(re.sub(r"(?<=[a-z])(?=[A-Z][a-z])", " ", name).lower()) for name in names]
     quantities = {match[1] for match in found if match}
@@ -167,38 +171,19 @@ def _note_unused(table: SourceTable, columns: list[int]) -> None:
         table.notes.append(f"Left out column {names}: not readings.")
 
 
-def _unit_column(table: SourceTable) -> int | None:
-    column = table.find(("unit", "units", "unitofmeasurement"))
-    taken = {key(table.format.node_column or ""), key(table.format.type_column or "")}
-    free = column is not None and key(table.names[column]) not in taken and not table.mostly(column, r"^\d")
-    return column if free else None
-
-
-def _unit_of(table: SourceTable, rows: Ints | slice = slice(None)) -> str:
+def _unit_of(table: SourceTable, column: int | None, rows: Ints | slice = slice(None)) -> str:
     """The one unit that a column of units, if there is one, gives to these rows of a type."""
-    if (column := _unit_column(table)) is None:
+    if column is None:
         return ""
     codes, units = table.labels(column)
     if len(used := units[np.setdiff1d(codes[rows], -1)]) > 1:
-        raise table.error(
-            f"has one type in several units: {listing(used)}. Convert them, or give that "
-            "column as --type-column or --node-column."
-        )
+        remedy = "Convert them, or give that column as --type-column or --node-column."
+        raise table.error(f"has one type in several units: {listing(used)}. {remedy}")
     return "".join(used)
 
 
-def _wide(table: SourceTable, columns: list[int], types: Sequence[str] | None) -> Entries:
-    numbers = _numbers(table, columns, all_needed=False)
-    ids = np.array([table.names[i] for i in numbers], object)
-    units = sorted({table.units.get(name, "") for name in ids} - {""}) or [_unit_of(table)]
-    if len(units) > 1 or (types is not None and len(types) != 1):
-        raise table.error("has a column per node, so one type in one unit. For more, give rows as --layout.")
-    values = [without_marks(table, i, own) for i, own in numbers.items()]
-    return Entries(ids, list(types or ["value"]), np.zeros(len(table.lines), np.int64), values, units)
-
-
 def _long(
-    table: SourceTable, node: int | None, kind: int, value: int, types: Sequence[str] | None
+    table: SourceTable, node: int | None, kind: int, value: int, unit: int | None, types: Sequence[str] | None
 ) -> Entries:
     (nodes, ids), (codes, spellings) = _nodes(table, node), table.labels(kind, needed="type")
     if len(spellings) > MAX_TYPES:
@@ -213,5 +198,5 @@ def _long(
     values, units = _numbers(table, [value], all_needed=True)[value].copy(), []
     for _, rows in sorted(pd.Series(values).groupby(kinds).indices.items()):
         values[rows] = without_marks(table, value, values[rows], rows)
-        units.append(_unit_of(table, rows) or table.unit(value))
+        units.append(_unit_of(table, unit, rows) or table.unit(value))
     return Entries(ids, list(chosen), nodes * len(chosen) + kinds, [values], units)

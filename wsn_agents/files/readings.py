@@ -1,7 +1,7 @@
 """Readings from a file or an object, on a regular (time, node, type) grid."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -14,7 +14,7 @@ from wsn_agents.files.layouts import header_names, read_entries
 from wsn_agents.files.results.netcdf import NETCDF_SUFFIXES
 from wsn_agents.files.settings import ReadingsFormat, explained
 from wsn_agents.files.tables.sources import existing_file, open_table
-from wsn_agents.files.time.grid import make_grid
+from wsn_agents.files.time.grid import make_grid, stray_rows
 from wsn_agents.files.time.stamps import read_stamps, time_columns
 from wsn_agents.files.writing import write_readings
 from wsn_agents.text import listing
@@ -51,6 +51,10 @@ def read_readings(
     times = time_columns(table)
     entries = read_entries(table, times, types)
     stamps = read_stamps(table, times, entries.series)
+    if not (kept := ~stray_rows(table, stamps)).all():
+        table.drop(~kept)
+        stamps = replace(stamps, ticks=stamps.ticks[kept])
+        entries = replace(entries, series=entries.series[kept], columns=[c[kept] for c in entries.columns])
     grid = make_grid(table, stamps, entries.series, len(entries.nodes) * len(entries.types))
     labels = {
         "time": ("time", grid.times, {"timezone": stamps.zone} if stamps.zone else {}),

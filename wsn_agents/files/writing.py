@@ -2,7 +2,7 @@
 
 import gzip
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,6 @@ from wsn_agents.files.time.zones import in_zone
 SEPARATORS = {".csv": ",", ".tsv": "\t", ".txt": "\t"}
 SUFFIXES = (*SEPARATORS, *(f"{suffix}.gz" for suffix in SEPARATORS), ".parquet", ".xlsx", *NETCDF_SUFFIXES)
 SHEET_ROWS = 1_048_575
-BATCH_ROWS = 100_000
 
 
 def check_output(path: str | Path, force: bool = False, values: xr.DataArray | None = None) -> Path:
@@ -42,17 +41,24 @@ def check_output(path: str | Path, force: bool = False, values: xr.DataArray | N
 def write_readings(values: xr.DataArray, path: str | Path, force: bool = False) -> None:
     """Write (time, node, type) values in the format of the suffix. They read back bit for bit."""
     path = check_output(path, force, values)
-    values = in_utc(values.transpose("time", "node", "type").to_dataset(name="readings"))["readings"]
-    suffix = path.suffix.lower()
+    data = in_utc(values.transpose("time", "node", "type").to_dataset(name="readings"))
+    zone, suffix = data["time"].attrs.get("timezone"), path.suffix.lower()
+    times = in_zone(data["time"].values, zone) if zone else pd.Index(data["time"].values)
     with replacing(path) as scratch:
         if suffix in NETCDF_SUFFIXES:
-            write_netcdf(values.to_dataset(), scratch)
+            write_netcdf(data, scratch)
         elif suffix == ".parquet":
-            _write_parquet(values, scratch)
+            from pyarrow import parquet
+
+            units = {name: str(own) for name, own in values.attrs.items() if name.startswith("units")}
+            parquet.write_table(_rows(data["readings"], times, str).replace_schema_metadata(units), scratch)
         elif suffix == ".xlsx":
-            _write_workbook(values, scratch)
+            # A sheet's dates have no zone, and keep only milliseconds.
+            native = isinstance(times, pd.DatetimeIndex) and not zone and not times.microsecond.any()
+            _write_workbook(_rows(data["readings"], times if native else _iso(times), str), scratch)
         else:
-            _write_text(values, scratch, SEPARATORS[Path(path.name.lower().removesuffix(".gz")).suffix])
+            separator = SEPARATORS[Path(path.name.lower().removesuffix(".gz")).suffix]
+            _write_text(_rows(data["readings"], _iso(times), as_text), scratch, separator)
 
 
 def as_text(label: Any) -> str:
@@ -61,65 +67,42 @@ def as_text(label: Any) -> str:
     return f"'{text}" if re.match(FORMULA_START, text) and not re.fullmatch(r"-[1-9]\d*", text) else text
 
 
-def _times(values: xr.DataArray) -> pd.Index:
-    zone = values["time"].attrs.get("timezone")
-    return in_zone(values["time"].values, zone) if zone else pd.Index(values["time"].values)
+def _iso(times: pd.Index) -> pd.Index:
+    return times.map(pd.Timestamp.isoformat) if isinstance(times, pd.DatetimeIndex) else times
 
 
-def _iso(times: pd.Index) -> list[Any]:
-    return [time.isoformat() for time in times] if isinstance(times, pd.DatetimeIndex) else times.tolist()
+def _rows(values: xr.DataArray, times: pd.Index, label: Callable[[Any], str]) -> pa.Table:
+    ids, types = (list(map(label, values[name].values)) for name in ("node", "type"))
+    slot, node = np.indices(values.shape[:2], np.int32).reshape(2, -1)
+    numbers = [pa.array(column, from_pandas=True) for column in values.values.reshape(-1, len(types)).T]
+    labels = [pa.array(times).take(slot), pa.array(ids, pa.large_string()).take(node)]
+    return pa.table(labels + numbers, ["time", "node", *types])
 
 
-def _batches(values: xr.DataArray, times: pa.Array, label: Any) -> Iterator[pa.Table]:
-    ids = pa.array(map(label, values["node"].values), pa.string())
-    names = ["time", "node", *map(label, values["type"].values)]
-    cells = values.values.reshape(-1, len(names) - 2)
-    for start in range(0, len(cells), BATCH_ROWS):
-        rows = np.arange(start, min(start + BATCH_ROWS, len(cells)))
-        numbers = [pa.array(column, from_pandas=True) for column in cells[rows].T]
-        yield pa.table([times.take(rows // len(ids)), ids.take(rows % len(ids)), *numbers], names)
-
-
-def _write_text(values: xr.DataArray, path: Path, separator: str) -> None:
-    labels = [as_text(label) for name in ("type", "node") for label in values[name].values]
+def _write_text(rows: pa.Table, path: Path, separator: str) -> None:
+    labels = "".join(rows.column_names + rows["node"].unique().to_pylist())
     # Some spreadsheets split at semicolons, which would set a formula inside a label free.
-    quoting = "needed" if re.search('[,;|"\t\r\n]', "".join(labels)) else "none"
+    quoting = "needed" if re.search('[,;|"\t\r\n]', labels) else "none"
+    options = pa.csv.WriteOptions(delimiter=separator, quoting_style=quoting, quoting_header=quoting)
     with gzip.open(path, "wb", compresslevel=3) if path.suffix.lower() == ".gz" else path.open("wb") as file:
-        for number, batch in enumerate(_batches(values, pa.array(_iso(_times(values))), as_text)):
-            options = pa.csv.WriteOptions(
-                include_header=number == 0, delimiter=separator, quoting_style=quoting, quoting_header=quoting
-            )
-            pa.csv.write_csv(batch, file, options)
+        pa.csv.write_csv(rows, file, options)
 
 
-def _write_parquet(values: xr.DataArray, path: Path) -> None:
-    from pyarrow import parquet
-
-    parquet.write_table(pa.concat_tables(_batches(values, pa.array(_times(values)), str)), path)
-
-
-def _write_workbook(values: xr.DataArray, path: Path) -> None:
+def _write_workbook(rows: pa.Table, path: Path) -> None:
     import openpyxl
     from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
 
-    def typed(text: str, kind: str) -> Any:
-        cell = WriteOnlyCell(sheet, text)
-        cell.data_type = kind
-        return cell
+    def cell(value: Any) -> Any:
+        # Left to itself, openpyxl takes text for a formula, and writes 16 digits, one too few.
+        typed = WriteOnlyCell(sheet, repr(value) if isinstance(value, float) else value)
+        typed.data_type = {str: "s", float: "n"}.get(type(value), typed.data_type)
+        return typed
 
-    ids, types = ([str(label) for label in values[name].values] for name in ("node", "type"))
-    if ILLEGAL_CHARACTERS_RE.search("".join(ids + types)):
+    if ILLEGAL_CHARACTERS_RE.search("".join(rows.column_names + rows["node"].unique().to_pylist())):
         raise InputError("A node id or type has a control character, which xlsx cannot hold. Write .csv.")
     book = openpyxl.Workbook(write_only=True)
     sheet = book.create_sheet("readings")
     sheet.column_dimensions["A"].width = 26
-    sheet.append([typed(name, "s") for name in ("time", "node", *types)])
-    times = _times(values)
-    # A sheet's dates have no zone, and keep only milliseconds.
-    native = isinstance(times, pd.DatetimeIndex) and times.tz is None and not times.microsecond.any()
-    for time, plane in zip(times if native else _iso(times), values.values, strict=True):
-        for node, row in zip(ids, plane.tolist(), strict=True):
-            # Left to itself, openpyxl writes 16 digits, one too few.
-            numbers = [None if np.isnan(number) else typed(repr(number), "n") for number in row]
-            sheet.append([time, typed(node, "s"), *numbers])
+    for row in [rows.column_names, *zip(*rows.to_pydict().values(), strict=True)]:
+        sheet.append(list(map(cell, row)))
     book.save(path)

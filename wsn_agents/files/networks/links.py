@@ -1,11 +1,8 @@
-"""Who hears whom: link tables, edge lists and GraphML."""
+"""Who hears whom: link tables, edge lists and graph files."""
 
 import ast
 import re
-from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +13,7 @@ from numpy.typing import NDArray
 from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 from wsn_agents.files import limits
-from wsn_agents.files.networks.nodes import HEIGHT, LATITUDE, LONGITUDE, X, Y, axis_named, read_nodes
+from wsn_agents.files.networks.nodes import position_columns, read_nodes
 from wsn_agents.files.tables.numbers import read_numbers
 from wsn_agents.files.tables.sources import Source, damage_reported, existing_file, open_table
 from wsn_agents.files.tables.table import SourceTable, from_frame, key
@@ -27,6 +24,7 @@ RECEIVER = ("receiver", "target", "to", "dst", "destination", "rx")
 PLAIN_HEADERS = (("u", "v"), ("node1", "node2"), ("nodea", "nodeb"))
 LOSS = ("loss", "lossrate", "lossprobability", "packetloss", "per")
 DELIVERY = ("probability", "delivery", "deliveryprobability", "deliveryratio", "prob", "prr", "pdr")
+GRAPH_SUFFIX = re.compile(r"\.(graphml|gml|gexf)\b")
 # NetworkX ends each line of an edge list with the edge's attributes, as a Python dictionary.
 ATTRIBUTES = re.compile(r'(?m)(?<=[ \t,;|])"?(\{.*\})"?[ \t]*(?:#.*)?$')
 
@@ -47,46 +45,34 @@ class Links:
 
 def read_links(path: Source) -> Links:
     """A table with delivery probabilities is directed. A list of bare pairs is not."""
-    if isinstance(path, str | Path) and ".graphml" in Path(path).name.lower():
-        return _read_graphml(existing_file(path))
-    attributes: list[dict[Any, Any]] = []
+    if isinstance(path, str | Path) and (found := GRAPH_SUFFIX.search(Path(path).name.lower())):
+        return _read_graph(existing_file(path), found[1])
+    dictionaries: dict[str, int] = {}  # each stands in the table as its number
 
-    @cache
-    def chance(text: str) -> str:
-        try:
-            attributes.append(dict(ast.literal_eval(re.sub(r"np\.\w+(?=\()", "", text))))
-        except (ValueError, SyntaxError, TypeError, RecursionError):
-            raise InputError(f"{path}: {text[:80]} is not a dictionary of plain values.") from None
-        return str(_delivery(attributes[-1]))
+    def numbered(text: str) -> str:
+        return ATTRIBUTES.sub(lambda end: str(dictionaries.setdefault(end[1], len(dictionaries))), text)
 
-    known = {*SENDER, *RECEIVER, *DELIVERY}
-    table = open_table(path, known, rewrite=lambda text: ATTRIBUTES.sub(lambda end: chance(end[1]), text))
+    table = open_table(path, {*SENDER, *RECEIVER, *DELIVERY}, rewrite=numbered)
     if not table.has_header and len(table.names) in (2, 3):
         table.names = ["sender", "receiver", "probability"][: len(table.names)]
         _drop_letter_header(table)
-    sender, receiver, delivery = table.find(SENDER), table.find(RECEIVER), table.find((*DELIVERY, *LOSS))
-    if sender is None and receiver is None and len(table.names) == 2 + (delivery == 2):
-        sender, receiver = 0, 1
-    if sender is None or receiver is None:
-        raise table.lacks("sender and receiver", "Call the columns sender, receiver and probability.")
-    if not attributes:
-        _gives_delivery(table, (name for i, name in enumerate(table.names) if i not in (sender, receiver)))
-        table.drop_margins(sender, [] if delivery is None else [delivery])
-        return _links(table, sender, receiver, delivery, directed=delivery is not None)
+    ends = table.find(SENDER), table.find(RECEIVER)
+    if ends == (None, None) and len(table.names) == 2 + (table.find((*DELIVERY, *LOSS)) == 2):
+        ends = 0, 1
+    if ends[0] is None or ends[1] is None or (dictionaries and len(table.names) < 3):
+        raise table.lacks("sender and receiver", "Give a line for each link: sender, receiver, probability.")
+    if not dictionaries:
+        table.drop_margins(ends[0], range(len(table.names)))
+        directed = table.find((*DELIVERY, *LOSS)) is not None
+        return _links(table, ends[0], ends[1], None if ".edgelist" in Path(table.source).name else directed)
     table.report_cut_rows(allowed=0)
-    delivery = len(table.names) - 1 if _gives_delivery(table, chain(*attributes)) else None
-    # The list does not say whether its graph was directed, but only then can a pair come both ways.
-    pairs = set(zip(*(table.columns[end].to_pylist() for end in (sender, receiver)), strict=True))
-    directed = delivery is not None and any(u != v and (v, u) in pairs for u, v in pairs)
-    return _links(table, sender, receiver, delivery, directed)
-
-
-def _gives_delivery(table: SourceTable, attributes: Iterable[Any]) -> bool:
-    """Whether one of the links' attributes is their delivery. A note names the others."""
-    names = dict.fromkeys(str(name) for name in attributes if name != "")
-    if unused := [name for name in names if key(name) not in (*DELIVERY, *LOSS)]:
-        table.notes.append(f"Left out the links' {listing(unused)}. Delivery is read from 'probability'.")
-    return len(unused) < len(names)
+    try:
+        frame = pd.DataFrame([dict(ast.literal_eval(re.sub(r"np\.\w+(?=\()", "", d))) for d in dictionaries])
+    except (ValueError, SyntaxError, TypeError, RecursionError):
+        raise table.error(f"has attributes that are not plain values: {listing(dictionaries)}.") from None
+    attributes = from_frame(frame.reindex(read_numbers(table, [-1])[-1]), table.source)
+    table.names[-1:], table.columns[-1:] = attributes.names, attributes.columns
+    return _links(table, ends[0], ends[1], directed=None)
 
 
 def _drop_letter_header(table: SourceTable) -> None:
@@ -97,13 +83,19 @@ def _drop_letter_header(table: SourceTable) -> None:
         table.drop((table.lines == 1) & (not again), "taken for a header")
 
 
-def _links(table: SourceTable, sender: int, receiver: int, delivery: int | None, directed: bool) -> Links:
+def _links(table: SourceTable, sender: int, receiver: int, directed: bool | None) -> Links:
+    delivery = table.find((*DELIVERY, *LOSS))
+    if unused := [own for i, own in enumerate(table.names) if own and i not in (sender, receiver, delivery)]:
+        table.notes.append(f"Left out the links' {listing(unused)}. Delivery is read from 'probability'.")
     ends = [ids[codes] for codes, ids in (table.labels(end, needed="node id") for end in (sender, receiver))]
     codes, nodes = pd.factorize(np.column_stack(ends).ravel())
     pairs = codes.reshape(-1, 2)
     loops = pairs[:, 0] == pairs[:, 1]
     if loops.any():
         table.notes.append(f"Left out {plural(int(loops.sum()), 'link')} from a node to itself.")
+    if directed is None:  # an edge list does not say, but only in a directed graph can a pair come both ways
+        forth, back = pairs[~loops] @ [len(nodes), 1], pairs[~loops] @ [1, len(nodes)]
+        directed = delivery is not None and bool(np.isin(forth, back).any())
     ordered = pairs if directed else np.sort(pairs, axis=1)
     link, _ = pd.factorize(ordered[:, 0] * len(nodes) + ordered[:, 1])
     first = np.unique(link, return_index=True)[1]
@@ -126,12 +118,12 @@ def _chances(table: SourceTable, column: int) -> Floats:
     return 1 - chances if key(table.names[column]) in LOSS else chances
 
 
-def _read_graphml(path: Path) -> Links:
+def _read_graph(path: Path, kind: str) -> Links:
     import networkx as nx
 
     limits.check_bytes(path, path.stat().st_size, limits.MAX_GRAPHML_BYTES)
     with damage_reported(path, nx.NetworkXError):
-        return links_from_graph(nx.read_graphml(path), str(path))
+        return links_from_graph(getattr(nx, f"read_{kind}")(path), str(path))
 
 
 def links_from_graph(graph: Any, source: str = "The graph") -> Links:
@@ -139,34 +131,18 @@ def links_from_graph(graph: Any, source: str = "The graph") -> Links:
     ids = np.array([str(node).strip() for node in graph], object)
     if not len(ids) or len(set(ids)) < len(ids):
         raise InputError(f"{source} has no nodes, or two whose ids read the same. Give each its own id.")
-    attributes = [graph.graph.get("edge_default", {}) | data for *_, data in graph.edges(data=True)]
     edges = pd.DataFrame([(str(u), str(v)) for u, v in graph.edges()], columns=["sender", "receiver"])
-    table = from_frame(edges.assign(probability=[*map(_delivery, attributes)]), source, "edge")
-    delivery = 2 if _gives_delivery(table, chain(*attributes)) else None
-    links = _links(table, 0, 1, delivery, graph.is_directed())
-    default = graph.graph.get("node_default", {})
-    by_node = [default | data for _, data in graph.nodes(data=True)]
-    names = dict.fromkeys(name for data in by_node for name in data if isinstance(name, str))
+    by_edge = pd.DataFrame([graph.graph.get("edge_default", {}) | own for *_, own in graph.edges(data=True)])
+    links = _links(from_frame(pd.concat([edges, by_edge], axis=1), source, "edge"), 0, 1, graph.is_directed())
+    by_node = [graph.graph.get("node_default", {}) | own for _, own in graph.nodes(data=True)]
+    names = dict.fromkeys(name for own in by_node for name in own if isinstance(name, str))
     links.attributes.update({name: np.fromiter((d.get(name) for d in by_node), object) for name in names})
-    places = pd.DataFrame([*map(_place, by_node)])
-    axes = {axis_named(name)[0] for name in places}
-    if not any(axes & {*first} and axes & {*second} for first, second in ((X, Y), (LATITUDE, LONGITUDE))):
-        return replace(links, nodes=ids)
+    places = pd.DataFrame(
+        dict(zip("xyz", own["pos"], strict=False)) if np.ndim(own.get("pos")) else own for own in by_node
+    )
+    places = places.iloc[:, position_columns(from_frame(places, source))]
     if (unplaced := places.isna().any(axis=1).to_numpy()).any():
         note = f"Left out all positions, because node {listing(ids[unplaced])} has none."
         return replace(links, nodes=ids, notes=(*links.notes, note))
-    return replace(links, nodes=ids, positions=read_nodes(places.assign(node=ids)).positions)
-
-
-def _delivery(data: dict[Any, Any]) -> Any:
-    """An edge's chance of delivery, or NaN."""
-    values = {key(str(name)): value for name, value in data.items()}
-    lost = (1 - pd.to_numeric(values[name], errors="coerce") for name in LOSS if name in values)
-    return next((values[name] for name in DELIVERY if name in values), next(lost, np.nan))
-
-
-def _place(data: dict[Any, Any]) -> dict[str, Any]:
-    if np.ndim(data.get("pos", 0)) == 1:
-        return dict(zip("xyz", data["pos"], strict=False))
-    axes = (*X, *Y, *HEIGHT, *LATITUDE, *LONGITUDE)
-    return {str(name): value for name, value in data.items() if axis_named(str(name))[0] in axes}
+    positions = None if places.empty else read_nodes(places.assign(node=ids)).positions
+    return replace(links, nodes=ids, positions=positions)

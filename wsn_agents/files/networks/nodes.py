@@ -19,9 +19,11 @@ _THINGS = ("node", "mote", "station", "device", "logger")
 NODE_NAMES = (*(thing + end for thing in _THINGS for end in ("", "id")), "sensorid", "sensor")
 LATITUDE, LONGITUDE = ("lat", "latitude"), ("lon", "longitude", "lng", "long")
 X, Y, HEIGHT = ("x", "easting"), ("y", "northing"), ("z", "alt", "altitude", "elevation")
-METRES = {"m|met(er|re)s?|masl|utm": 1, "km|kilomet(er|re)s?": 1000, "cm": 0.01, "mm": 0.001}
-METRES |= {"ft|feet|foot": 0.3048, "in|inch(es)?": 0.0254, "yd|yards?": 0.9144, "mi|miles?": 1609.344}
-DEGREES = {"rad(ians?)?": 180 / np.pi, "s|south|w|west": -1, "|n|north|e|east|deg.*|dd|decimal|wgs.*": 1}
+METRES = {"|m|met(er|re)s?|m ?asl|utm.?(zone ?)?[0-9]*[ns]?": 1, "km|kilomet(er|re)s?": 1000, "cm": 0.01}
+METRES |= {"mm": 0.001, "(us survey )?(ft|feet|foot)": 0.3048, "in|inch(es)?": 0.0254}
+METRES |= {"yd|yards?": 0.9144, "mi|miles?": 1609.344}
+DEGREE = r"(decimal ?)?(°|deg(rees?)?|dd)?[ _]?"
+DEGREES = {"rad(ians?)?": 180 / np.pi, DEGREE + "(s|south|w|west)": -1, DEGREE + "(n|north|e|east|wgs.*)?": 1}
 EARTH_RADIUS, EARTH_FLATTENING = 6_378_137.0, 1 / 298.257223563  # WGS 84
 FLAT_WITHIN = 250e3  # metres from the centre, within which a plane keeps distances to 0.1%
 
@@ -54,7 +56,8 @@ def read_nodes(source: Source) -> Nodes:
     node = table.find((*NODE_NAMES, "id", "name"))
     if node is None:
         raise table.lacks("column of node ids", "Call that column 'node'.")
-    axes, on_globe = _axes(table)
+    if not (axes := position_columns(table)):
+        raise table.lacks("positions", "Give x and y (and z) in metres, or lat and lon in degrees.")
     table.drop_margins(node, axes)
     codes, ids = table.labels(node, needed="node id")
     if len(ids) < len(codes):
@@ -75,10 +78,10 @@ def read_nodes(source: Source) -> Nodes:
             labels[name] = np.append(texts, "")[codes]
             if isinstance(error, InputError):  # it matters only if the column is asked for as numbers
                 table.notes.append(f"Kept column {name!r} as text. {error}")
-    return Nodes(ids, _positions(table, axes, on_globe, ids), clusters, columns, tuple(table.notes), labels)
+    return Nodes(ids, _positions(table, axes, ids), clusters, columns, tuple(table.notes), labels)
 
 
-def axis_named(name: str) -> tuple[str, str]:
+def _axis_named(name: str) -> tuple[str, str]:
     """A column's name without a unit such as that of x_km, and that unit."""
     found = re.fullmatch(r"([a-z]+)[_ /]+(?:in )?([a-z]+)|([xyz])(k?m)", name.lower())
     if found and any(re.fullmatch(unit, found[2] or found[4]) for unit in (*METRES, *DEGREES)):
@@ -86,21 +89,26 @@ def axis_named(name: str) -> tuple[str, str]:
     return key(name), ""
 
 
-def _axes(table: SourceTable) -> tuple[list[int], bool]:
-    """The columns of the position, and whether they are latitude and longitude."""
-    plain = replace(table, names=[axis_named(name)[0] for name in table.names])
-    height = plain.find(HEIGHT)
-    third = [] if height is None or table.blank([height]).all() else [height]
-    for names in ((X, Y), (LATITUDE, LONGITUDE)):
-        first, second = map(plain.find, names)
+def position_columns(table: SourceTable) -> list[int]:
+    """Those of x and y, or else of latitude and longitude, and of any height. Empty if there are none."""
+    plain = replace(table, names=[_axis_named(name)[0] for name in table.names])
+    height = [i for i in [plain.find(HEIGHT)] if i is not None and not table.blank([i]).all()]
+    for first, second in (map(plain.find, names) for names in ((X, Y), (LATITUDE, LONGITUDE))):
         if first is not None and second is not None:
-            return [first, second, *third], names[0] is LATITUDE
-    raise table.lacks("positions", "Give x and y (and z) in metres, or lat and lon in degrees.")
+            return [first, second, *height]
+    return []
 
 
-def _positions(table: SourceTable, axes: list[int], on_globe: bool, ids: NDArray[Any]) -> Floats:
+def _positions(table: SourceTable, axes: list[int], ids: NDArray[Any]) -> Floats:
+    on_globe = _axis_named(table.names[axes[0]])[0] in LATITUDE
     places = np.column_stack(list(read_numbers(table, axes).values()))
-    units = [table.unit(axis) or axis_named(table.names[axis])[1] for axis in axes]
+    units = [table.unit(axis) or _axis_named(table.names[axis])[1] for axis in axes]
+    if not (on_globe or any(units)) and (column := table.find(("unit", "units"))) is not None:
+        lengths = [re.fullmatch("|".join(METRES), own.lower()) for own in table.labels(column)[1]]
+        if all(lengths) and any(own and own[0] != "m" for own in lengths):  # or are they the readings'?
+            raise table.error(
+                "has a column of units. State the positions' own in the header, as in 'x (km)'."
+            )
     scales = [_scale(table, axis, units[i], on_globe and i < 2) for i, axis in enumerate(axes)]
     if not on_globe and not all(units) and set(scales) != {1}:
         raise table.error(f"gives units, but {table.names[axes[units.index('')]]!r} has no unit. Add it.")
@@ -118,10 +126,9 @@ def _positions(table: SourceTable, axes: list[int], on_globe: bool, ids: NDArray
 
 def _scale(table: SourceTable, column: int, unit: str, is_angle: bool) -> float:
     """What turns a column into metres, or into degrees north or east."""
-    words = re.findall(r"[a-z]+", unit.lower().removeprefix("in ")) or [""]
     for pattern, scale in (DEGREES if is_angle else METRES).items():
-        if not unit or any(re.fullmatch(pattern, word) for word in words):
-            return scale if unit else 1
+        if re.fullmatch(pattern, unit.lower().removeprefix("in ")):
+            return scale
     remedy = "Use m, km, cm, mm, ft, in, yd or mi; or call the columns lat and lon, in degrees."
     raise table.error(f"gives {table.names[column]!r} in an unknown unit, {unit!r}. {remedy}")
 

@@ -8,9 +8,11 @@ from wsn_agents.text import plural
 
 NINES = [10**digits - last for digits in range(2, 8) for last in (1, 0.1, 0.01, 0.001)]
 FULL_SCALE = [top / scale for top in (2**15 - 1, 2**15, 2**16 - 1) for scale in (1, 10, 100)]
-SIZES = [*NINES, *FULL_SCALE, 6999, 7999, 8888, 2**31, 2**32, 1e20, 1e30]
+SIZES = [*NINES, *FULL_SCALE, 6999, 7999, 8888, 2**31, 2**32, 1e10, 1e20, 1e30, 9.99e33, 1e35, 1e36]
 # In single precision, since many files have passed through it.
-CUSTOMARY = set(np.array([*SIZES, *np.negative(SIZES), -127, -888], np.float32).tolist())
+CUSTOMARY = set(
+    np.array([*SIZES, *np.negative(SIZES), -127, -888, -888.8, -999.25, -7777], np.float32).tolist()
+)
 LARGEST_SINGLES = (9.9e36, 3.41e38)  # from NetCDF's default fill to the largest that there is
 
 

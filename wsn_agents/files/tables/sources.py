@@ -1,6 +1,8 @@
 """Opening a table, whatever holds it."""
 
 import gzip
+import io
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Collection, Iterator
@@ -22,7 +24,7 @@ from wsn_agents.files.tables.text import parse_text
 Source: TypeAlias = str | Path | pd.DataFrame
 Rewrite: TypeAlias = Callable[[str], str]
 DAMAGE = (OSError, EOFError, ValueError, KeyError, SyntaxError, zlib.error, zipfile.BadZipFile)
-NOT_READ = (".xls", ".xlsb", ".ods", ".numbers", ".zip", ".bz2", ".xz", ".7z", ".json", ".jsonl", ".mat")
+NOT_READ = re.compile(r"\.(xlsb?|ods|numbers|zip|bz2|xz|7z|jsonl?|mat|adjlist)")
 
 
 def existing_file(source: object) -> Path:
@@ -67,7 +69,7 @@ def damage_reported(path: Path, *errors: type[Exception]) -> Iterator[None]:
 
 def _read(path: Path, known: Collection[str], format: ReadingsFormat | None, rewrite: Rewrite) -> SourceTable:
     suffix = path.suffix.lower()
-    if suffix in NOT_READ:
+    if NOT_READ.fullmatch(suffix):
         raise InputError(f"{path}: {suffix} files are not read. Save or unpack it as CSV, xlsx or Parquet.")
     if suffix in (".xlsx", ".xlsm"):
         from wsn_agents.files.tables.workbook import read_workbook
@@ -88,7 +90,7 @@ def _read(path: Path, known: Collection[str], format: ReadingsFormat | None, rew
             content += part
             limits.check_bytes(path, len(content), limits.MAX_TEXT_BYTES)
     try:
-        text = content.decode(encoding).removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        text = content.decode(encoding).removeprefix("\ufeff")
     except LookupError:
         raise refusal(f"--encoding cannot be {encoding!r}. Try cp1252 or utf-16.") from None
     except UnicodeDecodeError as error:
@@ -96,6 +98,7 @@ def _read(path: Path, known: Collection[str], format: ReadingsFormat | None, rew
         other = ", or give its --encoding, such as cp1252 or utf-16" if format else ""
         raise refusal(f"{path}, line {line}: this is not {encoding} text. Save it as UTF-8{other}.") from None
     del content
+    text = io.IncrementalNewlineDecoder(None, translate=True).decode(text, final=True)
     return parse_log(text, str(path)) or parse_text(rewrite(text), str(path), known)
 
 

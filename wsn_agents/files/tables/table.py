@@ -97,7 +97,7 @@ class SourceTable:
 
     def unit(self, column: int) -> str:
         """The unit in the cells or below the header, or else what follows the name: `x (km)`, `x, km`."""
-        found = re.search(r", ([^(]+)|[(\[]([^)\]]+)", normalize("NFKC", self.names[column]))
+        found = re.search(r", ([^(]+)|[(\[](?![\d,]+[)\]])([^)\]]+)", normalize("NFKC", self.names[column]))
         return self.units.get(self.names[column]) or ((found[1] or found[2]).strip() if found else "")
 
     def mostly(self, column: int, pattern: str) -> bool:

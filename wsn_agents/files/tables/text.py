@@ -23,11 +23,11 @@ def parse_text(text: str, source: str, known: Collection[str]) -> SourceTable:
     if separator == " ":  # columns may be aligned with runs of spaces, and followed by a comment
         text = re.sub(r"[ \t]{2,}|\t", " ", re.sub(r"(?m)^[ \t]+|[ \t]+(# .*)?$", "", text))
     table, skipped = read_heading([_split(line, separator) for line in head(text)], known, source, separator)
-    return parse_rows(table, "".join(text.split("\n", skipped)[skipped:]), skipped)
+    return parse_rows(table, text, skipped)
 
 
 def head(text: str) -> list[str]:
-    return text[: 1 << 24].rstrip("\n").split("\n", SEARCHED_ROWS)[:SEARCHED_ROWS]
+    return text[: 1 << 21].rstrip("\n").split("\n", SEARCHED_ROWS)[:SEARCHED_ROWS]
 
 
 def _split(line: str, separator: str) -> list[str]:
@@ -74,8 +74,9 @@ def read_rows(
     return cells, np.delete(numbers, np.fromiter(ragged, int) - 1), ragged
 
 
-def parse_rows(table: SourceTable, body: str, skipped: int) -> SourceTable:
+def parse_rows(table: SourceTable, text: str, skipped: int) -> SourceTable:
     """Fill a table from the text below the first `skipped` lines."""
+    body = "".join(text.split("\n", skipped)[skipped:])
     separator, quoted, width = table.separator, '"' in body, len(table.names)
     if quoted and separator != " " and f'{separator} "' in body:
         body = re.sub(f'("[^"]*")|(?<={re.escape(separator)}) +(?=")', r"\1", body)  # spaces before a quote

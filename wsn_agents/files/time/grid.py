@@ -16,43 +16,33 @@ from wsn_agents.text import plural
 
 @dataclass(frozen=True)
 class Grid:
-    slots: Ints  # by row; -1 where the row is left out
+    slots: Ints  # by row
     times: np.ndarray  # by slot: datetime64, or numbers
     period: float | None
 
 
-def pieces(count: int) -> list[slice]:
-    """Runs of rows that are short enough for their arithmetic to stay in cache."""
-    return [slice(start, start + 16_384) for start in range(0, count, 16_384)]
-
-
 def make_grid(table: SourceTable, stamps: Stamps, series: Ints, width: int) -> Grid:
     """Give each row its nearest slot. `width` is the number of cells in a slot."""
-    kept, given = ~_strays(table, stamps), table.format.step
-    ticks, series = (stamps.ticks, series) if kept.all() else (stamps.ticks[kept], series[kept])
+    ticks, given = stamps.ticks, table.format.step
     gaps = gaps_within_series(ticks, series)
     step = round(given * SECOND) if given else stamps.step or find_step(ticks, gaps, stamps.dated)
     if step is None:
-        return Grid(kept - 1, _labels(ticks[:1], stamps.dated), None)
+        return Grid(np.zeros_like(ticks), _labels(ticks[:1], stamps.dated), None)
     at_own_rate = bool(2 * np.count_nonzero(gaps > step * 3 // 4) >= len(gaps))
-    origin, shifts = _phases(ticks, series, step, stamps, at_own_rate)
-    slots, moved, farthest = np.empty(len(ticks), np.int64), 0, 0
-    for rows in pieces(len(ticks)):
-        offsets = ticks[rows] - origin
-        slots[rows] = (offsets - shifts.take(series[rows]) + step // 2) // step
-        offsets -= slots[rows] * step
-        moved, farthest = moved + int(np.count_nonzero(offsets)), max(farthest, int(np.abs(offsets).max()))
+    origin = _origin(stamps, step, at_own_rate)
+    offsets = ticks - origin
+    shifts = _steady_shifts(offsets, series, step) if at_own_rate else 0
+    slots = (offsets - shifts + step // 2) // step
     first, count = int(slots.min()), int(np.ptp(slots)) + 1
-    _check_size(table, stamps, kept, step, count, width)
+    _check_size(table, stamps, step, count, width)
     if given is None and (stamps.dated or step != SECOND):
         table.notes.append(f"The time stamps give a step of {_spoken(step, stamps.dated)}.")
-    if moved:
-        how = f"by at most {_spoken(farthest, stamps.dated)}. For another grid, use --step."
-        table.notes.append(f"Moved {plural(moved, 'time stamp')} onto the grid, {how}")
-    slots -= first
-    slots = slots if kept.all() else np.where(kept, slots[kept.cumsum() - 1], -1)
+    offsets -= slots * step
+    if moved := np.count_nonzero(offsets):
+        how = f"by at most {_spoken(np.abs(offsets).max(), stamps.dated)}. For another grid, use --step."
+        table.notes.append(f"Moved {plural(int(moved), 'time stamp')} onto the grid, {how}")
     times = _labels(origin + step * np.arange(first, first + count), stamps.dated)
-    return Grid(slots, times, stamps.seconds and step / SECOND * stamps.seconds)
+    return Grid(slots - first, times, stamps.seconds and step / SECOND * stamps.seconds)
 
 
 def _spoken(ticks: int, dated: bool) -> str:
@@ -72,7 +62,7 @@ def _shown(stamps: Stamps, row: int) -> str:
     return str(_labels(stamps.ticks[[row]], stamps.dated)[0]).removesuffix(".000000")
 
 
-def _strays(table: SourceTable, stamps: Stamps) -> Bools:
+def stray_rows(table: SourceTable, stamps: Stamps) -> Bools:
     """A few rows that lie years from all the others, as after a clock's reset."""
     ticks = stamps.ticks
     if not stamps.dated or len(ticks) < 4 or np.ptp(ticks) < 365 * DAY:
@@ -88,39 +78,33 @@ def _strays(table: SourceTable, stamps: Stamps) -> Bools:
     return stray
 
 
-def _phases(ticks: Ints, series: Ints, step: int, stamps: Stamps, at_own_rate: bool) -> tuple[int, Ints]:
-    """A time on the grid, and each series' steady offset from the grid.
-
-    A sensor that reports half-way between slots would fall now on one side and now on the other. So its
-    offset, a circular mean, is taken out before rounding.
-    """
-    first, count = ticks.min(keepdims=True), int(series.max()) + 1
+def _origin(stamps: Stamps, step: int, at_own_rate: bool) -> int:
+    """A time on the grid: the one that most stamps share, or else local midnight."""
+    first = stamps.ticks.min(keepdims=True)
     wall = in_zone(first.view("M8[us]"), stamps.zone or "UTC").tz_localize(None).asi8
     midnight = int(first[0] - wall[0] % DAY) if stamps.dated else 0
-    phases = (ticks[:: len(ticks) // 10_000 + 1] - midnight) % step
+    phases = (stamps.ticks[:: len(stamps.ticks) // 10_000 + 1] - midnight) % step
     usual = int(np.quantile(phases, 0.5, method="lower"))
     on_usual = np.mean(phases == usual)
-    origin = midnight + (usual if on_usual == 1 or (at_own_rate and on_usual > 0.5) else 0)
-    if not at_own_rate:
-        return origin, np.zeros(count, np.int64)
-    sums, rows_of = np.zeros(count, np.complex128), np.zeros(count, np.int64)
-    for rows in pieces(len(ticks)) if count < 10_000 else [slice(None)]:
-        offsets, own = ticks[rows] - origin, series[rows].astype(np.intp)
-        angles = (offsets - offsets // step * step).astype(np.float32) * np.float32(2 * np.pi / step)
-        sums += np.bincount(own, np.cos(angles), count) + 1j * np.bincount(own, np.sin(angles), count)
-        rows_of += np.bincount(own, minlength=count)
+    return midnight + (usual if on_usual == 1 or (at_own_rate and on_usual > 0.5) else 0)
+
+
+def _steady_shifts(offsets: Ints, series: Ints, step: int) -> Ints:
+    """By row, its series' mean distance from the grid, without which one half-way would fall either side."""
+    angles = (offsets - offsets // step * step).astype(np.float32) * np.float32(2 * np.pi / step)
+    sums = np.bincount(series, np.cos(angles)) + 1j * np.bincount(series, np.sin(angles))
     # Sensors that report together must not be parted by the half-way line either.
-    turn = np.angle(sums.sum()) if abs(sums.sum()) > 0.5 * len(ticks) else 0.0
-    turns = np.where(np.abs(sums) > 0.5 * rows_of, turn + np.angle(sums * np.exp(-1j * turn)), 0)
-    return origin, (turns * step / (2 * np.pi)).astype(np.int64)
+    turn = np.angle(sums.sum()) if abs(sums.sum()) > 0.5 * len(offsets) else 0.0
+    turns = np.where(np.abs(sums) > 0.5 * np.bincount(series), turn + np.angle(sums * np.exp(-1j * turn)), 0)
+    return (turns * step / (2 * np.pi)).astype(np.int64)[series]
 
 
-def _check_size(table: SourceTable, stamps: Stamps, kept: Bools, step: int, count: int, width: int) -> None:
-    if count > limits.MAX_SLOTS_PER_ROW * max(len(kept), 100) or count * width > limits.MAX_CELLS:
-        rows = np.flatnonzero(kept)[np.argsort(stamps.ticks[kept])]
-        widest = int(np.diff(stamps.ticks[rows], append=stamps.ticks[rows[-1]]).argmax())
+def _check_size(table: SourceTable, stamps: Stamps, step: int, count: int, width: int) -> None:
+    if count > limits.MAX_SLOTS_PER_ROW * max(len(stamps.ticks), 100) or count * width > limits.MAX_CELLS:
+        rows = np.argsort(stamps.ticks)
+        widest = int(np.diff(stamps.ticks[rows], append=stamps.ticks.max()).argmax())
         ends = " to ".join(f"{_shown(stamps, row)} ({table.place(row)})" for row in rows[widest:][:2])
         remedy = f"The longest gap is from {ends}. Correct a stamp, split the file, or give a longer --step."
         span = f"at {count:,} slots of {_spoken(step, stamps.dated)}"
         limits.check_cells(f"{table.source}, {span},", count * width, remedy)
-        raise table.error(f"has only {plural(len(kept), 'row')} to fill it {span}. {remedy}")
+        raise table.error(f"has only {plural(len(rows), 'row')} to fill it {span}. {remedy}")

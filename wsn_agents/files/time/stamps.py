@@ -23,6 +23,7 @@ BARE_CLOCK = r"^\d{1,6}([.,h]\d+){0,2}$"
 MIDNIGHT = r"[T ]00:00:00(\.0*)?$"  # a spreadsheet's dates come with it
 TICKS = {"s": SECOND, "ms": 1000, "us": 1, "ns": 1e-3, "excel": DAY, "slot": SECOND}
 SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "sec": 1, "min": 60, "h": 3600, "hr": 3600, "d": 86_400}
+SECONDS |= {"seconds": 1, "minutes": 60, "hours": 3600, "days": 86_400}
 EXCEL_DAYS_TO_1970 = 25_569
 
 

@@ -1,6 +1,7 @@
 """The step at which a recording was made, from stamps that jitter, repeat and go missing."""
 
 import numpy as np
+import pandas as pd
 
 from wsn_agents.arrays import Ints
 from wsn_agents.files.time.dates import DAY, SECOND
@@ -18,28 +19,18 @@ DELIBERATE = 300 * SECOND
 
 def gaps_within_series(ticks: Ints, series: Ints) -> Ints:
     """The positive gaps between each series' successive stamps."""
-    if (series[1:] < series[:-1]).any():
-        order = np.argsort(series.astype(np.min_scalar_type(series.max())), kind="stable")
-        ticks, series = ticks[order], series[order]
-    starts = np.flatnonzero(series[1:] != series[:-1]) + 1
-    gaps = np.diff(ticks)
-    gaps[starts - 1] = 0
-    unsorted = np.unique(np.searchsorted(starts, np.flatnonzero(gaps < 0), side="right"))
-    bounds = np.r_[0, starts, len(ticks)]
-    for start, end in zip(bounds[unsorted], bounds[unsorted + 1], strict=True):
-        gaps[start : end - 1] = np.diff(np.sort(ticks[start:end]))
+    order = np.argsort(series.astype(np.min_scalar_type(series.max())), kind="stable")
+    runs = np.split(ticks[order], np.cumsum(np.bincount(series)))
+    gaps = np.concatenate([np.diff(np.sort(run, kind="stable")) for run in runs if len(run)])
     return gaps[gaps > 0]
 
 
 def find_step(ticks: Ints, all_gaps: Ints, dated: bool) -> int | None:
     """The step in ticks, or None for a single time."""
-    lattice = int(np.gcd.reduce(ticks[:100] - ticks[0]))
-    if lattice != 1:
-        lattice = int(np.gcd.reduce(ticks - ticks[0]))
-    if lattice == 0:
+    if not (lattice := int(np.gcd.reduce(ticks - ticks[0]))):
         return None
     if not len(all_gaps):
-        all_gaps = gaps_within_series(ticks, np.zeros(len(ticks), np.int64))
+        all_gaps = np.diff(np.unique(ticks))
     gaps = all_gaps[:: len(all_gaps) // SAMPLED_GAPS | 1]
     if not dated and lattice % SECOND == 0 and _quantile(gaps, 0.5) <= 100 * lattice:
         return lattice  # slot numbers
@@ -48,11 +39,10 @@ def find_step(ticks: Ints, all_gaps: Ints, dated: bool) -> int | None:
     if 4 * gaps[resent].max(initial=0) < gaps[~resent].min():
         gaps = gaps[~resent]
     step = _usual_gap(gaps)
-    stray = float(np.mean(gaps % step != 0))
     if DELIBERATE <= lattice < step < DAY and step <= 100 * lattice:
         # Sensors that take turns fill the finer grid between them.
         in_turns = len(np.unique(ticks)) > 0.9 * (np.ptp(ticks) / lattice + 1)
-        if stray > 0.1 or in_turns:
+        if np.mean(gaps % step != 0) > 0.1 or in_turns:
             return lattice
     if _misfit(gaps, step) > 0.25:
         # Not multiples of that step: sparse samples of a finer one, or no clock at all.
@@ -75,30 +65,26 @@ def _misfit(gaps: Ints, step: int) -> float:
 
 def _usual_gap(gaps: Ints) -> int:
     """The commonest gap or, where many samples are absent, the longest of which the rest are multiples."""
-    middle = _quantile(gaps, 0.5)
-    if np.mean(np.abs(gaps - middle) < 0.15 * middle) >= 0.6:
-        return _centre(gaps, middle)
-    steps = [_centre(gaps, _quantile(gaps, share)) for share in (0.2, 0.05, 0.01)]
-    return next((step for step in steps if _misfit(gaps, step) < 0.2), steps[-1])
+    steps = [_centre(gaps, _quantile(gaps, share)) for share in (0.5, 0.2, 0.05, 0.01)]
+    if np.mean(np.abs(gaps - steps[0]) < 0.15 * steps[0]) >= 0.6:
+        return steps[0]
+    return next((step for step in steps[1:] if _misfit(gaps, step) < 0.2), steps[-1])
 
 
 def _centre(gaps: Ints, step: int) -> int:
     """The centre of the cluster of gaps about `step`, as a round figure if the jitter allows one."""
     for _ in range(3):
-        near = gaps[(gaps > 0.5 * step) & (gaps < 1.5 * step)]
-        step = _quantile(near, 0.5)
+        step = _quantile(near := gaps[np.abs(gaps - step) < 0.5 * step], 0.5)
     if len(near) > 2 and np.mean(near == step) > 0.75:
         return step
     # Gaps of a few steps have the same jitter, and so measure the step better.
     mean, doubt = float(near.mean()), 3 * float(near.std()) / len(near) ** 0.5
     multiples = np.rint(gaps / mean)
-    usable = (multiples > 0) & (multiples * doubt < 0.15 * mean) & (multiples <= 8)
-    if usable.any():
+    if (usable := (multiples > 0) & (multiples * doubt < 0.15 * mean) & (multiples <= 8)).any():
         mean = float(gaps[usable].sum() / multiples[usable].sum())
         doubt = 2 * float(np.linalg.norm((gaps - multiples * mean)[usable]) / multiples[usable].sum())
-    doubt = float(np.clip(doubt, 0.01 * mean, 0.1 * mean))
     nearest = int(ROUND_STEPS[np.abs(ROUND_STEPS - mean).argmin()])
-    if abs(nearest - mean) <= doubt:
+    if abs(nearest - mean) <= np.clip(doubt, 0.01 * mean, 0.1 * mean):
         return nearest
     grain = min(SECOND, 10 ** max(0, int(np.log10(mean)) - 1))
     return step if np.ptp(near) == 0 else round(mean / grain) * grain
@@ -109,7 +95,5 @@ def _faster_rate(gaps: Ints, step: int) -> int | None:
     short = np.flatnonzero(gaps < step * 6 // 10)
     sizes = gaps[short]
     steady = (np.diff(short) == 1) & (10 * np.abs(np.diff(sizes)) < sizes[1:]) & (100 * sizes[1:] >= step)
-    if len(steady) < 8:
-        return None
-    runs = np.lib.stride_tricks.sliding_window_view(steady, 8).all(axis=1)
-    return _usual_gap(sizes[1:-7][runs]) if runs.any() else None
+    runs = pd.Series(steady).rolling(8).min() == 1
+    return _usual_gap(sizes[1:][runs]) if runs.any() else None
