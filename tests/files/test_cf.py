@@ -112,3 +112,13 @@ def test_a_dimension_that_may_be_the_nodes_is_asked_about(saved):
 def test_a_models_calendar_is_refused(saved):
     with pytest.raises(InputError, match="360_day calendar"):
         read_readings(saved(one_station([1.0, 2], {}, HOURS | {"calendar": "360_day"})))
+
+
+@pytest.mark.parametrize("units", ["hours after 2021-06-01", "hours"])
+def test_other_spellings_of_a_times_unit_keep_the_period(saved, units):
+    assert read_readings(saved(one_station([1.0, 2], {}, {"units": units}))).period == 3600
+
+
+def test_a_missing_value_that_is_given_as_text(saved):
+    readings = read_readings(saved(one_station([1.0, -5, 2], {"missing_value": "-5"})))
+    np.testing.assert_array_equal(readings.values[:, 0, 0], [1, NAN, 2])

@@ -8,6 +8,7 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+from pyarrow import parquet
 from typer.testing import CliRunner
 
 from wsn_agents.cli import app
@@ -256,3 +257,31 @@ def test_the_reference_exports(shared, name, options, shape, filled):
     if options:
         with pytest.raises(InputError, match=f"--{next(iter(options)).replace('_', '-')}"):
             read_readings(shared / "faults" / name)
+
+
+@pytest.mark.parametrize(
+    ("header", "other"), [("time,STATIONS_ID,TT,RF", 44), ("time,TIMESTAMP_END,TA,SW", 202406130100)]
+)
+def test_a_stations_codes_are_not_taken_for_nodes(read, header, other):
+    with pytest.raises(InputError, match="types or nodes.*--layout"):
+        read(f"{header}\n0,{other},3,40\n1,{other},4,41\n")
+
+
+def test_a_row_number_is_no_type_and_an_index_is_no_unit(read):
+    assert_one_logger(read("No.,time,temp,rh\n1,0,3.5,40\n2,1,,41\n3,2,4.5,42\n"), ["temp", "rh"])
+    assert read(TOA5.format(unit="").replace("Level", "Level(2)")).units == {"AirTC_Avg": "Deg C"}
+
+
+@pytest.mark.parametrize("mark", [-999.25, -7777, -888.8, -1e10, -9.99e33, 1e36])
+def test_other_trades_marks_are_gaps(mark):
+    np.testing.assert_array_equal(read_readings(column(3, mark, 4)).values[:, 0, 0], [3, NAN, 4])
+
+
+@pytest.mark.parametrize("unit", ["Deg C", "m"])
+def test_units_reach_the_output(tmp_path, unit):
+    (tmp_path / "in.dat").write_text(TOA5.format(unit=unit))
+    data = reconstruct(tmp_path / "in.dat", method="linear", out=tmp_path / "out.nc").data
+    assert read_readings(tmp_path / "out.nc").units == {"AirTC_Avg": "Deg C", "Level": unit}
+    assert not {"units", "units_by_type"} & set(data["fault"].attrs)
+    reconstruct(tmp_path / "in.dat", method="linear", out=tmp_path / "out.parquet")
+    assert "Deg C" in str(parquet.read_schema(tmp_path / "out.parquet").metadata)

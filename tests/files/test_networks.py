@@ -241,3 +241,41 @@ def test_the_intel_labs_own_files_match_the_tidied_ones(shared):
     np.testing.assert_array_equal(
         read_nodes(folder / "original/mote_locs.txt").positions_of(nodes.ids), nodes.positions
     )
+
+
+@pytest.mark.parametrize("unit", ["nautical miles", "100 m", "µm", "UTM km"])
+def test_a_unit_is_not_known_by_a_part_of_it(saved, unit):
+    with pytest.raises(InputError, match="unknown unit"):
+        read_nodes(saved(f"node,x ({unit}),y ({unit})\na,0,0\nb,1,1\n"))
+
+
+def test_a_column_of_lengths_units_is_asked_about(saved):
+    text = "node,x,y,unit\na,0,0,km\nb,1,2,km\n"
+    with pytest.raises(InputError, match=r"x \(km\)"):
+        read_nodes(saved(text))
+    for unit in ("m", "°C"):
+        assert read_nodes(saved(text.replace("km", unit))).positions[1].tolist() == [1, 2]
+
+
+@pytest.mark.parametrize(
+    ("name", "write"),
+    [("a.gml", nx.write_gml), ("a.gexf", nx.write_gexf), ("a.edgelist", nx.write_weighted_edgelist)],
+)
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph])
+def test_networkx_other_writers(tmp_path, name, write, kind):
+    graph = kind(nx.path_graph("abc"))
+    for attribute in ("probability", "weight"):
+        nx.set_edge_attributes(graph, 0.5, attribute)
+    write(graph, tmp_path / name)
+    links = read_links(tmp_path / name)
+    assert (pairs(links), links.directed) == (list(graph.edges), graph.is_directed())
+    assert set(links.delivery) == {0.5}
+
+
+@pytest.mark.parametrize(
+    ("name", "write"), [("a.adjlist", nx.write_adjlist), ("a.txt", nx.write_multiline_adjlist)]
+)
+def test_adjacency_lists_are_not_taken_for_edge_lists(tmp_path, name, write):
+    write(nx.path_graph(3), tmp_path / name)
+    with pytest.raises(InputError, match="not read|line 4"):
+        read_links(tmp_path / name)

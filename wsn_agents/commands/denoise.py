@@ -74,7 +74,11 @@ def denoise(
     )
     neighbours = np.diff(indptr)
     data = xr.Dataset(
-        {"filtered": given.copy(data=filtered), "readings": given, "gamma": given.copy(data=gamma)}
+        {
+            "filtered": given.copy(data=filtered),
+            "readings": given,
+            "gamma": given.copy(data=gamma).drop_attrs(deep=False),
+        }
     )
     data["neighbours"] = "node", neighbours
     data["fault"] = fault_flags(given, faults)

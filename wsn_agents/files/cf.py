@@ -158,8 +158,7 @@ def _by_type(
             raise refusal(f"{name} has a type twice among {listing(labels)}. Give each its own name.")
         planes = dict(zip(labels, usable[cubes[0]].transpose(kind, ...), strict=True))
     elif cubes or not planes or (len(plane) == 1 and len(planes) < len(usable)):  # nodes may be unnamed
-        raise refusal(
-            f"{name} needs one array by time, node and type, or one for each type. Give --value-column from "
-            f"{listing(along)}; or --node-column or --type-column from {listing(data.dims)}."
-        )
+        dimensions = f"--node-column or --type-column from {listing(data.dims)}"
+        remedy = f"Give --value-column from {listing(along)}; or {dimensions}."
+        raise refusal(f"{name} needs one array by time, node and type, or one for each type. {remedy}")
     return planes, [label for label in along if label not in (cubes or planes) and not format.value_column]

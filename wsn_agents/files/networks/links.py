@@ -133,14 +133,15 @@ def links_from_graph(graph: Any, source: str = "The graph") -> Links:
         raise InputError(f"{source} has no nodes, or two whose ids read the same. Give each its own id.")
     edges = pd.DataFrame([(str(u), str(v)) for u, v in graph.edges()], columns=["sender", "receiver"])
     by_edge = pd.DataFrame([graph.graph.get("edge_default", {}) | own for *_, own in graph.edges(data=True)])
-    links = _links(from_frame(pd.concat([edges, by_edge], axis=1), source, "edge"), 0, 1, graph.is_directed())
+    edges = pd.concat([edges, by_edge.map(str, na_action="ignore")], axis=1)  # they may be any object
+    links = _links(from_frame(edges, source, "edge"), 0, 1, graph.is_directed())
     by_node = [graph.graph.get("node_default", {}) | own for _, own in graph.nodes(data=True)]
     names = dict.fromkeys(name for own in by_node for name in own if isinstance(name, str))
     links.attributes.update({name: np.fromiter((d.get(name) for d in by_node), object) for name in names})
     places = pd.DataFrame(
         dict(zip("xyz", own["pos"], strict=False)) if np.ndim(own.get("pos")) else own for own in by_node
     )
-    places = places.iloc[:, position_columns(from_frame(places, source))]
+    places = places.iloc[:, position_columns(from_frame(places.map(str, na_action="ignore"), source))]
     if (unplaced := places.isna().any(axis=1).to_numpy()).any():
         note = f"Left out all positions, because node {listing(ids[unplaced])} has none."
         return replace(links, nodes=ids, notes=(*links.notes, note))

@@ -7,8 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from wsn_agents.files.tables.header import read_heading
-from wsn_agents.files.tables.table import SourceTable
+from wsn_agents.files.tables.table import SourceTable, key
 from wsn_agents.files.tables.text import head, parse_rows, read_rows
 
 ROW = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:[\d.]+ \d+ \d+( [-\d.e]*){4}\s*")
@@ -36,10 +35,13 @@ def read_sound_log(path: Path) -> SourceTable | None:
 def parse_log(text: str, source: str) -> SourceTable | None:
     """A log with a header, stray spaces or bad cells; or None if the text is another kind."""
     lines = head(text)
-    if not any(map(ROW.fullmatch, lines)):
+    first = next((number for number, line in enumerate(lines) if ROW.fullmatch(line)), None)
+    skipped = max((i + 1 for i in range(first or 0) if re.match(r"\W*[^\W\d]", lines[i])), default=0)
+    above = lines[skipped - 1].lstrip("# ").split()
+    names = above if {"date", "time"} & set(map(key, above)) else list(NAMES)
+    if first is None or len(names) != len(NAMES) or key(names[2]) != "epoch":
         return None
-    table, skipped = read_heading([line.lstrip("# ").split() for line in lines], NAMES, source, " ")
-    table.names, table.has_header = table.names if table.has_header else list(NAMES), True
-    if len(table.names) != len(NAMES):
-        return None
-    return parse_rows(table, re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+$", r"\1", text), skipped)  # end spaces
+    text = re.sub(r"(?m)^((?:\S* ){7}\S*)[ \t]+$", r"\1", text)  # spaces at the end
+    table = parse_rows(SourceTable(source, names, separator=" "), text, skipped)
+    del table.names[2], table.columns[2]
+    return table

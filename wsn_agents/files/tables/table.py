@@ -56,10 +56,8 @@ def trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
 
 def as_labels(cells: pa.Array, escaped: bool) -> pa.Array:
     """Ids and names, without the differences that cannot be seen or the apostrophe that guards a formula."""
-    text = trimmed(cells)
-    if (unusual := matches(text, r"[^\x01-\x7f]")).any():
-        plain = [normalize("NFC", label).translate(INVISIBLE) for label in text.filter(unusual).to_pylist()]
-        text = trimmed(pc.replace_with_mask(text, unusual, pa.array(plain, pa.string())))
+    plain = [own and normalize("NFC", own).translate(INVISIBLE) for own in trimmed(cells).to_pylist()]
+    text = trimmed(pa.array(plain, pa.string()))
     return pc.replace_substring_regex(text, f"^'({FORMULA_START})", r"\1") if escaped else text
 
 
@@ -162,12 +160,11 @@ class SourceTable:
     def blank(self, columns: Collection[int]) -> Bools:
         """The rows in which all these columns are empty."""
         where = np.full(len(self.lines), True)
-        for cells in map(self.columns.__getitem__, columns):
+        for cells in (self.columns[i] for i in columns if where.any()):
             empty = pc.is_null(cells, nan_is_null=True)
             if cells.type == pa.string():
                 empty = pc.or_kleene(empty, pc.or_(pc.utf8_is_space(cells), pc.equal(cells, "")))
-            if not (where := where & flags(empty)).any():
-                break
+            where &= flags(empty)
         return where
 
     def labels(self, column: int, needed: str | None = None) -> tuple[Ints, NDArray[Any]]:

@@ -27,7 +27,7 @@ def parse_text(text: str, source: str, known: Collection[str]) -> SourceTable:
 
 
 def head(text: str) -> list[str]:
-    return text[: 1 << 21].rstrip("\n").split("\n", SEARCHED_ROWS)[:SEARCHED_ROWS]
+    return text[: 1 << 22].rstrip("\n").split("\n", SEARCHED_ROWS)[:SEARCHED_ROWS]
 
 
 def _split(line: str, separator: str) -> list[str]:

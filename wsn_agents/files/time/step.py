@@ -21,7 +21,7 @@ def gaps_within_series(ticks: Ints, series: Ints) -> Ints:
     """The positive gaps between each series' successive stamps."""
     order = np.argsort(series.astype(np.min_scalar_type(series.max())), kind="stable")
     runs = np.split(ticks[order], np.cumsum(np.bincount(series)))
-    gaps = np.concatenate([np.diff(np.sort(run, kind="stable")) for run in runs if len(run)])
+    gaps: Ints = np.concatenate([np.diff(np.sort(run, kind="stable")) for run in runs if len(run)])
     return gaps[gaps > 0]
 
 
@@ -30,7 +30,7 @@ def find_step(ticks: Ints, all_gaps: Ints, dated: bool) -> int | None:
     if not (lattice := int(np.gcd.reduce(ticks - ticks[0]))):
         return None
     if not len(all_gaps):
-        all_gaps = np.diff(np.unique(ticks))
+        all_gaps = np.diff(np.unique(ticks)).astype(np.int64)
     gaps = all_gaps[:: len(all_gaps) // SAMPLED_GAPS | 1]
     if not dated and lattice % SECOND == 0 and _quantile(gaps, 0.5) <= 100 * lattice:
         return lattice  # slot numbers
@@ -47,9 +47,8 @@ def find_step(ticks: Ints, all_gaps: Ints, dated: bool) -> int | None:
     if _misfit(gaps, step) > 0.25:
         # Not multiples of that step: sparse samples of a finer one, or no clock at all.
         common = int(np.gcd.reduce(gaps))
-        if 4 * common >= step or (common == gaps.min() and 100 * common >= step):
-            return common
-        return int(ROUND_STEPS[step >= ROUND_STEPS].max())
+        is_exact = 4 * common >= step or (common == gaps.min() and 100 * common >= step)
+        return common if is_exact else int(ROUND_STEPS[step >= ROUND_STEPS].max())
     return _faster_rate(all_gaps, step) or step
 
 

@@ -58,8 +58,12 @@ def localise(
     return ticks
 
 
-def could_repeat(wall: np.ndarray) -> Bools:
-    """Whether each wall-clock time is in the small hours of a Sunday on which clocks go back somewhere."""
-    clock = pd.DatetimeIndex(wall)
+def refuse_doubled_hour(table: SourceTable, wall: np.ndarray, mixed: Ints, filled: Ints) -> None:
+    """By slot, `mixed` of the `filled` cells had several readings. Clocks go back early on a few Sundays."""
+    slots = pd.DataFrame({"mixed": mixed, "filled": filled}, clock := pd.DatetimeIndex(wall))
     week = ((clock.month == 10) & (clock.day > 24)) | (clock.month.isin((4, 11)) & (clock.day <= 7))
-    return week & (clock.day_of_week == 6) & clock.hour.isin((1, 2, 3))
+    suspect = week & (clock.day_of_week == 6) & clock.hour.isin((1, 2, 3))
+    hours, usual = slots[suspect].groupby(clock[suspect].floor("h")).sum(), mixed[~suspect].sum()
+    for hour in hours.index[hours["mixed"] > max(0.1, 3 * usual / filled.sum()) * hours["filled"]]:
+        remedy = "Name the zone, such as Europe/Paris, with --timezone; or give UTC to average the repeats."
+        raise table.error(f"has a doubled hour: {hour:%Y-%m-%dT%H:00} comes twice. {remedy}")
