@@ -23,12 +23,13 @@ def fill_cells(table: SourceTable, entries: Entries, grid: Grid, stamps: Stamps)
     shape = (len(grid.times), len(entries.nodes), len(entries.types))
     per_slot = shape[1] * shape[2] // len(entries.columns)
     cells = np.full((shape[0] * per_slot, len(entries.columns)), np.nan)
-    where = grid.slots * per_slot + entries.series
+    where, taken = grid.slots * per_slot + entries.series, np.zeros(len(cells), bool)
+    taken[where] = True
     for part in (slice(start, start + CACHED_ROWS) for start in range(0, len(where), CACHED_ROWS)):
         for column, values in zip(cells.T, entries.columns, strict=True):
             column[where[part]] = values[part]
-    if (sharers := np.bincount(where)).max() > 1:
-        rows = np.flatnonzero(sharers[where] > 1)
+    if np.count_nonzero(taken) < len(where):
+        rows = np.flatnonzero(np.bincount(where)[where] > 1)
         shared = pd.DataFrame(np.array([own[rows] for own in entries.columns]).T).groupby(where[rows])
         least = shared.min()
         differed = (shared.max() > least).to_numpy()
@@ -44,6 +45,6 @@ def fill_cells(table: SourceTable, entries: Entries, grid: Grid, stamps: Stamps)
             how = f"They differed in {plural(mixed.sum(), 'cell')}, now averages ({first})."
             how = how if mixed.any() else "All were exact repeats."
             table.notes.append(f"Merged {plural(merged, 'reading')} into a slot that already had one. {how}")
-    if np.isnan(cells).all():
+    if all(np.isnan(own).all() for own in entries.columns):
         raise table.error("has no readings: every cell is empty. Check the export.")
     return cells.reshape(shape)

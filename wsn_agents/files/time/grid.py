@@ -31,8 +31,7 @@ def make_grid(table: SourceTable, stamps: Stamps, series: Ints, width: int) -> G
     at_own_rate = bool(2 * np.count_nonzero(gaps > step * 3 // 4) >= len(gaps))
     origin = _origin(stamps, step, at_own_rate)
     offsets = ticks - origin
-    shifts = _steady_shifts(offsets, series, step) if at_own_rate else 0
-    slots = (offsets - shifts + step // 2) // step
+    slots = (offsets - (_steady_shifts(offsets, series, step) if at_own_rate else 0) + step // 2) // step
     first, count = int(slots.min()), int(np.ptp(slots)) + 1
     _check_size(table, stamps, step, count, width)
     if given is None and (stamps.dated or step != SECOND):
@@ -42,7 +41,8 @@ def make_grid(table: SourceTable, stamps: Stamps, series: Ints, width: int) -> G
         how = f"by at most {_spoken(np.abs(offsets).max(), stamps.dated)}. For another grid, use --step."
         table.notes.append(f"Moved {plural(int(moved), 'time stamp')} onto the grid, {how}")
     times = _labels(origin + step * np.arange(first, first + count), stamps.dated)
-    return Grid(slots - first, times, stamps.seconds and step / SECOND * stamps.seconds)
+    slots -= first
+    return Grid(slots, times, stamps.seconds and step / SECOND * stamps.seconds)
 
 
 def _spoken(ticks: int, dated: bool) -> str:
@@ -92,6 +92,7 @@ def _origin(stamps: Stamps, step: int, at_own_rate: bool) -> int:
 def _steady_shifts(offsets: Ints, series: Ints, step: int) -> Ints:
     """By row, its series' mean distance from the grid, without which one half-way would fall either side."""
     angles = (offsets - offsets // step * step).astype(np.float32) * np.float32(2 * np.pi / step)
+    series = series.astype(np.intp)  # once, and not in each count
     sums = np.bincount(series, np.cos(angles)) + 1j * np.bincount(series, np.sin(angles))
     # Sensors that report together must not be parted by the half-way line either.
     turn = np.angle(sums.sum()) if abs(sums.sum()) > 0.5 * len(offsets) else 0.0
