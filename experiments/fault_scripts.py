@@ -1,7 +1,8 @@
 """Random fault scripts for the default protocol: python -m experiments.fault_scripts [--count 500]
 
-Each script has loss up to 50%, perhaps bursts and delay, and crashes, recoveries, partitions and
-changed readings. The answers are checked against NetworkX and NumPy, not against the observer.
+Each script has loss up to 50%, perhaps bursts and delay, and crashes, recoveries, partitions,
+changed readings and spikes of up to 1e12.
+The answers are checked against NetworkX and NumPy, not against the observer.
 """
 
 import argparse
@@ -46,6 +47,7 @@ def random_script(seed):
         else:
             event["value"] = float(rng.normal(0, 5))
         events.append(event)
+    events = sorted(events + _spikes(np.random.default_rng([seed, 1]), ids), key=lambda event: event["round"])
     left = graph.subgraph(set(ids) - dead).copy()
     left.remove_edges_from([(a, b) for a, b in left.edges if any((a in s) != (b in s) for s in sides)])
     links = {"loss": float(rng.choice([0, 0.5, rng.uniform(0, 0.5)])), "delay": int(rng.choice([0, 0, 1, 4]))}
@@ -61,6 +63,22 @@ def random_script(seed):
     }, left
 
 
+def _spikes(rng, ids):
+    """Readings of up to 1e12 that come, and mostly go again, sooner or later."""
+    events = []
+    for _ in range(rng.integers(3)):
+        at, spike = (
+            int(rng.integers(0, rng.choice([30, 300, 3000]))),
+            {"action": "set-reading", "nodes": [rng.choice(ids).item()]},
+        )
+        events.append(
+            spike | {"round": at, "value": float(rng.choice([-1, 1]) * 10 ** min(rng.uniform(3, 14), 12))}
+        )
+        if rng.random() < 0.85:
+            events.append(spike | {"round": at + int(rng.choice([1, 10, 400])), "value": float(rng.normal())})
+    return events
+
+
 def ends_right(result, left):
     """Whether the survivors, and only they, hold their own component's mean and variance."""
     table = result.data[["reading", "mean", "variance", "alive"]].to_pandas()
@@ -68,8 +86,11 @@ def ends_right(result, left):
     for component in nx.connected_components(left):
         part = table.loc[sorted(component)]
         mean, spread = part["reading"].mean(), part["reading"].std(ddof=0)
-        right &= np.abs(part["mean"] - mean).max() <= TOLERANCE * spread + 1e-9
-        right &= np.abs(part["variance"] - spread**2).max() <= TOLERANCE * spread**2 + 1e-8
+        right &= np.abs(part["mean"] - mean).max() <= TOLERANCE * spread + 4 * np.spacing(abs(mean))
+        right &= (
+            np.abs(part["variance"] - spread**2).max()
+            <= TOLERANCE * spread**2 + 16 * np.spacing(abs(mean)) ** 2
+        )
     return bool(right)
 
 
@@ -78,17 +99,18 @@ def main():
     parser.add_argument("--count", type=int, default=500)
     parser.add_argument("--first", type=int, default=0, help="the first seed")
     options = parser.parse_args()
-    tally, longest = Counter(), 0
+    tally, longest, failed = Counter(), 0, False
     for seed in range(options.first, options.first + options.count):
         scenario, left = random_script(seed)
         result = wsn_agents.consensus(scenario, engine={"kind": "local"}, progress=False)
         outcome = result.summary["verdict"], "right" if ends_right(result, left) else "wrong"
         tally[outcome] += 1
         longest = max(longest, result.summary["rounds"])
-        if outcome != ("converged", "right"):
+        if outcome != ("converged" if left else "dead", "right"):
+            failed = True
             print(f"seed {seed}: {outcome} after {result.summary['rounds']} rounds")
     print(dict(tally), f"longest run {longest} rounds")
-    raise SystemExit(set(tally) != {("converged", "right")})
+    raise SystemExit(failed)
 
 
 if __name__ == "__main__":

@@ -6,6 +6,8 @@ from wsn_agents import Protocol, Values
 
 
 class Metropolis(Protocol):
+    centred = True
+
     class Sensor:
         pull: Values
 

@@ -14,7 +14,16 @@ from experiments import reference, scenario_keys
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 WITH_FIGURES = ["filtering_paper", "sampling_paper", "convergence"]
-BENCHMARKS = ["gossip", "compressed_sensing", "tensor", "smoother", "denoising", "reading", "features"]
+BENCHMARKS = [
+    "gossip",
+    "programs",
+    "compressed_sensing",
+    "tensor",
+    "smoother",
+    "denoising",
+    "reading",
+    "features",
+]
 
 
 def fences(page):

@@ -18,27 +18,29 @@ if TYPE_CHECKING:
     from wsn_agents.engine.runtime.ray_start import ray_session
     from wsn_agents.errors import InputError, RunError
     from wsn_agents.files.results import Result, load
-    from wsn_agents.gossip.protocol import Protocol, Values, norm
+    from wsn_agents.gossip.protocol import Array, Protocol, Values, norm
     from wsn_agents.sensing.filter import Filter
     from wsn_agents.sensing.policy import SamplingPolicy
+    from wsn_agents.simulation.simulation import Simulation
     from wsn_agents.sink.block import Reconstruction
     from wsn_agents.sink.method import SinkMethod
 
 _COMMANDS = ("check_protocol", "consensus", "denoise", "init", "plan", "reconstruct", "run", "sweep")
 _HOMES = {name: f"commands.{name}" for name in _COMMANDS} | {
     **dict.fromkeys(("InputError", "RunError"), "errors"),
-    **dict.fromkeys(("Protocol", "Values", "norm"), "gossip.protocol"),
+    **dict.fromkeys(("Array", "Protocol", "Values", "norm"), "gossip.protocol"),
     **dict.fromkeys(("Result", "load"), "files.results"),
     "Filter": "sensing.filter",
     "SamplingPolicy": "sensing.policy",
     "Reconstruction": "sink.block",
     "SinkMethod": "sink.method",
+    "Simulation": "simulation.simulation",
     "ray_session": "engine.runtime.ray_start",
 }
 __all__ = [
     "InputError", "Protocol", "Result", "RunError", "Values", "check_protocol", "consensus", "denoise",
     "init", "load", "norm", "plan", "ray_session", "reconstruct", "run", "sweep", "topology",
-    "Filter", "Reconstruction", "SamplingPolicy", "SinkMethod",
+    "Array", "Simulation", "Filter", "Reconstruction", "SamplingPolicy", "SinkMethod",
 ]  # fmt: skip
 
 

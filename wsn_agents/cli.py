@@ -4,6 +4,7 @@ import inspect
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Callable
 from contextlib import redirect_stdout
 from importlib import import_module
@@ -86,7 +87,7 @@ def _perform(name: str, as_json: bool, *arguments: Any, **options: Any) -> None:
         print(f"Saved in {given['out']}; open report.html there.")
     if summary.get("failed"):
         raise typer.Exit(FAILED)
-    if not all([summary.get("converged", True), *summary.get("solvers_converged", {}).values()]):
+    if summary.get("converged") is False or not all(summary.get("solvers_converged", {}).values()):
         raise typer.Exit(NOT_CONVERGED)
 
 
@@ -291,6 +292,8 @@ def main() -> None:
     try:
         app()
     except (InputError, RunError) as error:
+        if getattr(error, "in_plain_python", False):
+            traceback.print_exception(error.__cause__)
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(BAD_INPUT if isinstance(error, InputError) else FAILED)
     except MemoryError:

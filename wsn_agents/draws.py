@@ -5,6 +5,7 @@ are split further with `mix`. `mix` and `to_unit` also compile under Numba.
 """
 
 import hashlib
+import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -57,3 +58,14 @@ def normal(key: Any, *counters: Any) -> Floats:
     """Standard normal draws, by the Box-Muller transform."""
     bits = random_bits(key, *counters)
     return np.sqrt(-2 * np.log(uniform(bits, 0))) * np.cos(2 * np.pi * uniform(bits, 1))
+
+
+def next_uniform(owner: Any) -> float:
+    """The next draw of a sensor, which holds its `_stream` for this turn and counts its `_draws`."""
+    owner._draws += 1
+    return to_unit(mix(np.uint64(owner._stream), np.uint64(owner._draws)))
+
+
+def next_normal(owner: Any) -> float:
+    radius = math.sqrt(-2 * math.log(next_uniform(owner)))
+    return radius * math.cos(2 * math.pi * next_uniform(owner))

@@ -4,6 +4,8 @@
 class InputError(ValueError):
     """The scenario, a file or an option is wrong. The command exits with status 2."""
 
+    in_plain_python = False  # it arose in the user's own code, whose traceback is its cause
+
 
 class RunError(RuntimeError):
     """The input was sound but the job could not finish. The command exits with status 1."""

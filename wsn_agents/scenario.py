@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 import tomli_w
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, field_serializer
 
 from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.engine.settings import EngineSettings
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.settings import GossipSettings
+from wsn_agents.gossip.settings import GossipSettings, RecordSettings, TaskSettings, as_written
 from wsn_agents.sensing.filters import find_filter
 from wsn_agents.settings import Settings
 from wsn_agents.simulation.main_job.settings import (
@@ -35,6 +35,7 @@ if TYPE_CHECKING:
     from wsn_agents.gossip.protocol import Protocol
 
 PATH_KEYS = ("topology.path", "topology.links", "data.path")
+_CODE_KEYS = ("gossip.protocol", "task.error", "task.signal")
 _DEFAULTS = {"run": ("cluster", 1e-3), "consensus": ("network", 1e-6)}
 _DEEPEST = 32  # tables and lists inside each other
 
@@ -48,6 +49,9 @@ class Scenario(Settings):
     links: LinkSettings = Field(default_factory=LinkSettings)
     data: DataSettings = Field(default_factory=DataSettings)
     gossip: GossipSettings = Field(default_factory=GossipSettings)
+    task: TaskSettings = Field(default_factory=TaskSettings)
+    fields: dict[str, Any] = Field({}, description="first values of the sensors' fields, by name")
+    record: RecordSettings = Field(default_factory=RecordSettings)
     filter: FilterSettings = Field(default_factory=FilterSettings)
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)
     energy: EnergySettings = Field(default_factory=EnergySettings)
@@ -56,6 +60,10 @@ class Scenario(Settings):
     churn: ChurnSettings | None = None
     mobility: MobilitySettings | None = None
     events: tuple[Event, ...] = ()
+
+    @field_serializer("fields")
+    def _first_values(self, fields: dict[str, Any]) -> Any:
+        return as_written(fields)
 
     def resolved(self, command: str) -> Self:
         """With the defaults that depend on the command filled in."""
@@ -70,7 +78,10 @@ class Scenario(Settings):
                     f'set gossip.scope = "{scope}" or remove it.'
                 )
         filled = {"scope": self.gossip.scope or scope, "tolerance": self.gossip.tolerance or tolerance}
-        return self.model_copy(update={"gossip": self.gossip.model_copy(update=filled)})
+        # Only this process has the terminal that `print` and `breakpoint()` need.
+        here = not self.gossip.compile and not {"kind", "address"} & self.engine.model_fields_set
+        engine = self.engine.model_copy(update={"kind": "local"}) if here else self.engine
+        return self.model_copy(update={"gossip": self.gossip.model_copy(update=filled), "engine": engine})
 
     def protocol(self) -> "Protocol":
         from wsn_agents.gossip.registry import find_protocol
@@ -85,7 +96,7 @@ class Scenario(Settings):
     def to_toml(self) -> str:
         tables = self.model_dump(mode="json", exclude_none=True)
         if not isinstance(self.gossip.protocol, str):
-            tables["gossip"]["options"] = self.protocol().options()
+            tables["gossip"]["options"] = as_written(self.protocol().options())
         return tomli_w.dumps(tables)
 
 
@@ -167,7 +178,10 @@ def merged(base: Mapping[str, Any], over: Mapping[str, Any]) -> dict[str, Any]:
         value = {rest: value} if dot else value
         if isinstance(value, dict):
             below = result.get(name)
-            # Type names may hold dots, so a table of sigmas is not taken apart.
+            # Type names and node ids may hold dots, so tables by those are not taken apart.
+            if name == "fields":
+                result[name] = (below if isinstance(below, dict) else {}) | value
+                continue
             result[name] = (
                 value
                 if name in ("noise", "sigma", "kinds") and not dot
@@ -186,11 +200,11 @@ def anchored(document: Mapping[str, Any], folder: Path) -> dict[str, Any]:
 
     check_depth(dict(document), "The scenario")
     document = {name: dict(table) if isinstance(table, dict) else table for name, table in document.items()}
-    for table, key in (dotted.split(".") for dotted in (*PATH_KEYS, "gossip.protocol")):
+    for table, key in (dotted.split(".") for dotted in (*PATH_KEYS, *_CODE_KEYS)):
         value = document[table].get(key) if isinstance(document.get(table), dict) else None
         if isinstance(value, str | Path):
             try:
-                if key == "protocol":
+                if f"{table}.{key}" in _CODE_KEYS:
                     document[table][key] = locate(str(value), [folder, Path.cwd()])
                 else:
                     document[table][key] = str(path := (folder / Path(value).expanduser()).resolve())

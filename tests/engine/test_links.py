@@ -15,7 +15,9 @@ def fates(loss, burst=None, delay=0, links=2000, rounds=400):
     drawn, ids = np.zeros((rounds, links), np.uint8), np.arange(links, dtype=np.uint32)
     for step, key in enumerate(np.random.default_rng(0).integers(2**64, size=rounds, dtype=np.uint64)):
         chain = ideal.chain(chances, first=step == 0)
-        kernel(ideal.draw_fates)(drawn[step], drawn[step - 1], ids, *chain, np.zeros(links, bool), key, delay)
+        kernel(ideal.draw_fates)(
+            drawn[step], drawn[step - 1], ids, *chain, np.zeros(links, bool), key, step, delay
+        )
     return drawn
 
 

@@ -13,6 +13,7 @@ import wsn_agents
 from experiments.kill_workers import actors
 from experiments.own_protocol import Metropolis
 from tests.jobs import FAULTS, SMALL, consensus, run
+from tests.simulation.test_simulation import Gossiper, pull
 from wsn_agents import InputError
 from wsn_agents.gossip.registry import BUILT_IN
 
@@ -58,6 +59,38 @@ def test_a_shard_killed_during_gossip_is_replaced_from_a_checkpoint():
     assert summary["recoveries"] == 1
     assert summary["alive"] == 29  # the one scripted crash, and no other
     assert summary["digest"] == consensus(FAULTS, **tables).summary["digest"]
+
+
+@pytest.mark.parametrize("compile", [True, False])
+def test_a_simulation_is_stepped_changed_and_branched_on_ray_and_outlives_a_worker(compile):
+    def story(**engine):
+        with pull(compile, engine=engine) as sim:
+            sim.record("x", nodes=[1, 9])
+            sim.step(5)
+            sim["goal"] = 1.0
+            sim.apply(action="crash", nodes=[2])
+            with sim.branch() as twin:
+                twin.step(6)
+                sim["slot"] = 7
+                with pytest.raises(InputError, match="out of bounds"):
+                    sim.step(3)
+                sim["slot"] = 0
+                for victim in set(actors("SensorActor")) - before:
+                    victim.kill()
+                sim.step(6)
+                assert sim["x"].equals(twin["x"])
+            return sim.result()
+
+    before = set(actors("SensorActor"))
+    on_ray, local = story(shards=2), story(kind="local")
+    assert on_ray.summary["recoveries"] == 1 and on_ray.summary["digest"] == local.summary["digest"]
+    assert on_ray["x"].equals(local["x"])
+
+
+def test_python_objects_cross_between_actors():
+    gossip = {"protocol": Gossiper, "compile": False, "max_rounds": 3}
+    on_ray = wsn_agents.consensus(topology=SMALL, gossip=gossip, engine={"kind": "ray", "shards": 2})
+    assert on_ray["known"].equals(consensus(topology=SMALL, gossip=gossip)["known"])
 
 
 def test_a_sweep_on_ray_gives_the_local_table():

@@ -67,7 +67,7 @@ def test_needs_few_rounds_beside_its_rivals():
 def test_random_fault_scripts_end_on_the_survivors_statistics(seed):
     scenario, left = random_script(seed)
     result = consensus(scenario)
-    assert result.summary["verdict"] == "converged"
+    assert result.summary["verdict"] == ("converged" if left else "dead")
     assert ends_right(result, left)
 
 
@@ -112,7 +112,12 @@ def test_equal_readings_and_no_survivors_have_no_error(tmp_path):
     result = consensus(topology={"path": nodes}, data={"field": "level"})
     assert result.summary["converged"] and not result["error"].any() and (result["mean"] == 0.1).all()
     summary = consensus(events=[{"round": 3, "action": "crash", "share": 1.0}]).summary
-    assert (summary["alive"], summary["error"], summary["components"]) == (0, 0, 0)
+    assert (summary["alive"], summary["error"], summary["components"], summary["verdict"]) == (
+        0,
+        0,
+        0,
+        "dead",
+    )
 
 
 @pytest.mark.parametrize(
@@ -137,7 +142,7 @@ def test_a_certificate_bounds_every_error(seed, exponent, gaps):
     report = np.zeros(certificate.FIELDS)
     certificate.clear(report)
     for estimate, reading in zip(estimates, readings, strict=True):
-        certificate.add_estimate(report, tuple(estimate), tuple(reading), 0.0)
+        certificate.add_estimate(report, tuple(estimate), tuple(reading))
     mean, variance = gap[weight > 0].mean(), gap[weight > 0].var()
     means = estimates[:, 1] / estimates[:, 0]
     variances = estimates[:, 2] / estimates[:, 0] - means**2

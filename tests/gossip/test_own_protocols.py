@@ -12,7 +12,7 @@ from wsn_agents import InputError, Protocol, Values, norm
 SOURCE = """\
 from wsn_agents import Protocol
 from helpers import scaled
-
+import numpy as np
 class Nudge(Protocol):
     def broadcast(self, sensor, message):
         message.value = sensor.estimate
@@ -53,7 +53,12 @@ def test_an_edit_is_never_hidden_by_a_cache(tmp_path):
         ("sensor.reading += message.value", "read-only"),
         ("self.count = 1", "no field 'count'"),
         ("sensor.estimate = undefined(message.value)", "undefined"),
-        ("if message.value > 0: sensor.estimate = 0.0", "norm()"),
+        ("sensor.estimate = np.random.random()", "sensor.uniform()"),
+        ("import random; sensor.estimate = random.random()", "sensor.uniform()"),
+        ("sensor.estimate = np.zeros(2) + np.zeros(sensor.degree + 2)", "cannot be compiled"),
+        ("sensor.estimate = (np.zeros(2) + np.zeros(sensor.degree + 2))[0]", "shapes do not fit"),
+        ("sensor.estimate = sensor.position[sensor.round + 1]", "out of bounds"),
+        ("sensor.estimate = np.linalg.inv(np.zeros((2, 2)))[0, 0]", "singular"),
         ("sensor.estimate = 'text'", "cannot be compiled"),
         ("sensor.estimate = (", "SyntaxError"),
     ],
@@ -123,15 +128,3 @@ def test_check_protocol_reports_faults_and_placement():
         "delay": "converged",
         "crash": "biased",
     }
-
-
-class Gambler(Protocol):
-    def broadcast(self, sensor, message):
-        message.value = sensor.estimate
-
-    def receive(self, sensor, link, message):
-        sensor.estimate += np.random.random() * (message.value - sensor.estimate)  # noqa: NPY002
-
-
-def test_check_protocol_catches_a_shared_generator():
-    assert not wsn_agents.check_protocol(Gambler).placement_independent

@@ -32,7 +32,7 @@ def consensus(
 
 def describe(summary: dict[str, Any]) -> str:
     lines = {"Network": network_line(summary), **gossip_lines(summary)}
-    if summary["components"] > 1 and summary["scope"] != "neighbourhood":
+    if summary["components"] > 1 and summary["scope"] != "neighbourhood" and summary["converged"] is not None:
         lines["Components"] = f"{summary['components']:,}, each of which agrees by itself"
     if factors := [
         f"{summary[f'{kind}_factor']:.6f} {kind}"

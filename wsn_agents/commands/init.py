@@ -17,6 +17,8 @@ _OPENING = """\
 """
 # What to show for a key whose default is to be absent.
 _EXAMPLES: dict[str, Any] = {
+    "kind": "mean", "task.field": "x", "task.nodes": ["1", "2"], "whole_network": True,
+    "error": "mine:error", "signal": "mine:signal", "record.nodes": ["1", "2"],
     "nodes": 100, "degree": 12, "range": 10.0, "spacing": 8.0, "connected": True, "dimensions": 2,
     "floors": 3, "groups": 4, "rewire": 0.1, "topology.path": "nodes.csv", "topology.links": "links.csv",
     "sink": [0.0, 0.0], "burst": 4, "path": "readings.csv", "types": ["temperature"], "noise": 0.5,
@@ -47,7 +49,13 @@ def template() -> str:
     lines = [_OPENING]
     for name, field in Scenario.model_fields.items():
         table = table_model(field.annotation)
-        if table is None:
+        if name == "fields":
+            lines += [
+                "",
+                f"[fields]  # {field.description}",
+                '# reading = "noise"  # a number, a list by node, or a column',
+            ]
+        elif table is None:
             lines.append(f"{name} = {field.default}  # {field.description}")
         else:
             lines += [

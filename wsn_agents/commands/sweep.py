@@ -13,6 +13,7 @@ from wsn_agents.errors import InputError, RunError
 from wsn_agents.files.results import Result
 from wsn_agents.files.results.atomic import check_folder
 from wsn_agents.files.results.ownership import TABLES, stored_summary
+from wsn_agents.own_code.loading import find_object
 from wsn_agents.own_code.shipping import pickled_by_value
 from wsn_agents.progress import showing_progress
 from wsn_agents.scenario import Overrides, Scenario, Source
@@ -95,7 +96,7 @@ def _save(
     destination: Destination,
     began: float,
 ) -> Result:
-    from wsn_agents.studies.table import csv_tables, means_table, study_dataset
+    from wsn_agents.studies.table import csv_tables, means_table, study_dataset, with_records
 
     data = study_dataset(study, records)
     summary: dict[str, Any] = _summary(study, records, list(map(str, data.data_vars))) | {
@@ -106,7 +107,7 @@ def _save(
         "seconds": time.perf_counter() - began,
     }
     tables = csv_tables(study, data, summary["table"], records) if destination.folder else None
-    return destination.save(Result(summary, data, study.toml), tables)
+    return destination.save(Result(summary, with_records(data, records), study.toml), tables)
 
 
 def _extends(folder: Path, keys: list[str], replications: int) -> bool:
@@ -125,7 +126,9 @@ def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tupl
     engine = scenarios[0].engine
     far = engine.kind == "ray" and joins_a_cluster(engine.address)
     files = {path for scenario in scenarios for path in input_files(scenario).values() if far}
-    worker = Worker(study.command, list(_packed(scenarios)), {path: path.read_bytes() for path in files})
+    worker = Worker(
+        study.command, list(_packed(study.command, scenarios)), {path: path.read_bytes() for path in files}
+    )
     if engine.kind == "local":
         yield from ((run, worker(run)) for run in runs)
         return
@@ -141,20 +144,27 @@ def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tupl
             )
 
 
-def _packed(scenarios: Iterable[Scenario]) -> Iterator[bytes]:
+def _packed(command: str, scenarios: Iterable[Scenario]) -> Iterator[bytes]:
     """Each scenario with the user's code inside it, once the protocol is known to compile."""
     compiled = []
     for scenario in scenarios:
         protocol = scenario.protocol()
         if not scenario.has_built_in_protocol():
-            if scenario.gossip.protocol not in compiled:
-                from wsn_agents.engine.compile.compiler import check_compiles
+            if command == "consensus" and scenario.gossip.protocol not in compiled:
+                from wsn_agents.simulation.launch import compile_rounds
+                from wsn_agents.simulation.simulation import plan_gossip
 
-                check_compiles(protocol)
+                compile_rounds(plan_gossip(scenario)[0])
                 compiled.append(scenario.gossip.protocol)
             scenario = scenario.model_copy(
                 update={"gossip": scenario.gossip.model_copy(update={"protocol": protocol})}
             )
+        task = {
+            key: find_object(name)
+            for key, name in scenario.task
+            if key in ("error", "signal") and isinstance(name, str)
+        }
+        scenario = scenario.model_copy(update={"task": scenario.task.model_copy(update=task)})
         yield pickled_by_value(Steps.of(scenario).inside(scenario))
 
 
@@ -172,7 +182,7 @@ def _summary(study: Study, records: Records, metrics: list[str]) -> dict[str, An
         )
         for record in records.values()
     )
-    headline = ["rounds", "messages", "gossip_j", "error"]
+    headline = ["rounds", "messages", "gossip_j", "protocol_j", "error"]
     if study.command == "run":
         headline = [
             *(name for name in metrics if name.startswith("snr_db.")),

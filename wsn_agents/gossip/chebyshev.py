@@ -10,6 +10,8 @@ from wsn_agents.gossip.protocol import Graph, Values
 
 
 class Chebyshev(Linear):
+    centred = True
+
     class Sensor(Linear.Sensor):
         before: Values
         gain: float
@@ -34,7 +36,7 @@ class Chebyshev(Linear):
         first = sensor.gain == 0
         if not first:
             mixed = sensor.before + sensor.gain * (mixed - sensor.before)
-        sensor.gain = 4 / (4 - self.radius**2 * (2.0 if first else sensor.gain))
+        sensor.gain = 4 / (4 - self.radius * self.radius * (2.0 if first else sensor.gain))
         sensor.before = sensor.estimate
         sensor.estimate = mixed
         sensor.pull = 0.0

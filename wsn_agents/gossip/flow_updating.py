@@ -8,6 +8,8 @@ from wsn_agents.gossip.protocol import Protocol, Values
 
 
 class FlowUpdating(Protocol):
+    centred = True
+    two_way = True
     watches_links = True
 
     class Sensor(Protocol.Sensor):

@@ -1,10 +1,15 @@
-"""The methods of a protocol that are compiled, and how a mistake in one is reported."""
+"""The methods of a protocol that the sensors run, and what can be told from their code alone."""
 
-from types import FunctionType
+import dis
+import functools
+import linecache
+import sys
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.protocol import Protocol
+from wsn_agents.gossip.protocol import Protocol, norm
+from wsn_agents.jit import referenced
 
 ARGUMENTS = {
     "start": ("self", "sensor"),
@@ -15,10 +20,13 @@ ARGUMENTS = {
     "broadcast": ("self", "sensor", "message"),
     "send": ("self", "sensor", "link", "message"),
 }
+RETURN_RULE = "fill the fields of `message`, and return nothing, or False to stay silent."
+LOOKUPS = ("LOAD_ATTR", "LOAD_METHOD")
+_LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "networkx", "pandas"}
 
 
 def hooks_of(protocol: Protocol) -> dict[str, Any]:
-    """The protocol's compiled methods by name, once they are known to have the right shape."""
+    """The protocol's methods by name, once they are known to have the right shape."""
     name = type(protocol).__name__
     hooks = {hook: getattr(type(protocol), hook) for hook in ARGUMENTS if hasattr(type(protocol), hook)}
     if "receive" not in hooks or ("broadcast" in hooks) == ("send" in hooks):
@@ -28,12 +36,84 @@ def hooks_of(protocol: Protocol) -> dict[str, Any]:
         if not isinstance(method, FunctionType):
             raise InputError(f"{name}.{hook} must be a method: {wanted}.")
         if method.__code__.co_argcount != len(ARGUMENTS[hook]):
-            raise mistake(method, None, f"write it as {wanted}.")
+            raise mistake(method.__code__, None, f"write it as {wanted}.")
     return hooks
 
 
-def mistake(method: Any, line: int | None, text: str) -> InputError:
-    code = method.__code__
-    return InputError(
-        f"{code.co_filename}, line {line or code.co_firstlineno}, in {method.__name__}(): {text}"
-    )
+def mistake(code: CodeType, line: int | None, text: str, quote: bool = False) -> InputError:
+    line = line or code.co_firstlineno
+    source = linecache.getline(code.co_filename, line).strip() if quote else ""
+    shown = f"`{source[:100]}`: " if source else ""
+    return InputError(f"{code.co_filename}, line {line}, in {code.co_name}(): {shown}{text}")
+
+
+def reached(protocol: Protocol, *hooks: str) -> list[FunctionType]:
+    """These hooks, or all of them, with the methods and the user's own functions that they may call."""
+    found = [method for hook, method in hooks_of(protocol).items() if hook in hooks or not hooks]
+    for function in found:
+        looked_up = {step.argval for step in steps_of(function.__code__) if step.opname in LOOKUPS}
+        named = [*referenced(function).values(), *(cell.cell_contents for cell in function.__closure__ or ())]
+        owners = [
+            *type(protocol).__mro__,
+            *(value for value in named if isinstance(value, ModuleType | type)),
+        ]
+        named += [vars(owner).get(name) for owner in owners for name in sorted(looked_up)]
+        for value in named:
+            value = value.__func__ if isinstance(value, staticmethod) else value
+            if is_helper(value) and value not in found:
+                found.append(value)
+    return found
+
+
+def is_helper(value: Any) -> bool:
+    """Whether this is a function of the protocol's author, and not of a library."""
+    if not isinstance(value, FunctionType) or value is norm:
+        return False
+    return (value.__module__ or "").partition(".")[0] not in _LIBRARIES
+
+
+@functools.lru_cache(512)
+def steps_of(code: CodeType) -> tuple[dis.Instruction, ...]:
+    """A function's instructions, and those of the comprehensions and functions inside it."""
+    inner = [steps_of(part) for part in code.co_consts if isinstance(part, CodeType)]
+    return sum(inner, tuple(step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"))
+
+
+def names_used(protocol: Protocol) -> frozenset[str]:
+    """Every attribute that the sensors' code may read or write."""
+    steps = (step for function in reached(protocol) for step in steps_of(function.__code__))
+    return frozenset(step.argval for step in steps if step.opname in (*LOOKUPS, "STORE_ATTR"))
+
+
+def only_sets_fields(protocol: Protocol, *hooks: str) -> bool:
+    """Whether these methods can neither fail, print nor loop, and so may be run on trial and undone."""
+    risky = ("SUBSCR", "SLICE", "RAISE", "FOR_ITER", "BACKWARD", "BUILD_", "UNPACK")
+    for function in reached(protocol, *hooks):
+        uses_library = any(
+            not (is_helper(value) or value is norm or isinstance(value, int | float))
+            for value in referenced(function).values()
+        )
+        steps = steps_of(function.__code__)
+        if uses_library or any(s.argval == "print" or any(r in s.opname for r in risky) for s in steps):
+            return False
+    return True
+
+
+def sending_changes_state(protocol: Protocol) -> bool:
+    """Whether `broadcast` or `send` may write to anything but its message."""
+    for function in reached(protocol, "broadcast", "send"):
+        is_hook = function.__name__ in ("broadcast", "send")
+        message = function.__code__.co_varnames[function.__code__.co_argcount - 1] if is_hook else None
+        steps = steps_of(function.__code__)
+        for at, step in enumerate(steps):
+            in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
+            if step.opname in ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE") or in_place:
+                # The target of an assignment is the first variable in the source that the step covers.
+                loads = [s for s in steps[:at] if "LOAD_FAST" in s.opname and start_of(s) == start_of(step)]
+                if not loads or loads[0].argval != message:
+                    return True
+    return False
+
+
+def start_of(step: dis.Instruction) -> tuple[Any, Any]:
+    return (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)

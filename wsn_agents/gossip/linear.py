@@ -8,6 +8,9 @@ from wsn_agents.gossip.protocol import Graph, Protocol, Values
 
 
 class Linear(Protocol):
+    centred = True
+    two_way = True
+
     weights = "metropolis"
 
     class Sensor(Protocol.Sensor):

@@ -8,6 +8,9 @@ from wsn_agents.gossip.protocol import Protocol
 
 
 class Pairwise(Protocol):
+    centred = True
+    two_way = True
+
     class Sensor(Protocol.Sensor):
         highest: float
         chosen: float

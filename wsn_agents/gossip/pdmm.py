@@ -14,6 +14,8 @@ from wsn_agents.gossip.protocol import Protocol, Values
 
 
 class Pdmm(Protocol):
+    centred = True
+    two_way = True
     watches_links = True
     surveys = True
 

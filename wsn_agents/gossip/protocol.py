@@ -1,35 +1,57 @@
-"""The interface of an averaging protocol: a short program for one sensor.
+"""The interface of a protocol: a short program for one sensor.
 
 Each round, a sensor runs `receive` for every message that arrived and `scan` for every link, then
-`update`, then `broadcast` once or `send` for every link. The methods are compiled, so they hold
-arithmetic and branches, and keep state only in the fields declared on `Sensor` and `Link`.
+`update`, then `broadcast` once or `send` for every link. It keeps state only in the fields that are
+declared on `Sensor` and `Link`.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+import numpy as np
+
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
-from wsn_agents.jit import overloaded
+
+ARRAY_LIMIT = 100_000  # numbers in one field
 
 if TYPE_CHECKING:
     Values = float
 else:
 
     class Values:
-        """All the numbers being averaged at once. They add, subtract and scale like one float."""
+        """Whatever a reading is: a float, or an array when the readings are vectors."""
 
 
-@overloaded
-def norm(values: Values) -> float:
-    """The largest magnitude among the values, for a protocol that needs to compare them."""
-    raise TypeError("norm() works only inside a protocol's compiled methods")
+@dataclass(frozen=True)
+class Array:
+    """Floats of a fixed shape. `Array[3]` or `Array[3, 3]` declares a field, and `Array[3]()` makes zeros."""
+
+    shape: tuple[int, ...]
+
+    def __class_getitem__(cls, shape: Any) -> "Array":
+        sizes = shape if isinstance(shape, tuple) else (shape,)
+        whole = all(isinstance(size, int | np.integer) and size > 0 for size in sizes)
+        if not (whole and 0 < len(sizes) <= 2 and np.prod(sizes, dtype=float) <= ARRAY_LIMIT):
+            raise InputError(
+                f"Array[{', '.join(map(repr, sizes))}] is not allowed. Give one or two positive whole "
+                f"numbers, for at most {ARRAY_LIMIT:,} values in all."
+            )
+        return cls(tuple(map(int, sizes)))
+
+    def __call__(self) -> Floats:
+        return np.zeros(self.shape)
+
+
+def norm(values: Any) -> float:
+    """The largest magnitude among some numbers, to compare a vector as one would a float."""
+    return np.abs(np.asarray(values)).max()
 
 
 @dataclass(frozen=True)
 class Graph:
-    """The links that gossip may use, as CSR arrays. Link `l` in row `i` leads to `indices[l]`."""
+    """The links that gossip may use, as CSR arrays. On link `l` in row `i`, sensor i hears `indices[l]`."""
 
     indptr: Ints
     indices: Ints
@@ -38,25 +60,40 @@ class Graph:
 class Protocol:
     """Subclass this, and define `receive` and one of `broadcast` and `send`.
 
-    Public class attributes that hold a number or a string are options. They are set from
-    `gossip.options` or as keyword arguments, and the compiled methods read the numbers from `self`.
+    Public class attributes that hold a number, an array or a string are options. They are set from
+    `gossip.options` or as keyword arguments, and the methods read them from `self`.
     """
 
-    # Have silent links noticed and left out, when the scenario has faults.
+    # A `task.kind` or a whole `task` table. By default, "mean-variance" if the methods use `estimate`.
+    task: ClassVar[Any] = None
+    # Refuse a network with one-way links.
+    two_way: ClassVar[bool] = False
+    # Have silent links noticed and left out.
     watches_links: ClassVar[bool] = False
     # Have the network measured first, which fills `sensor.hops` and `sensor.mean_degree`.
     surveys: ClassVar[bool] = False
+    # Hold `Values` as distances from one of the readings, so that a large offset costs no precision.
+    # Only a class that says so itself is centred, since a subclass may give the numbers a meaning.
+    centred: ClassVar[bool] = False
 
     class Sensor:
         estimate: Values  # the sensor's answer so far; starts as the reading
         reading: Values
-        degree: int  # links believed to work
+        id: int  # its place among the network's nodes, from 0
+        position: Floats
+        degree: int  # links on which it expects to hear
+        in_degree: int  # the same
+        out_degree: int  # links on which it expects to be heard
         round: int
         draw: float  # uniform on (0, 1), new each round
         hops: float  # the length of the network, from the survey
         mean_degree: float  # from the survey
+        uniform: Callable[..., Any]  # a fresh draw on (0, 1) at each call, or an array of `size` of them
+        normal: Callable[..., Any]  # likewise, standard normal
 
     class Link:
+        neighbour: int  # the id of the sensor at the other end
+        index: int  # the link's place among this sensor's own, from 0
         weight: float  # from `prepare`
         draw: float  # uniform on (0, 1), new each round, the same at both ends
 
@@ -77,17 +114,19 @@ class Protocol:
             if name not in known:
                 offer = f"its options are {', '.join(known)}" if known else "it has none"
                 raise InputError(f"{type(self).__name__} has no option '{name}'; {offer}.")
-            if isinstance(value, str) != isinstance(known[name], str) or not isinstance(value, _OPTION):
-                kind = "text" if isinstance(known[name], str) else "a number"
+            kind, default = _option_kind(known[name]), known[name]
+            if _option_kind(value) != kind:
                 raise InputError(f"Option '{name}' of {type(self).__name__} must be {kind}, not {value!r}.")
-            setattr(self, name, float(value) if isinstance(known[name], float) else value)
+            if isinstance(default, np.ndarray):
+                value = np.asarray(value, float if default.dtype.kind == "f" else None)
+            setattr(self, name, float(value) if isinstance(default, float) else value)
 
     def options(self) -> dict[str, Any]:
         names = [name for name in dir(self) if not name.startswith("_") and not hasattr(Protocol, name)]
-        return {name: getattr(self, name) for name in names if isinstance(getattr(self, name), _OPTION)}
+        return {name: getattr(self, name) for name in names if _option_kind(getattr(self, name))}
 
     def prepare(self, graph: Graph) -> Floats | None:
-        """Plain Python, run once before the first round. May set options and return link weights."""
+        """Plain Python, run once for each graph. May set options and return link weights."""
         return None
 
     def global_knowledge(self) -> str | None:
@@ -99,7 +138,7 @@ class Protocol:
         return None
 
     def start(self, sensor: Any) -> None:
-        """Runs once, when the sensor begins or reboots. Its own fields are zero."""
+        """Runs once, when the sensor begins or reboots. Its fields are zero, or as `fields` gave them."""
 
     def connect(self, sensor: Any, link: Any) -> None:
         """Runs when a link is first used or comes back. Its own fields are zero."""
@@ -111,4 +150,15 @@ class Protocol:
         """Runs each round, after the links."""
 
 
-_OPTION = (int, float, str)
+def _option_kind(value: Any) -> str | None:
+    if isinstance(value, str):
+        return "text"
+    if isinstance(value, int | float | np.integer | np.floating | np.bool_):
+        return "a number"
+    if isinstance(value, np.ndarray | list | tuple):
+        try:
+            array = np.asarray(value)
+        except ValueError:  # ragged
+            return None
+        return "an array of numbers" if array.dtype.kind in "biuf" and array.size and array.ndim else None
+    return None

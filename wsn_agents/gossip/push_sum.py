@@ -7,6 +7,8 @@ from wsn_agents.gossip.protocol import Protocol, Values
 
 
 class PushSum(Protocol):
+    centred = True
+
     class Sensor(Protocol.Sensor):
         total: Values
         mass: float
@@ -19,8 +21,8 @@ class PushSum(Protocol):
         sensor.mass = 1.0
 
     def broadcast(self, sensor: Sensor, message: Message) -> None:
-        sensor.total /= sensor.degree + 1
-        sensor.mass /= sensor.degree + 1
+        sensor.total /= sensor.out_degree + 1
+        sensor.mass /= sensor.out_degree + 1
         message.value = sensor.total
         message.mass = sensor.mass
 

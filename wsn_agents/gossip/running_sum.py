@@ -8,6 +8,8 @@ from wsn_agents.gossip.protocol import Protocol, Values
 
 
 class RunningSum(Protocol):
+    centred = True
+
     class Sensor(Protocol.Sensor):
         total: Values
         mass: float
@@ -26,8 +28,8 @@ class RunningSum(Protocol):
         sensor.mass = 1.0
 
     def broadcast(self, sensor: Sensor, message: Message) -> None:
-        sensor.total /= sensor.degree + 1
-        sensor.mass /= sensor.degree + 1
+        sensor.total /= sensor.out_degree + 1
+        sensor.mass /= sensor.out_degree + 1
         sensor.total_sent += sensor.total
         sensor.mass_sent += sensor.mass
         message.value = sensor.total_sent

@@ -1,21 +1,26 @@
 """The `[gossip]` table."""
 
-import sys
 from typing import Any, Literal
 
+import numpy as np
 from pydantic import Field, field_serializer, model_validator
 
+from wsn_agents.own_code.part import FROM_PYTHON, written
 from wsn_agents.settings import Settings
+from wsn_agents.topology.settings import NodeId
+
+_WRITTEN = 10_000  # numbers of one array
 
 
 class GossipSettings(Settings):
-    """How sensors agree on a mean and variance."""
+    """The program that the sensors run, and when it ends."""
 
     protocol: Any = Field("pdmm", description="a built-in name, `module:Class`, or an object from Python")
     weights: Literal["metropolis", "max-degree", "best-constant", "fdla", "fmmc"] | None = Field(
         None, description="for `linear` and `chebyshev` (metropolis); alone, it chooses `linear`"
     )
-    options: dict[str, bool | int | float | str] = Field({}, description="the protocol's own options")
+    options: dict[str, Any] = Field({}, description="the protocol's own options")
+    compile: bool = Field(True, description="`false` runs the protocol as plain Python, to the same result")
     scope: Literal["neighbourhood", "cluster", "network"] | None = Field(
         None, description="whose statistics to agree on (`cluster` in run, `network` in consensus)"
     )
@@ -36,11 +41,74 @@ class GossipSettings(Settings):
         return {"protocol": "linear", **table} if isinstance(table, dict) and table.get("weights") else table
 
     @field_serializer("protocol")
-    def _name(self, protocol: Any) -> str:
-        """An object is written as its class's file and name, from which the scenario can run again."""
-        if isinstance(protocol, str):
-            return protocol
-        kind = protocol if isinstance(protocol, type) else type(protocol)
-        file = getattr(sys.modules.get(kind.__module__), "__file__", None)
-        own = file and not kind.__module__.startswith("wsn_agents.")
-        return f"{file if own else kind.__module__}:{kind.__qualname__}"
+    def _name(self, protocol: Any) -> Any:
+        return as_written(protocol if isinstance(protocol, str | type) else type(protocol))
+
+    @field_serializer("options")
+    def _options(self, options: Any) -> Any:
+        return as_written(options)
+
+
+class TaskSettings(Settings):
+    """What the sensors are trying to do, by which the observer measures `error`."""
+
+    kind: Literal["mean-variance", "mean", "max", "track", "custom", "none"] | None = Field(
+        None, description='default: the protocol\'s own; `task = "max"` is short for this key'
+    )
+    field: str | None = Field(None, description="the sensor's field that holds its answer (`estimate`)")
+    nodes: tuple[NodeId, ...] | None = Field(None, min_length=1, description="judge only these sensors")
+    whole_network: bool | None = Field(
+        None,
+        description="judge against the whole network, not each connected piece (true for changing graphs)",
+    )
+    error: Any = Field(None, description="custom: a function of the fields that it names, or `module:name`")
+    signal: Any = Field(
+        None,
+        description="track: the readings by round, as an array, a function of the round, or `module:name`",
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, table: Any) -> Any:
+        return {"kind": table} if isinstance(table, str) else {"error": table} if callable(table) else table
+
+    @field_serializer("error", "signal")
+    def _code(self, value: Any) -> Any:
+        return as_written(value)
+
+
+class RecordSettings(Settings):
+    """What to keep from round to round."""
+
+    fields: tuple[str, ...] = Field((), description="fields and measures, such as `estimate` or `energy`")
+    nodes: tuple[NodeId, ...] | None = Field(
+        None, min_length=1, description="of these sensors (default: all)"
+    )
+    every: int = Field(1, ge=1, le=10**9, description="rounds between records")
+    limit_mb: float = Field(500.0, gt=0, description="the most memory that all records may take")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_short_form(cls, table: Any) -> Any:
+        table = table if isinstance(table, dict | cls) else {"fields": table}
+        if isinstance(table, dict) and isinstance(names := table.get("fields"), str):
+            return table | {"fields": [name.strip() for name in names.strip("[]").split(",")]}
+        return table
+
+
+def as_written(value: Any) -> Any:
+    """For a scenario file: code as its file and name, from which it can run again, and small arrays whole."""
+    if isinstance(value, dict):
+        return {str(key): as_written(item) for key, item in value.items()}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    if callable(value):
+        return written(value)
+    try:
+        array = np.asarray(value)
+    except ValueError:  # ragged
+        return FROM_PYTHON
+    in_order = not hasattr(value, "loc")  # a labelled array may be in any order
+    return (
+        array.tolist() if in_order and array.dtype.kind in "biufU" and array.size <= _WRITTEN else FROM_PYTHON
+    )

@@ -12,6 +12,9 @@ PARENT, CHILD = 1.0, -1.0
 
 
 class Tree(Protocol):
+    centred = True
+    two_way = True
+
     class Sensor(Protocol.Sensor):
         below: Values
         count: float

@@ -6,6 +6,7 @@ import numpy as np
 
 from wsn_agents.arrays import Floats, Table
 from wsn_agents.draws import mix
+from wsn_agents.topology.graph import pieces
 
 # A message's fate on a link is its delay in rounds, or has one of these bits.
 LOST, CUT = 0x80, 0x40
@@ -42,32 +43,41 @@ def patience(loss: Floats, burst: float | None, delay: int, links: int) -> Table
     return np.minimum(np.ceil(unlucky) + delay + 2, np.iinfo(np.uint16).max).astype(np.uint16)
 
 
+def link_keys(keys: Table, indptr: Table, senders: Table) -> Table:
+    """32 bits for each of the first links of a graph, from the keys of the sensors at its ends."""
+    found = np.empty(len(senders), np.uint32)
+    for piece in pieces(len(senders)):
+        hearers = np.searchsorted(indptr, np.arange(*piece.indices(len(senders))), side="right") - 1
+        found[piece] = mix(keys[hearers], keys[senders[piece]]) >> np.uint64(32)
+    return found
+
+
 def draw_fates(
     fate: Table,
     before: Table,
-    link_ids: Table,
+    keys: Table,
     after_delivery: Table,
     after_loss: Table,
     cut: Table,
-    key: Any,
+    seed: Any,
+    turn: int,
     delay: int,
 ) -> None:
     """Fill `fate`. Gilbert-Elliott loss is a chain whose state is the link's fate in the round before."""
-    for at in range(np.uint64(len(link_ids))):
+    key = mix(seed, np.uint64(turn))
+    for at in range(np.uint64(len(keys))):
         good, bad = after_delivery[at], after_loss[at]
-        lost = _hash(link_ids[at], key) < (bad if before[at] & LOST else good)
+        lost = _hash(keys[at], key) < (bad if before[at] & np.uint8(LOST) else good)
         fate[at] = np.uint8(LOST * lost) | np.uint8(CUT * cut[at])
     if delay:
         key = mix(key, np.uint64(0))
-        for at in range(np.uint64(len(link_ids))):
-            fate[at] |= np.uint8(
-                (np.uint64(_hash(link_ids[at], key)) * np.uint64(delay + 1)) >> np.uint64(32)
-            )
+        for at in range(np.uint64(len(keys))):
+            fate[at] |= np.uint8((np.uint64(_hash(keys[at], key)) * np.uint64(delay + 1)) >> np.uint64(32))
 
 
-def _hash(link_id: Any, key: Any) -> Any:
+def _hash(link_key: Any, key: Any) -> Any:
     """Three rounds of multiply and shift in 32 bits, which a processor does for many links at once."""
-    bits = np.uint32(np.uint32(link_id ^ np.uint32(key)) * np.uint32(0x9E3779B1))
+    bits = np.uint32(np.uint32(link_key ^ np.uint32(key)) * np.uint32(0x9E3779B1))
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(16))) + np.uint32(key >> np.uint64(32)))
     bits = np.uint32(bits * np.uint32(0x85EBCA6B))
     bits = np.uint32(np.uint32(bits ^ (bits >> np.uint32(13))) * np.uint32(0xC2B2AE35))

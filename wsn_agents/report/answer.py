@@ -70,6 +70,8 @@ def consensus_answer(summary: Summary) -> Answer:
     answer = Answer(f"{sensors} agreed in {rounds}")
     if not summary["alive"]:
         answer.headline = "No sensor was left alive to agree"
+    elif summary["converged"] is None:
+        answer.headline = f"{sensors} ran {summary['protocol']} for {rounds}"
     elif not summary["converged"]:
         answer.headline = f"{sensors} did NOT reach consensus in {rounds}"
     elif summary["scope"] == "neighbourhood":
@@ -80,7 +82,9 @@ def consensus_answer(summary: Summary) -> Answer:
         f"The protocol, {summary['protocol']},{given} cost "
         f"{plural(summary['transmissions'], 'transmission')} and {number(summary['gossip_j'], 'J')}."
     )
-    if summary["components"] > 1 and summary["scope"] != "neighbourhood":
+    if summary.get("control_transmissions"):
+        answer.sentences.append(f"Control traffic took {number(summary['control_j'], 'J')} of that.")
+    if summary["components"] > 1 and summary["scope"] != "neighbourhood" and summary["converged"] is not None:
         answer.sentences.append(
             f"The sensors form {summary['components']:,} groups, each with a mean of its own."
         )
@@ -97,6 +101,8 @@ def consensus_answer(summary: Summary) -> Answer:
         "messages": number(summary["messages"]),
         "energy": number(summary["gossip_j"], "J"),
     }
+    if summary.get("task") == "none":
+        del answer.figures["final error"]
     return answer
 
 
@@ -184,6 +190,8 @@ def _setting(summary: Summary, row: dict[str, Any]) -> str:
 
 
 def _add_verdict(answer: Answer, summary: Summary) -> None:
+    if summary["converged"] is None:
+        return
     if not summary["converged"]:
         answer.warnings.append(f"Consensus was {gossip_lines(summary)['Consensus']}.")
     elif summary["alive"] and summary["scope"] != "neighbourhood":

@@ -22,7 +22,7 @@ def draw_convergence(result: Result, ax: Axes | None = None, *, against: str = "
     style.require(result, "draw_convergence", "run", "consensus")
     style.choice("against", against, COSTS)
     ax, summary, title = style.prepared(ax), result.summary, f"Error against {COSTS[against]}"
-    rounds, spent, error = (result[name].values for name in ("round", against, "error"))
+    rounds, spent, error = (result.data[name].values for name in ("round", against, "error"))
     if len(rounds) < 2:
         return style.left_empty(ax, title, "No round of gossip was run")
     finite, tolerance = np.isfinite(error), summary["tolerance"]
@@ -30,18 +30,29 @@ def draw_convergence(result: Result, ax: Axes | None = None, *, against: str = "
     margin = max(2.0, (levels.max() / levels.min()) ** 0.08)
     bottom, top = levels.min() / margin, levels.max() * margin
     style.logarithmic(ax, "y")
-    ax.set(ylim=(bottom, top), xlabel=COSTS[against], ylabel="relative error")
+    ax.set(
+        ylim=(bottom, top),
+        xlabel=COSTS[against],
+        ylabel="error" if summary.get("task") in ("track", "custom") else "relative error",
+    )
 
-    shade = style.COLOURS[0] if summary["converged"] else style.ALARM
+    failed = summary["converged"] is False
+    shade = style.ALARM if failed else style.COLOURS[0]
     shown = np.where(finite, np.clip(error, bottom, top), top)
     key: dict[str, Any] = {}
-    key["error" if summary["converged"] else "error (NOT converged)"] = ax.plot(
+    key["error (NOT converged)" if failed else "error"] = ax.plot(
         spent, shown, color=shade, lw=1.6, zorder=3
     )[0]
     key["tolerance"] = ax.axhline(tolerance, color=style.GREY, lw=1, ls=":")
     for label, marker, off_scale in (("exactly 0", "v", error == 0), ("not finite", "^", ~finite)):
         if len(first := np.flatnonzero(off_scale & ~np.append(False, off_scale[:-1]))):
             key[label] = ax.plot(spent[first], shown[first], marker, color=shade, clip_on=False, zorder=4)[0]
+    if (
+        against != "round"
+        and f"control_{against}" in result.data
+        and (control := result.data[f"control_{against}"].values).any()
+    ):
+        key["without control traffic"] = ax.plot(spent - control, shown, color=style.colour(1), lw=1.2)[0]
     if 0 < (factor := summary.get("predicted_factor") or 0) < np.inf:
         # Theory gives the slope alone, so the line starts from the error at which gossip began.
         start = min(np.searchsorted(rounds, summary["setup_rounds"] or 0), len(rounds) - 1)

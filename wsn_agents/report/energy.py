@@ -25,13 +25,13 @@ def draw_energy(result: Result, ax: Axes | None = None, *, without: Sequence[str
     Sleep and gossip dwarf the other causes: leave them out with `without=["sleep", "gossip"]`.
     """
     style.require(result, "draw_energy", "run")
-    causes = list(result["cause"].values)
+    causes = list(result.data["cause"].values)
     left_out = [style.choice("without", cause, causes) for cause in without]
     ax, title = (
         style.prepared(ax),
         "Energy by sensor" + (f", without {' or '.join(without)}" if without else ""),
     )
-    joules = result["energy"].values.copy()
+    joules = result.data["energy"].values.copy()
     joules[:, left_out] = 0
     if not joules.any():
         return style.left_empty(ax, title, "None was spent")
@@ -83,7 +83,7 @@ def draw_schedule(result: Result, ax: Axes | None = None) -> Axes:
     """The CPS schedule of the last block: each sensor's own turn, and how long it stays on to relay."""
     style.require(result, "draw_schedule", "run")
     ax, title = style.prepared(ax), "CPS schedule"
-    start, end = result["schedule_start"].values, result["schedule_end"].values
+    start, end = result.data["schedule_start"].values, result.data["schedule_end"].values
     order = np.argsort(start, kind="stable")[: np.isfinite(start).sum()]
     if not len(order):
         return style.left_empty(ax, title, "No sensor has a route to the sink")
@@ -107,7 +107,7 @@ def _cause_colour(cause: str) -> str:
 
 
 def _names(result: Result, sensors: Ints) -> list[str]:
-    return [style.plain(name, 12) for name in result["node"].values[sensors]]
+    return [style.plain(name, 12) for name in result.data["node"].values[sensors]]
 
 
 def _shared_bars(sensors: int) -> Ints:

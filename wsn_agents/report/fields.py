@@ -31,7 +31,7 @@ def draw_map(result: Result, ax: Axes | None = None, *, variable: str = "degree"
     if variable == "hops":
         values[values == 0] = np.nan  # no route
     # On the readings' scale, agreement is one flat colour. On its own, rounding would look like a field.
-    scale = _scale(data["reading"].values if variable == "mean" else values)
+    scale = _scale(data["reading"].values if variable in ("mean", "estimate") else values)
     title, keep = _TITLES.get(variable, plain(variable)), _WORST.get(variable)
     if keep is not None and len(values) > DOT_LIMIT:
         title += ", worst in each cell"
@@ -48,7 +48,7 @@ def draw_field(
     """
     require(result, "draw_field", "run")
     choice("stage", stage, STAGES)
-    data, kind = result.data, choice("type", type, result["type"].values)
+    data, kind = result.data, choice("type", type, result.data["type"].values)
     _, slots = snapshot(result, kind, slot)
 
     def field(name: str) -> Floats:
@@ -66,7 +66,7 @@ def snapshot(result: Result, kind: int, slot: int | None = None) -> tuple[int, I
 
     The default is the slot with the most samples, and of several such the middle one.
     """
-    sampled = ~np.isnan(result["measured"].values[..., kind])
+    sampled = ~np.isnan(result.data["measured"].values[..., kind])
     if slot is None:
         counts = sampled.sum(axis=1)
         fullest = np.flatnonzero(counts == counts.max())

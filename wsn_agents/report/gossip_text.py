@@ -4,12 +4,15 @@ from typing import Any
 
 from wsn_agents.text import plural
 
-_VERDICTS = {
+VERDICTS = {
     "converged": "reached",
     "false_stop": "NOT reached: the sensors stopped on a wrong value (a false stop)",
     "biased": "NOT reached: the sensors agree on a wrong value (biased)",
     "stalled": "NOT reached: the error stopped falling",
     "diverged": "NOT reached: the error grew without bound",
+    "dead": "NOT reached: the network died, and no two sensors are left that hear each other",
+    "unfinished": "NOT reached yet",
+    "finished": "not sought",
     "max_rounds": "NOT reached within gossip.max_rounds",
 }
 
@@ -19,7 +22,7 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
     error = "not finite" if summary["error"] is None else f"{summary['error']:.2g}"
     lines = {
         "Consensus": (
-            f"{_VERDICTS[summary['verdict']]}; error {error} after {plural(summary['rounds'], 'round')}"
+            f"{VERDICTS[summary['verdict']]}; error {error} after {plural(summary['rounds'], 'round')}"
         ),
         "Protocol": (
             f"{summary['protocol']}{given}; {summary['scope']} scope, tolerance {summary['tolerance']:g}"
@@ -27,8 +30,20 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
         "Gossip cost": f"{summary['transmissions']:,} transmissions, {summary['messages']:,} messages, "
         f"{summary['bytes']:,} bytes, {summary['gossip_j']:,.4g} J",
     }
+    if summary["verdict"] == "finished":
+        tracked = "" if summary.get("task") == "none" else f"; tracking error {error}"
+        lines = {"Run": plural(summary["rounds"], "round") + tracked} | lines
+        lines["Protocol"] = f"{summary['protocol']}{given}"
+        del lines["Consensus"]
     if not summary["alive"]:
-        lines["Consensus"] = "not needed: no sensor was left alive"
+        lines["Consensus"] = "NOT reached: no sensor was left alive"
+    if summary.get("control_transmissions"):
+        lines["Gossip cost"] += "".join(
+            f"\n{name}: {summary[f'{part}_transmissions']:,} transmissions, {summary[f'{part}_bytes']:,} "
+            "bytes, "
+            f"{summary[f'{part}_j']:,.4g} J"
+            for part, name in (("protocol", "the protocol's own"), ("control", "control traffic"))
+        )
     if dropped := [
         f"{count:,} by {cause.replace('_', ' ')}" for cause, count in summary["dropped"].items() if count
     ]:

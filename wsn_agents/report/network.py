@@ -58,7 +58,7 @@ def draw_network(result: Result, ax: Axes | None = None) -> Axes:
 def draw_degrees(result: Result, ax: Axes | None = None) -> Axes:
     """How many sensors have each number of neighbours."""
     require(result, "draw_degrees", "run", "consensus", "topology")
-    ax, degrees = prepared(ax), result["degree"].values
+    ax, degrees = prepared(ax), result.data["degree"].values
     width = int(np.ptp(degrees)) // 50 + 1
     counts = np.bincount((degrees - degrees.min()) // width)
     centres = degrees.min() + width * np.arange(len(counts)) + (width - 1) / 2

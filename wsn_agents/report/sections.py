@@ -13,6 +13,7 @@ from wsn_agents.report.energy import draw_causes, draw_energy, draw_schedule
 from wsn_agents.report.fields import STAGES, draw_field, draw_map, snapshot
 from wsn_agents.report.gossip_text import gossip_lines
 from wsn_agents.report.network import draw_degrees, draw_network
+from wsn_agents.report.recorded import draw_recorded, drawable
 from wsn_agents.report.series import best_method, draw_series, draw_snr, method_label
 from wsn_agents.report.sweep import draw_sweep, interval, is_unconverged, setting_text
 from wsn_agents.report.view import DOT_LIMIT
@@ -23,6 +24,11 @@ Drawing = Callable[[Result, Axes], Axes]
 
 _TYPE_LIMIT, _METRIC_LIMIT, _ROW_LIMIT = 4, 12, 300
 _CLOSE_UP_SAMPLES = 16
+_ERRORS = {
+    "max": "The error is the distance of all estimates from the largest reading, relative to the start.",
+    "track": "The error is the root-mean-square distance of the estimates from the mean of the signal.",
+    "custom": "The error is what the task's own function returns.",
+}
 
 
 @dataclass
@@ -58,14 +64,22 @@ def run_sections(result: Result) -> list[Section]:
 
 
 def consensus_sections(result: Result) -> list[Section]:
-    maps: list[Drawing] = [partial(draw_map, variable=name) for name in ("reading", "mean")]
+    data = result.data
+    mapped = [name for name in ("reading", "mean", "estimate") if name in data and data[name].ndim == 1]
+    maps: list[Drawing] = [partial(draw_map, variable=name) for name in mapped]
     text = "Both maps have one scale, so a group that agrees has one flat colour on the second."
     return [
         _gossip(result),
-        Section("Readings and estimates", text + _map_remark(result), maps),
+        *_records(result),
+        *([Section("Readings and estimates", text + _map_remark(result), maps)] if len(maps) > 1 else []),
         _network(result, [partial(draw_map, variable="energy")]),
         *_events(result),
     ]
+
+
+def _records(result: Result) -> list[Section]:
+    drawings: list[Drawing] = [partial(draw_recorded, name=name) for name in drawable(result)[:_METRIC_LIMIT]]
+    return [Section("Records", drawings=drawings)] if drawings else []
 
 
 def topology_sections(result: Result) -> list[Section]:
@@ -90,6 +104,7 @@ def sweep_sections(result: Result) -> list[Section]:
         text = f"Means of up to {summary['replications']:,} replications, with 95% confidence intervals."
     sections = [
         Section("Plots", text, [partial(draw_sweep, metric=metric) for metric in metrics]),
+        *_records(result),
         Section("Table", table=_table([*keys, "runs", *metrics], table, cells, words=len(keys) + 1)),
     ]
     if failures := summary["failures"]:
@@ -132,9 +147,10 @@ def _network(result: Result, beside: list[Drawing]) -> Section:
 
 def _gossip(result: Result) -> Section:
     section = Section("Gossip", facts=gossip_lines(result.summary))
-    if result.summary["scope"] != "neighbourhood" and result.data.sizes["round"] > 1:
-        section.text = (
-            "The error is the distance of all estimates from the exact mean, relative to the start."
+    task = result.summary.get("task", "mean-variance")
+    if result.summary["scope"] != "neighbourhood" and result.data.sizes["round"] > 1 and task != "none":
+        section.text = _ERRORS.get(
+            task, "The error is the distance of all estimates from the exact mean, relative to the start."
         )
         if result.summary.get("blocks", 1) > 1:
             section.text += " Each block starts afresh."
@@ -189,7 +205,7 @@ def _series(result: Result) -> Section:
 
 
 def _fields(result: Result, stages: list[str]) -> Section:
-    types, measured = result.summary["types"], result["measured"]
+    types, measured = result.summary["types"], result.data["measured"]
     kind = next((at for at in range(len(types)) if measured[..., at].count()), 0)
     slot, taken = snapshot(result, kind)
     reach = int(abs(taken[taken >= 0] - slot).max(initial=0))

@@ -40,9 +40,11 @@ def typical_sensor(result: Result, kind: int) -> int:
     """The sensor whose error under the best method is the median, so that the picture does not flatter."""
     stride = -(-result.data.sizes["node"] // _CANDIDATE_LIMIT)
     if (method := best_method(result.summary)) is None:
-        return int(np.isfinite(result["received"].values[:, ::stride, kind]).sum(axis=0).argmax()) * stride
-    rebuilt = result["reconstruction"].sel(sink_method=method).values
-    errors = pd.DataFrame(rebuilt[:, ::stride, kind] - result["truth"].values[:, ::stride, kind])
+        return (
+            int(np.isfinite(result.data["received"].values[:, ::stride, kind]).sum(axis=0).argmax()) * stride
+        )
+    rebuilt = result.data["reconstruction"].sel(sink_method=method).values
+    errors = pd.DataFrame(rebuilt[:, ::stride, kind] - result.data["truth"].values[:, ::stride, kind])
     ranked = errors.pow(2).mean().dropna().sort_values(kind="stable").index
     return int(ranked[len(ranked) // 2]) * stride if len(ranked) else 0
 
@@ -57,7 +59,7 @@ def draw_series(
     The defaults are the sensor with the median error, the first type, all methods and all slots.
     """
     style.require(result, "draw_series", "run")
-    data, kind = result.data, style.choice("type", type, result["type"].values)
+    data, kind = result.data, style.choice("type", type, result.data["type"].values)
     sensor = typical_sensor(result, kind) if node is None else style.choice("node", node, data["node"].values)
     known = list(data["sink_method"].values)
     chosen = {name: style.choice("methods", name, known) for name in (known if methods is None else methods)}

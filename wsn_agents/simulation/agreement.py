@@ -10,20 +10,13 @@ from wsn_agents.arrays import Floats, Ints
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.gossip.state import DROP_CAUSES
 from wsn_agents.progress import share_of_the_way
+from wsn_agents.simulation.conclusion import run_to_end
 from wsn_agents.simulation.job import Job
 from wsn_agents.simulation.one_exchange import Exchange, exchange_once
 from wsn_agents.simulation.outcome import TRACE, Outcome, event_record
 from wsn_agents.simulation.session import Session
 from wsn_agents.topology.graph import rows
 from wsn_agents.topology.world import World
-
-
-def gossip(job: Job, world: World, readings: Floats) -> Outcome:
-    """Agree on one reading for each sensor."""
-    job.progress.stage("Gossip", total=1)
-    return Session(job.plan, job.runtime, world, readings).run(
-        job.checkpoints, "session", partial(_show, job, 0)
-    )
 
 
 def gossip_block(
@@ -49,7 +42,9 @@ def gossip_block(
                 final=final,
                 charge=share,
             )
-            return vars(started.run(job.checkpoints, f"{name}-session{number}", partial(_show, job, number)))
+            return vars(
+                run_to_end(started, job.checkpoints, f"{name}-session{number}", partial(_show, job, number))
+            )
 
         record, remembered = job.checkpoints.remember(f"{name}-chunk{number}", session)
         outcomes.append(Outcome(**record))
@@ -70,19 +65,19 @@ def exchange_outcome(
     job: Job, world: World, exchange: Exchange, readings: Floats, mean: Floats, variance: Floats
 ) -> Outcome:
     missed = np.bincount(
-        rows(job.plan.graph.indptr)[exchange.working & ~exchange.heard], minlength=len(readings)
+        rows(job.plan.links.graph.indptr)[exchange.working & ~exchange.heard], minlength=len(readings)
     )
     drops = np.zeros(len(DROP_CAUSES), int)
     drops[DROP_CAUSES.index("loss")] = exchange.lost
     return Outcome(
         rounds=int(exchange.trace[-1, 0] - exchange.trace[0, 0]),
         setup_rounds=0,
-        verdict="max_rounds" if missed.any() else "converged",
+        verdict="max_rounds" if missed.any() else "converged" if world.alive.any() else "dead",
         readings=readings,
         mean=mean,
         variance=variance,
         trusting=missed == 0,
-        component=job.plan.components(world),
+        component=job.plan.links.components(world),
         drained=np.zeros(0, int),
         joules=exchange.joules,
         drops=drops,

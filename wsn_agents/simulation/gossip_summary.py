@@ -7,7 +7,7 @@ import numpy as np
 
 from wsn_agents.arrays import Floats
 from wsn_agents.gossip.state import DROP_CAUSES
-from wsn_agents.simulation.outcome import TRACE
+from wsn_agents.simulation.outcome import COSTS, TRACE
 from wsn_agents.simulation.plan import Plan
 
 
@@ -22,24 +22,28 @@ def gossip_facts(
         "protocol": "one exchange" if exchanged else name,
         "global_knowledge": None if exchanged else plan.protocol.global_knowledge(),
         "scope": settings.scope,
-        "stop": settings.stop,
+        "task": plan.task.kind,
+        "stop": plan.stop,
         "tolerance": plan.tolerance,
-        "converged": verdict == "converged",
+        "converged": None if verdict == "finished" else verdict == "converged",
         "verdict": verdict,
         "false_stop": "false_stop" in verdicts,
         "biased": "biased" in verdicts,
-        "error": error,
+        "error": None if plan.task.kind == "none" else error,
         "rounds": int(totals["round"]),
         **{name: int(totals[name]) for name in ("messages", "transmissions", "bytes")},
         "gossip_j": totals["joules"],
+        **{f"control_{name}": int(totals[f"control_{name}"]) for name in COSTS[:-1]},
+        "control_j": totals["control_joules"],
+        **{f"protocol_{name}": int(totals[name] - totals[f"control_{name}"]) for name in COSTS[:-1]},
+        "protocol_j": totals["joules"] - totals["control_joules"],
         "dropped": dict(zip(DROP_CAUSES, map(int, drops), strict=True)),
     }
 
 
 def trace_variables(trace: Floats) -> dict[str, Any]:
     """The trace as the variables of a dataset, with `round` as their coordinate."""
-    whole = ("round", "transmissions", "messages", "bytes")
     return {
-        name: ("round", column.astype(np.int64) if name in whole else column)
+        name: ("round", column if name.endswith(("error", "joules")) else column.astype(np.int64))
         for name, column in zip(TRACE, trace.T, strict=True)
     }

@@ -8,10 +8,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.runtime.base import Runtime
 from wsn_agents.progress import Progress
-from wsn_agents.simulation.launch import compile_rounds, open_runtime
+from wsn_agents.simulation.launch import equip, open_runtime
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.simulation.saving.checkpoints import Checkpoints
 from wsn_agents.simulation.saving.destination import Destination
@@ -28,12 +27,12 @@ class Job:
 
 
 def digest(*parts: Any) -> str:
-    """A hash of arrays and text, in which every NaN counts the same."""
+    """A hash of arrays and text, in which every NaN counts the same, and so do both zeros."""
     hashed = hashlib.sha256()
     for part in parts:
         array = np.frombuffer(part.encode(), np.uint8) if isinstance(part, str) else np.asarray(part)
         if array.dtype.kind == "f":
-            array = np.where(np.isnan(array), np.nan, array)
+            array = np.where(np.isnan(array), np.nan, array + 0.0)
         hashed.update(np.ascontiguousarray(array).data)
     return hashed.hexdigest()
 
@@ -51,10 +50,6 @@ def carry_out(
 
     Sessions have up to `columns` columns, or none.
     """
-    # A mistake in the user's own protocol is reported before Ray starts. Otherwise the two overlap.
-    if columns and not plan.scenario.has_built_in_protocol():
-        progress.stage("Compiling the protocol")
-        compile_rounds(plan)
     with destination.checkpoints(plan.scenario.engine.checkpoint_seconds) as checkpoints:
         progress.stage("Starting")
         with open_runtime(plan, columns, other_bytes, with_sink=plan.blockwise) as runtime:
@@ -62,12 +57,14 @@ def carry_out(
             def attempt() -> tuple[T, float]:
                 if columns:
                     progress.stage("Starting the sensors")
-                    compile_rounds(plan)
-                    release_after_setup(plan.program.links)
-                    runtime.call("gossip.configure", plan.configuration)
+                    equip(plan, runtime)
                 began = time.perf_counter()
                 return work(Job(plan, runtime, checkpoints, progress)), time.perf_counter() - began
 
             done, seconds = runtime.recovering(attempt)
+    return done, engine_facts(plan, runtime, seconds)
+
+
+def engine_facts(plan: Plan, runtime: Runtime, seconds: float) -> dict[str, Any]:
     facts = {"engine": plan.scenario.engine.kind, "shards": len(runtime.places), "actors": runtime.actors}
-    return done, facts | {"recoveries": runtime.recoveries, "simulation_seconds": seconds}
+    return facts | {"recoveries": runtime.recoveries, "simulation_seconds": seconds}

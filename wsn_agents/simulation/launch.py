@@ -1,15 +1,16 @@
 """Chooses the shards for a plan, refuses what cannot fit, and opens a runtime."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
-from functools import partial
+from contextlib import closing, contextmanager
 
 import numpy as np
 
+from wsn_agents.engine.memory import release_after_setup
+from wsn_agents.engine.program import Battery
 from wsn_agents.engine.runtime.base import LocalRuntime, Runtime, local_cores
 from wsn_agents.engine.runtime.ray_start import joins_a_cluster, ray_session
-from wsn_agents.engine.shard.gossip import Situation
-from wsn_agents.engine.shard.partition import Subgraph, cut_network
+from wsn_agents.engine.shard.orders import Situation, Stride
+from wsn_agents.engine.shard.partition import Placement, Subgraph
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.errors import InputError
 from wsn_agents.memory import free_bytes
@@ -26,13 +27,18 @@ def open_runtime(
     plan: Plan, columns: int, other_bytes: int = 0, with_sink: bool = False
 ) -> Iterator[Runtime]:
     """A runtime for sessions of up to `columns` columns, in a job that holds `other_bytes` besides."""
-    engine, size = plan.scenario.engine, plan.network.size
-    needed = plan.bytes_needed(columns) + other_bytes
+    engine, network, deepest = plan.scenario.engine, plan.links.network, plan.pace.longest_stride
+    needed, size = plan.bytes_needed(columns) + other_bytes, network.size
+    memory = free_bytes()
     if engine.kind == "local":
-        worth_threads = plan.program.links * columns >= _THREAD_WORK
+        worth_threads = plan.program.compiled and plan.program.links * columns >= _THREAD_WORK
         shards = _count_shards(plan, min(local_cores(), size) if worth_threads else 1)
-        _check_fits(plan, needed, 0, free_bytes())
-        yield LocalRuntime(partial(cut_network, plan.network, shards, plan.longest_stride), with_sink)
+        _check_fits(plan, needed, 0, memory)
+        local = LocalRuntime(network, shards, deepest, with_sink)
+        local.threaded = plan.program.compiled or with_sink
+        with closing(local):
+            local.open()
+            yield local
         return
 
     def choose(cores: int, memory: float) -> int:
@@ -41,37 +47,54 @@ def open_runtime(
         _check_fits(plan, needed, shards + with_sink, memory)
         return shards
 
-    memory = free_bytes()
     if not joins_a_cluster(engine.address):
         choose(local_cores(), memory)
+    # A mistake in the user's own protocol is reported before Ray starts. Otherwise the two overlap.
+    if columns and not plan.scenario.has_built_in_protocol():
+        compile_rounds(plan)
     with ray_session(engine.address):
         from wsn_agents.engine.runtime.ray_runtime import RayRuntime
         from wsn_agents.engine.runtime.ray_tasks import cluster_cores, cluster_memory
 
         shards = choose(sum(cluster_cores().values()), max(cluster_memory(), memory))
         # An actor with one sensor is that sensor: it computes no other, and exchanges every round.
-        deepest = 1 if shards == size > 1 else plan.longest_stride
-        yield RayRuntime(partial(cut_network, plan.network, shards, deepest), with_sink)
+        with closing(RayRuntime(network, shards, 1 if shards == size > 1 else deepest, with_sink)) as runtime:
+            runtime.open()
+            yield runtime
+
+
+def equip(plan: Plan, runtime: Runtime) -> None:
+    """Give the shards the plan's program, and what their sensors know from the start."""
+    if runtime.actors:
+        compile_rounds(plan)
+    release_after_setup(plan.program.links)
+    runtime.call("gossip.configure", (plan.program, plan.random_fates))
+    runtime.call("gossip.install", plan.installation)
 
 
 def compile_rounds(plan: Plan) -> None:
-    """Run one round on one lonely sensor, which compiles here, once, what the shards then load."""
-    none = np.zeros(0, np.uint32)
+    """Run a round on no sensors, which compiles here, once, what the shards then load."""
+    if not plan.program.compiled:
+        return
+    none, nobody = np.zeros(0, np.uint32), np.zeros(0, np.int32)
     shard = Shard(
-        Subgraph(
-            0, 1, 1, 1, np.ones(1, int), np.zeros(1, np.int32), np.zeros(2, np.uint32), none, none, {}, {}
-        )
-    )
-    shard.gossip.configure(plan.program, None, np.zeros(1), none)
-    situation = Situation(np.ones(1, bool), np.zeros(0, bool), np.zeros((1, 1)))
-    shard.gossip.begin(np.zeros((1, 1)), None, situation, 0, plan.prices(1), None)
+        Subgraph(0, 0, 0, 1, np.zeros(1, int), nobody, np.zeros(1, np.uint32), none, none, {}, {})
+    ).gossip
+    shard.configure(plan.program, random_fates=False)
+    shard.install(*plan.installation(Placement(nobody, nobody, 0, 0, 0, 0, ())))
+    no_readings, no_flags = np.zeros((0, plan.readings.shape[1])), np.zeros(0, bool)
+    situation = Situation(no_flags, no_flags, None, None, no_readings)
+    shard.begin(no_readings, None, situation, 0, plan.prices(1), Battery(np.zeros(0), 1.0))
+    if failure := shard.advance(Stride(1, (0,))).failure:
+        raise failure[1]
+    shard.recentre(shard.sensors, np.zeros(0, np.int64), True)
     if plan.random_fates:
         fates = np.zeros(0, np.uint8)
-        shard.gossip.draw_fates(fates, fates, none, none, none, situation.open, np.uint64(0), 0)
+        shard.draw_fates(fates, fates, none, none, none, no_flags, np.uint64(0), 0, 0)
 
 
 def _count_shards(plan: Plan, automatic: int) -> int:
-    shards, size = plan.scenario.engine.shards, plan.network.size
+    shards, size = plan.scenario.engine.shards, plan.links.network.size
     return automatic if shards == "auto" else size if shards == "per-sensor" else min(shards, size)
 
 

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.draws import random_bits, stream_key
+from wsn_agents.draws import stream_key
 from wsn_agents.energy.power import message_cost, packet_count, radio_seconds, receive_watts, send_watts
 from wsn_agents.jit import kernel
 from wsn_agents.radio import ideal
@@ -29,7 +29,7 @@ class Exchange(NamedTuple):
 
 
 def exchange_once(plan: Plan, world: World, payload_bytes: Ints, clock: int) -> Exchange:
-    network, links, device = plan.network, plan.scenario.links, plan.scenario.energy
+    network, links, device = plan.links.network, plan.scenario.links, plan.scenario.energy
     hearer, sender, back = (
         rows(network.indptr),
         network.indices,
@@ -39,15 +39,15 @@ def exchange_once(plan: Plan, world: World, payload_bytes: Ints, clock: int) -> 
     packets = np.maximum(packet_count(device, payload_bytes), 1)
     size = payload_bytes + packets * device.header_bytes
     seconds, ack = radio_seconds(device, packets, size), message_cost(device, 0)
-    lossy = bool(plan.loss.any())
-    chances = ideal.loss_thresholds(plan.loss, links.burst, len(sender))
-    fate, link_ids = np.zeros(len(sender), np.uint8), np.arange(len(sender), dtype=np.uint32)
+    lossy = bool(plan.links.loss.any())
+    chances = ideal.loss_thresholds(plan.links.loss, links.burst, len(sender))
+    fate, keys = np.zeros(len(sender), np.uint8), ideal.link_keys(plan.keys, network.indptr, sender)
 
     def delivered(turn: int) -> Bools:
         if lossy:
             chain = ideal.chain(chances, first=turn == 0)
-            key = random_bits(stream_key(plan.scenario.seed, "exchange", clock), [turn])[0]
-            kernel(ideal.draw_fates)(fate, fate.copy(), link_ids, *chain, ~working, key, 0)
+            seed = stream_key(plan.scenario.seed, "exchange", clock)
+            kernel(ideal.draw_fates)(fate, fate.copy(), keys, *chain, ~working, seed, turn, 0)
         return working & (fate & LOST == 0)
 
     def by_sensor(ends: Ints, chosen: Bools, weights: Floats | None = None) -> Any:

@@ -3,18 +3,23 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.engine.program import Prices
 from wsn_agents.topology.world import Happening
 
-# The columns of a trace. All but the first two are totals so far.
-TRACE = ("round", "error", "transmissions", "messages", "bytes", "joules")
+COSTS = ("transmissions", "messages", "bytes", "joules")
+# The columns of a trace. The costs are totals so far: of everything, and then of control traffic alone.
+TRACE = ("round", "error", *COSTS, *(f"control_{cost}" for cost in COSTS))
+_CONTROL = 2  # the first counter that is not the protocol's own
 
 
 @dataclass
 class Outcome:
     rounds: int
     setup_rounds: int | None  # until every sensor had started; None if some never did
-    verdict: str  # converged, false_stop, biased, stalled, diverged or max_rounds
+    verdict: str  # one of `report.gossip_text.VERDICTS`
     readings: Floats  # (sensor, column), after any events
     mean: Floats  # NaN for the dead, and where a sensor has no reading
     variance: Floats
@@ -28,6 +33,16 @@ class Outcome:
 
     def total(self, name: str) -> float:
         return float(self.trace[-1, TRACE.index(name)])
+
+
+def priced_trace(looks: Any, clock: int, prices: Prices) -> Floats:
+    """From rows of step, error and counters to the columns of `TRACE`."""
+    rows = np.array(looks, float).reshape(-1, 2 + len(prices.joules))
+    counters = rows[:, 2:]
+    control = [counters[:, 2], counters[:, 3], counters[:, _CONTROL:] @ prices.bytes[_CONTROL:]]
+    totals = [counters[:, 0] + control[0], counters[:, 1] + control[1], counters @ prices.bytes]
+    joules = prices.charge(counters), prices.charge(counters, _CONTROL)
+    return np.column_stack([clock + rows[:, 0], rows[:, 1], *totals, joules[0], *control, joules[1]])
 
 
 def event_record(clock: str, happening: Happening) -> dict[str, Any]:

@@ -1,30 +1,30 @@
-"""Works out from a scenario how its gossip is to run: on which links, compiled how, at what price."""
+"""Works out from a scenario what its sensors run: which program, for which task, on which links."""
 
-from typing import Any
+import copy
+from dataclasses import replace
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.energy.power import message_cost, payload_cost
-from wsn_agents.engine.compile.compiler import Variant
-from wsn_agents.engine.compile.records import layouts
+from wsn_agents.arrays import Floats, Table
+from wsn_agents.draws import node_keys
+from wsn_agents.engine.program import Prices, Program, Variant
 from wsn_agents.engine.shard.allocation import session_bytes
+from wsn_agents.engine.shard.halo import sealed
+from wsn_agents.engine.shard.orders import Installation
 from wsn_agents.engine.shard.partition import Placement
-from wsn_agents.engine.shard.program import Prices, Program
+from wsn_agents.engine.shard.quantities import LINK, MEASURED
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.control.certificate import FIELDS
-from wsn_agents.gossip.protocol import Graph
-from wsn_agents.gossip.state import (
-    BEACON_BYTES,
-    GROUP_COLUMNS,
-    HEARTBEAT,
-    NARROW_LANES,
-    WIDE_LANES,
-    StoppingRule,
-)
+from wsn_agents.gossip.checks import check_program
+from wsn_agents.gossip.control.state import HEARTBEAT, StoppingRule
+from wsn_agents.gossip.fields import GROUP_COLUMNS, Field, Form, declared, layouts, option_table
+from wsn_agents.gossip.hooks import names_used
 from wsn_agents.radio import ideal
 from wsn_agents.scenario import Scenario
-from wsn_agents.topology.graph import at_both_ends, components, keep_links
+from wsn_agents.simulation.first_values import FirstValues
+from wsn_agents.simulation.gossip_links import GossipLinks
+from wsn_agents.simulation.prices import find_prices
+from wsn_agents.simulation.task import Task, find_task
 from wsn_agents.topology.world import World
 
 # From this many sensors on, the observer looks only once in LARGE_STRIDE rounds.
@@ -35,79 +35,183 @@ _SMALL_STRIDE = 64
 _CHUNK_BYTES = 2**28
 
 
+class Pace(NamedTuple):
+    """In rounds."""
+
+    look_every: int
+    longest_stride: int
+    settle: int  # how long a stopped sensor may need to notice a change
+    stall: float  # how long the error may stand still before the observer asks why
+
+
 class Plan:
+    """Its parts are replaced and never changed in place, so a copy of it is a snapshot."""
+
     def __init__(self, scenario: Scenario, world: World, blockwise: bool) -> None:
         """`blockwise` gossip is a block's columns, with gaps. Otherwise every sensor has one reading."""
         self.scenario, self.settings, self.blockwise = scenario, scenario.gossip, blockwise
         self.tolerance = self.settings.tolerance or 0.0
-        network, links = world.network, scenario.links
-        self._used: Bools | None = None
-        if self.settings.scope == "cluster":
-            self._used = np.equal(*at_both_ends(network.indptr, network.indices, network.clusters))
-        self.network = network if self._used is None else keep_links(network, self._used)
-        self.graph = Graph(self.network.indptr, self.network.indices)
-        delivery = self.network.delivery
-        uniform = delivery.strides == (0,) or len(delivery) < 2
-        self.loss = 1 - np.array([delivery[0] if len(delivery) else 1.0] if uniform else delivery, float)
-
+        self.keys, self.notes = node_keys(world.network.ids), list[str]()
+        self.graphs = _graph_sequence(scenario, world)
+        if self.graphs:
+            world.show(self.graphs.at(0))
         self.protocol = protocol = scenario.protocol()
-        self.weights = self._checked_weights(protocol.prepare(self.graph))
-        self.random_fates = bool(self.loss.any() or links.delay or world.scripted)
-        watches = self.settings.stop == "sensors" or protocol.surveys
-        # Batteries are watched only if one could run out, as a part-used one always could.
-        self.most_joules_a_round = self._most_joules_a_round()
-        self.mortal = (
-            blockwise or self.most_joules_a_round * self.settings.max_rounds >= scenario.energy.battery_j
-        )
-        changes = world.scripted or self.mortal
-        beacons = watches or (changes and protocol.watches_links)
-        faults = beacons or changes or links.delay > 0 or links.bits < 64
-        lossy = faults or self.random_fates
+        self.links = GossipLinks(world, protocol, self.settings.scope == "cluster")
+
+        used, own = names_used(protocol), declared(protocol.Sensor)
+        own_fields = [name for name, field in own.items() if field or name not in ("estimate", "reading")]
+        first = FirstValues(scenario, world.network, self.keys, [] if blockwise else own_fields)
+        self.task, form = Task(), Form("blocks")
+        self.readings: Floats = np.zeros((0, 1))
+        if not blockwise:
+            has_estimate = "estimate" in used and "estimate" not in own_fields
+            self.task = find_task(scenario, protocol, world.network, has_estimate, self.graphs is not None)
+            form = self._choose_form(first, own_fields, uses_readings=has_estimate or "reading" in used)
+        records = layouts(protocol, form, used, world.network.positions.shape[1])
+        check_program(protocol, records, self.settings.compile)
+
+        on_estimate = self.task.averages and not self.task.reads and "estimate" not in own_fields
+        self.stop = self._choose_stop(on_estimate)
+        stops = self.stop == "sensors"
+        beacons = stops or protocol.surveys or protocol.watches_links
+        links = scenario.links
+        self.random_fates = bool(self.links.loss.any() or links.delay or world.scripted or self.graphs)
+        faults = beacons or blockwise or world.scripted or links.delay > 0 or links.bits < 64
+        faults |= self.links.ways is not None
+        self.first_given = [name for name in first.given if name in own_fields]
+        installs = bool(self.first_given or (beacons and not blockwise and records["sensor"].width))
+        self.installed: Table | None = first.table(records["sensor"]) if installs else None
         self.program = Program(
             protocol,
-            Variant(WIDE_LANES if blockwise else NARROW_LANES, self.weights is not None, lossy, faults),
-            beacons,
-            StoppingRule(self.tolerance, self.settings.stop == "sensors"),
+            records,
+            used,
+            compiled=self.settings.compile,
+            centred=blockwise or (on_estimate and bool(vars(type(protocol)).get("centred"))),
+            installs=installs,
+            variant=Variant(self.links.weights is not None, faults or self.random_fates, faults),
+            beacons=beacons,
+            surveys=stops or protocol.surveys,
+            rule=StoppingRule(
+                self.tolerance, on_estimate, on_estimate and (stops or protocol.surveys), stops
+            ),
             seed=scenario.seed,
             delay=links.delay,
             burst=links.burst,
             bits=links.bits,
-            links=len(self.network.indices),
+            links=len(self.links.network.indices),
         )
+        self.pace = self._choose_pace()
+        self._check_task()
+        if first.from_columns:
+            self.notes.append(
+                f"First values of {', '.join(first.from_columns)} are from the nodes' own columns."
+            )
+        if objects := records["message"].objects:
+            self.notes.append(
+                f"A message's {', '.join(objects)} is charged as one number, whatever it holds."
+            )
 
-        large = self.network.size >= LARGE_NETWORK
-        self.look_every = LARGE_STRIDE if large else 1
-        self.longest_stride = _SMALL_STRIDE
-        if blockwise or self.settings.scope == "neighbourhood":
-            self.longest_stride = 1
-        elif large:
+    def _choose_form(self, first: FirstValues, own_fields: list[str], uses_readings: bool) -> Form:
+        task = self.task
+        if task.signal is None:
+            self.readings, shape = first.readings(None if uses_readings else task.field)
+        else:
+            values = task.readings_at(0, first.network)
+            self.readings, shape = values.reshape(len(values), -1).copy(), values.shape[1:]
+        if task.kind != "mean-variance":
+            return Form("plain", shape)
+        if shape or task.field != "estimate" or "estimate" in own_fields:
+            self.task = replace(task, kind="mean")
+            return Form("plain", shape)
+        return Form("shadowed")
+
+    def _choose_stop(self, on_estimate: bool) -> str:
+        """Who ends the run, if the one that the scenario names cannot."""
+        stop, task = self.settings.stop, self.task
+        if not task.has_goal:
+            return "never"
+        obstacle = (
+            "is for a mean in `estimate`" if not on_estimate
+            else "needs links that work both ways" if self.links.one_way
+            else "needs a graph that stays the same" if self.graphs
+            else "covers each connected piece whole" if task.whole_network or task.chosen is not None
+            else None
+        )  # fmt: skip
+        if stop == "sensors" and obstacle:
+            self.notes.append(f"The observer ended the run, since the sensors' own stopping rule {obstacle}.")
+            return "observer"
+        return stop
+
+    def _choose_pace(self) -> Pace:
+        links, size = self.scenario.links, self.links.network.size
+        stride = _SMALL_STRIDE
+        if (
+            self.blockwise
+            or self.settings.scope == "neighbourhood"
+            or self.graphs
+            or not self.settings.compile
+        ):
+            stride = 1
+        elif size >= LARGE_NETWORK:
             # With beacons a round is slower and a sensor's state larger, so a shallower halo is cheaper.
-            self.longest_stride = LARGE_STRIDE // 4 if beacons else LARGE_STRIDE
-        # How long a stopped sensor may need to notice a change, and how long the error may stand still.
-        worst = self.loss.max(keepdims=True)
+            stride = LARGE_STRIDE // 4 if self.program.beacons else LARGE_STRIDE
+        worst = self.links.loss.max(keepdims=True)
         patience = int(ideal.patience(worst, links.burst, links.delay, self.program.links)[0])
-        self.settle = HEARTBEAT * (patience + 1) + links.delay
+        settle = HEARTBEAT * (patience + 1) + links.delay
         hop = (1 + links.delay) / (1 - ideal.stays_bad(worst, links.burst)[0])
-        self.stall = self.settle + (200 + 4 * self.network.size) * hop
-
-    def open_links(self, world: World) -> Bools:
-        return world.open if self._used is None else world.open[self._used]
-
-    def components(self, world: World | None = None) -> Ints:
-        """Who agrees with whom now or, without a world, who ever could."""
-        masks = (self.open_links(world), world.alive) if world else ()
-        return components(self.graph.indptr, self.graph.indices, *masks)
-
-    def configuration(self, place: Placement) -> tuple[Any, ...]:
-        """The arguments of `ShardGossip.configure`."""
-        links = place.links[: place.computed_links]
-        weights = None if self.weights is None else self.weights[links]
-        return (
-            self.program,
-            weights,
-            self.loss[links] if len(self.loss) > 1 else self.loss,
-            links[: len(links) * self.random_fates],
+        return Pace(
+            LARGE_STRIDE if size >= LARGE_NETWORK else 1, stride, settle, settle + (200 + 4 * size) * hop
         )
+
+    def _check_task(self) -> None:
+        for name in self.task.reads:
+            field = self.field(name, "task.error takes" if self.task.error else "task.field is", links=False)
+            shape = () if field.kind == "lanes" else field.shape
+            if self.task.error is None and (field.kind == "object" or shape != self.program.form.shape):
+                raise InputError(
+                    f"task.field '{name}' has shape {shape}, and a reading {self.program.form.shape}. "
+                    "Give fields.reading in the same shape."
+                )
+
+    def field(self, name: Any, asked: str, links: bool = True) -> Field:
+        """What a name stands for, among the things that can be read of a sensor or a link."""
+        records, shape = self.program.records, self.program.form.shape
+        known = {name: Field("float", shape * (name in MEASURED[:4])) for name in MEASURED} | records[
+            "sensor"
+        ].kept
+        known |= {LINK + name: field for name, field in records["link"].kept.items() if links}
+        if not isinstance(name, str) or name not in known:
+            own_first = sorted(known, key=MEASURED.__contains__)
+            raise InputError(
+                f"{asked} {name!r}, which is not a field or a measure. Use one of {', '.join(own_first)}."
+            )
+        return known[name]
+
+    def allowing_faults(self) -> Self:
+        """The same plan for a run in which sensors and links have begun to fail."""
+        plan = copy.copy(self)
+        plan.random_fates = True
+        plan.program = replace(self.program, variant=self.program.variant._replace(lossy=True, faults=True))
+        return plan
+
+    def relinked(self, world: World) -> Self:
+        """The same plan for a world whose graph has changed."""
+        plan = copy.copy(self)
+        plan.protocol = copy.copy(self.protocol)
+        plan.links = GossipLinks(world, plan.protocol, self.settings.scope == "cluster")
+        return plan
+
+    def installation(self, place: Placement) -> tuple[Any, ...]:
+        """The arguments of `ShardGossip.install`."""
+        links, loss, weights = place.links[: place.computed_links], self.links.loss, self.links.weights
+        given = Installation(
+            self.keys[place.sensors],
+            None if weights is None else weights[links],
+            loss[links] if len(loss) > 1 else loss,
+            option_table(self.protocol, self.program.records["self"]),
+            None if self.installed is None else sealed(self.installed[place.sensors]),
+        )
+        return (given,)
 
     def chunks(self, columns: int) -> list[slice]:
         """Equal chunks of whole groups. They depend on the scenario alone, and each is a message."""
@@ -117,36 +221,20 @@ class Plan:
         return [slice(first, min(first + width, columns)) for first in range(0, columns, width)]
 
     def bytes_needed(self, columns: int) -> int:
-        return session_bytes(self.program, self.network.size, self.program.links, columns)
+        return session_bytes(self.program, self.links.network.size, self.program.links, columns)
 
     def prices(self, columns: int) -> Prices:
-        device, message = self.scenario.energy, layouts(self.protocol, 1)["message"].kept.values()
-        numbers = sum((3 * columns if self.blockwise else 2) if kind == "Values" else 1 for kind in message)
-        costs = (
-            message_cost(device, -(-numbers * self.scenario.links.bits // 8)),
-            message_cost(device, BEACON_BYTES),
-            self._attachment(8 * columns * (FIELDS if self.blockwise else FIELDS - 2)),
-            self._attachment(8 * columns),
-        )
-        return Prices(
-            joules=np.array([(cost.send_j, cost.receive_j) for cost in costs]).ravel(),
-            bytes=np.array([(cost.bytes, 0.0) for cost in costs]).ravel(),
-        )
+        return find_prices(self.program, self.scenario.energy, columns)
 
-    def _attachment(self, size: int) -> Any:
-        """What it adds to a beacon, which is more packets if it does not fit."""
-        device = self.scenario.energy
-        return (payload_cost if BEACON_BYTES + size <= device.payload_bytes else message_cost)(device, size)
+    def most_joules_a_round(self, prices: Prices) -> Floats:
+        """That any one sensor can spend."""
+        return prices.joules.sum() * (self.links.network.degrees.max() + 1) * (self.program.delay + 1)
 
-    def _most_joules_a_round(self) -> float:
-        return float(
-            self.prices(1).joules.sum() * (self.network.degrees.max() + 1) * (self.scenario.links.delay + 1)
-        )
 
-    def _checked_weights(self, weights: Any) -> Floats | None:
-        if weights is not None and np.shape(weights) != self.graph.indices.shape:
-            raise InputError(
-                f"{type(self.protocol).__name__}.prepare() returned shape {np.shape(weights)}. Return None, "
-                f"or one weight for each of the {len(self.graph.indices)} entries of graph.indices."
-            )
-        return None if weights is None else np.asarray(weights, float)
+def _graph_sequence(scenario: Scenario, world: World) -> Any:
+    graphs = scenario.topology.graph
+    if not (isinstance(graphs, list | tuple) or callable(graphs)):
+        return None
+    from wsn_agents.topology.listed import GraphSequence  # loads pandas
+
+    return GraphSequence(graphs, world.network.ids, scenario.links)

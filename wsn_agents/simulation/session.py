@@ -1,49 +1,42 @@
-"""One session of gossip, as the driver runs it: strides of rounds, events between them, and the end.
+"""The one loop: strides of rounds on the shards, with events between them and the observer's looks.
 
 Shards run several rounds between exchanges, but the observer looks at rounds that depend on the
 scenario alone. When a look inside a stride ends the session or shows a dead battery, the shards
-go back to that round. So no result depends on the stride.
+go back to that round. So no result depends on the stride, or on where a user pauses.
 """
 
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass, field
-from typing import Any
+import copy
+import math
+from bisect import bisect_left, bisect_right
+from dataclasses import replace
+from typing import Any, Self
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.engine.memory import release_after_setup
+from wsn_agents.arrays import Bools, Floats, Ints, Table
+from wsn_agents.engine.clocks.rounds import HEARING, SPEAKING
+from wsn_agents.engine.program import Battery
 from wsn_agents.engine.runtime.base import Runtime
-from wsn_agents.engine.shard.gossip import Answers, Situation
-from wsn_agents.engine.shard.observer import ALIVE, COUNTERS, GOSSIPING, STOPPED, error_norms
+from wsn_agents.engine.shard.observer import ALIVE, COUNTERS, error_norms
+from wsn_agents.engine.shard.orders import Answers, Sightings, Situation, Stride
 from wsn_agents.engine.shard.partition import Placement
-from wsn_agents.engine.shard.program import Battery
-from wsn_agents.simulation.outcome import TRACE, Outcome, event_record
+from wsn_agents.errors import InputError
+from wsn_agents.simulation.course import Course, is_traced
+from wsn_agents.simulation.launch import equip
+from wsn_agents.simulation.outcome import event_record
 from wsn_agents.simulation.plan import Plan
-from wsn_agents.simulation.saving.checkpoints import Checkpoints
-from wsn_agents.simulation.shard_state import read_shards, write_shards
-from wsn_agents.simulation.verdict import Scopes, compare
+from wsn_agents.simulation.recorder import Recorder
+from wsn_agents.simulation.shard_state import move_state
+from wsn_agents.simulation.taps import Taps
+from wsn_agents.simulation.verdict import Scopes, agree
 from wsn_agents.topology.world import World
 
-# Receives the rounds so far and the error.
-Watcher = Callable[[int, float], None]
 
+class ProtocolFailure(Exception):
+    """The user's code failed in a step, and left the shards part-way through it."""
 
-@dataclass
-class _Course:
-    """All that the driver must remember of a session so far."""
-
-    step: int = 0
-    first_error: float = 0.0  # what errors are relative to
-    least_error: float = np.inf  # since the last change
-    improved_at: int = 0
-    changed_at: int | None = None
-    setup_rounds: int | None = None
-    ending: str = ""
-    trace: list[list[float]] = field(default_factory=list)  # step, error norm, then the counters
-    deaths: list[tuple[int, list[int]]] = field(
-        default_factory=list
-    )  # step, the sensors with empty batteries
+    def __init__(self, step: int, error: InputError) -> None:
+        self.step, self.error = step, error
 
 
 class Session:
@@ -65,128 +58,243 @@ class Session:
         `charge` is the joules that each sensor may spend, if not a full battery.
         """
         self.plan, self.runtime, self.world = plan, runtime, world.copy()
-        self.readings, self.columns, self.clock = readings.copy(), columns, clock
+        self.readings, self.columns, self.clock, self.final = readings, columns, clock, final
         self.prices = plan.prices(readings.shape[1])
-        self.event_steps = np.array([r - clock for r in world.rounds if r > clock], int)
-        self.not_before = int(self.event_steps[-1]) + 1 if final and len(self.event_steps) else 0
-        self.limit = max(plan.settings.max_rounds, self.not_before)
-        self.extremes = np.fmin.reduce(readings), np.fmax.reduce(readings)
         self.charge = np.broadcast_to(
             plan.scenario.energy.battery_j if charge is None else charge, len(readings)
         )
-        self.course = _Course()
+        self.course, self.recorder = Course(), Recorder(plan.scenario.record.limit_mb)
         self.events: list[dict[str, Any]] = []
+        self.first_drain = math.inf  # the step before which no battery can be empty
+        self._signals: dict[int, Floats] = {}  # the readings in each step of the last stride
 
-    def run(self, checkpoints: Checkpoints, name: str, watch: Watcher) -> Outcome:
-        saved = checkpoints.read(name) if checkpoints.has(name) else None
-        if saved:
-            self.course = _Course(**next(saved)[1])
-        self._begin(saved)
-        course = self.course
-        while not course.ending:
-            if checkpoints.is_due():
-                checkpoints.write(name, read_shards(self.runtime, {"course": asdict(course)}))
-            self._stride()
-            watch(course.step, self._relative(course.trace[-1][1]))
-        return self._finish()
+    def copy(self, runtime: Runtime | None = None) -> Self:
+        """The driver's side of a snapshot. All that is not copied here is never changed in place."""
+        twin = copy.copy(self)
+        twin.world, twin.recorder, twin.events = self.world.copy(), self.recorder.copy(), [*self.events]
+        twin.course = replace(self.course, trace=[*self.course.trace], deaths=[*self.course.deaths])
+        twin.runtime = runtime or self.runtime
+        return twin
 
-    def _begin(self, saved: Iterator[tuple[str, Any]] | None) -> None:
+    def prepare(self) -> None:
+        """Bring the world to the course's step, and give the shards sensors that have booted but not run."""
         self._advance_world()
         for step, sensors in self.course.deaths:
-            self._exhaust(step, np.array(sensors))
+            if self.world.alive[sensors].any():
+                self._exhaust(step, np.array(sensors))
         self._find_truth()
-        reference = None if self.plan.program.beacons else Scopes(self.plan.components()).first(self.readings)
+        plan, reference = self.plan, None
+        if not plan.program.surveys:
+            # All who could ever meet must share it, and in a graph that can change that is everyone.
+            may_meet = plan.graphs or (self.world.network.radio_range is not None and not plan.blockwise)
+            labels = np.zeros(len(self.readings), int) if may_meet else plan.links.components()
+            reference = np.nan_to_num(Scopes(labels).first(self.readings))
 
         def arguments(place: Placement) -> tuple[Any, ...]:
             rows = place.sensors
             given = self.readings[rows] if self.columns is None else self.columns
-            origin = None if reference is None else np.nan_to_num(reference[rows])
-            battery = Battery(self.charge[rows], self.plan.most_joules_a_round) if self.plan.mortal else None
-            return given, origin, self._situation(place), self.clock, self.prices, battery
+            origin = None if reference is None else reference[rows]
+            battery = Battery(self.charge[rows], self.most_joules)
+            return given, origin, self.situation(place), self.clock, self.prices, battery
 
-        first_look = np.sum(self.runtime.exchange("gossip.begin", arguments), axis=0)
-        release_after_setup(self.plan.program.links)
-        if saved:
-            write_shards(self.runtime, saved, self.course.step)
-        else:
-            self._take_looks(np.zeros(1, int), first_look)
+        self.runtime.call("gossip.begin", arguments)
+        self.follow()
 
-    def _stride(self) -> None:
-        course, plan = self.course, self.plan
-        start, every = course.step, plan.look_every
-        end = min(start + self.runtime.depth, self.limit, *self.event_steps[self.event_steps > start][:1])
+    def start(self) -> None:
+        """Step 0, in which sensors start and write their first messages."""
+        self._take_looks([0], self._run(Stride(1, (0,))), ends=False)
+
+    def follow(self) -> None:
+        """Tell the shards what the task and the recorder want to see."""
+        self.taps = Taps(self.runtime, self.plan, self.recorder)
+
+    def stride(self, until: int, ends: bool) -> None:
+        """Run some rounds toward step `until`. With `ends`, stop at the look that ends the session."""
+        course, start, every = self.course, self.course.step, self.plan.pace.look_every
+        end = min(until, start + min(self.runtime.depth, self.taps.longest_stride), self._next_event())
         if every > 1:
             end = min(end, start - start % every + every)
-        steps = np.arange(start + 1, end + 1)
-        decisive = plan.settings.stop != "never" or plan.mortal
-        due = (steps % every == 0) & (decisive | _is_traced(steps))
-        steps = steps[due | self._is_marked(steps) | (steps == self.limit)]
-
-        may_redo = bool(decisive and len(steps) and steps[0] < end)
-        looks = np.sum(self.runtime.exchange("gossip.advance", (int(end - start), steps, may_redo)), axis=0)
-        course.step = int(end)
-        died = self._take_looks(steps, looks)
+        drains = end >= self.first_drain
+        if drains:
+            self.allow_faults()
+        decisive = self.plan.stop != "never"
+        judged = [
+            step
+            for step in range(start + 1, end + 1)
+            if (step % every == 0 and (decisive or step >= self.first_drain or is_traced(step)))
+            or step == self.limit
+            or self._is_marked(step)
+        ]
+        looks = tuple(sorted({*judged, *self.recorder.looks_due(start, end)}))
+        keep = bool(judged) and judged[0] < end and (drains or (ends and decisive))
+        stride = Stride(end - start, looks, keep, drains, signal=self._signal(start, end))
+        seen = self._through_new_graph(stride) if self.plan.graphs else self._run(stride)
+        course.step, course.ending = end, ""
+        died = self._take_looks(judged, seen, ends, looks)
         if course.step < end:
             self.runtime.exchange("gossip.redo", (course.step - start,))
+        if stride.signal is not None:
+            self.readings, self._signals = self._signals[course.step], {}
+            self.target = self.plan.task.target(self.labels, self.readings)
+        if course.ending == "still":
+            course.patient = not self._sensors_agree()
+            course.ending = "" if course.patient else "stalled"
         if died:
             drained = np.flatnonzero(self.runtime.gather(self.runtime.call("gossip.dead")) & self.world.alive)
             course.deaths.append((course.step, drained.tolist()))
             self._exhaust(course.step, drained)
-        if died or (not course.ending and course.step in self.event_steps):
-            self._apply_changes()
+        if died or self._next_event(course.step - 1) == course.step:
+            self.apply_changes()
 
-    def _take_looks(self, steps: Ints, looks: Ints) -> bool:
-        """Go through the looks up to one that ends the session or shows a death. Says whether one died."""
-        course = self.course
-        traced = _is_traced(steps) | self._is_marked(steps)
-        census = looks[:, : COUNTERS + 3].tolist()
-        for step, error, look, keep in zip(
-            steps.tolist(), error_norms(looks).tolist(), census, traced, strict=True
-        ):
-            died = look[ALIVE] < self.living
-            course.first_error = course.first_error or error
-            course.ending = "" if died and step < self.limit else self._ending(step, error, look)
-            if keep or course.ending:
-                course.trace.append([step, error, *look[:COUNTERS]])
-            if died or course.ending:
-                course.step = step
-                return bool(died)
-        return False
+    def look(self, recording: bool = False) -> list[float]:
+        """The step, the error and the counters now. With `recording`, new records get their first values."""
+        step = self.course.step
+        seen = self._sightings(self.runtime.call("gossip.advance", (Stride(0, (step,)),)))
+        row = [step, self.course.relative(self._errors((step,), seen)[0]), *seen.looks[0, :COUNTERS].tolist()]
+        if recording:
+            self.recorder.take(step, self.taps.recorded(seen), {step: row}, self.prices)
+        return row
 
-    def _ending(self, step: int, error: float, look: list[int]) -> str:
-        course, plan = self.course, self.plan
-        waiting = look[GOSSIPING] + look[STOPPED] < look[ALIVE]
-        if course.setup_rounds is None and not waiting:
-            course.setup_rounds = step
-        # A setback, as when the protocol is retuned, starts the watch for a stall afresh.
-        if waiting or not course.least_error * (1 - 1e-6) <= error <= 10 * course.least_error:
-            course.least_error, course.improved_at = error, step
-        stop = plan.settings.stop
-        noticed = course.changed_at is None or step >= min(course.changed_at + plan.settle, self.limit)
-        if step >= self.not_before:
-            if stop == "sensors" and noticed and look[STOPPED] == look[ALIVE]:
-                return "stopped"
-            if stop == "observer" and self._relative(error) <= plan.tolerance:
-                return "reached"
-            if stop != "never" and not self._relative(error) < 1e30:
-                return "diverged"
-            if stop != "never" and step - course.improved_at > plan.stall:
-                return "stalled"
-        return "max_rounds" if step >= self.limit else ""
+    def answers(self, finish: bool = False) -> Answers:
+        parts = self.runtime.call("gossip.finish" if finish else "gossip.answers")
+        return Answers(*map(self.runtime.gather, zip(*parts, strict=True)))
 
-    def _apply_changes(self) -> None:
-        before, course = self.world.alive, self.course
-        booted, reread = self._advance_world()
-        crashed = before & ~self.world.alive
-        course.changed_at, course.improved_at, course.least_error = course.step, course.step, np.inf
+    def speak_again(self) -> None:
+        self._run(Stride(1, halves=SPEAKING))
+
+    def allow_faults(self) -> None:
+        """Change to the round that can deal with them. It gives the same results, more slowly."""
+        if not (self.plan.program.variant.faults and self.plan.random_fates):
+            self.plan = self.plan.allowing_faults()
+            equip(self.plan, self.runtime)
+            self.runtime.call("gossip.observe", lambda place: (self.situation(place),))
+
+    def apply_changes(self, reread: Bools | None = None) -> None:
+        """Apply the events that are due. `reread` are sensors whose readings the caller has changed."""
+        before = self.world.alive
+        booted, changed = self._advance_world()
+        changed |= False if reread is None else reread
+        self.course.note_change()
+        self._relink()
+        self._tell_shards(before & ~self.world.alive, booted, changed)
+        if self.plan.task.averages or self.plan.task.kind == "max":
+            self.course.scale = min(self.course.scale, self._spread()) or self.course.scale
+
+    def situation(self, place: Placement) -> Situation:
+        links, rows = self.plan.links, place.sensors
+        return Situation(
+            self.world.alive[rows],
+            links.open(self.world)[place.links],
+            None if links.ways is None else links.ways[place.links],
+            self.world.positions[rows] if "position" in self.plan.program.used else None,
+            self.target[place.own()][:, : 0 if self.plan.task.reads else None],
+        )
+
+    def _run(self, stride: Stride) -> Sightings:
+        def arguments(place: Placement) -> tuple[Any, ...]:
+            return (
+                stride if stride.signal is None else stride._replace(signal=stride.signal[:, place.sensors]),
+            )
+
+        return self._sightings(self.runtime.exchange("gossip.advance", arguments))
+
+    def _sightings(self, parts: list[Sightings]) -> Sightings:
+        if failures := [part.failure for part in parts if part.failure]:
+            raise ProtocolFailure(*min(failures, key=lambda failure: failure[0]))
+        return Sightings(sum(part.looks for part in parts[1:]) + parts[0].looks, self.taps.join(parts), None)
+
+    def _through_new_graph(self, stride: Stride) -> Sightings:
+        """One round in a sequence of graphs: sensors hear over the last, and speak knowing the next."""
+        self._run(stride._replace(looks=(), halves=HEARING))
+        self.course.step += 1
+        self.world.show(self.plan.graphs.at(self.clock + self.course.step))
+        self._relink()
+        self._tell_shards(*np.zeros((3, len(self.readings)), bool))
+        return self._run(stride._replace(halves=SPEAKING))
+
+    def _relink(self) -> None:
+        old = self.plan.links
+        if self.world.network is old.source and (self.world.exists is None) == (old.ways is None):
+            return
+        self.plan = self.plan.relinked(self.world)
+        if self.plan.links.source.indices is old.source.indices:
+            self.runtime.call("gossip.install", self.plan.installation)
+        else:
+            move_state(self.runtime, self.plan, self.prepare, self.course.step)
+
+    def _tell_shards(self, crashed: Bools, booted: Bools, reread: Bools) -> None:
         self._find_truth()
 
         def arguments(place: Placement) -> tuple[Any, ...]:
             rows = place.sensors
             struck = (np.flatnonzero(chosen[rows]) for chosen in (crashed, booted, reread))
-            return self._situation(place), *struck, self.readings[rows[reread[rows]], 0]
+            return self.situation(place), *struck, self.readings[rows[reread[rows]]]
 
         self.runtime.exchange("gossip.change", arguments)
+
+    def _take_looks(
+        self, judged: list[int], seen: Sightings, ends: bool, looks: tuple[int, ...] = (0,)
+    ) -> bool:
+        """Go through the looks up to one that ends the session or shows a death. Says whether one died."""
+        course, rows, died = self.course, {}, False
+        errors = self._errors(looks, seen) if looks else []
+        for step, error, look in zip(looks, errors, seen.looks[:, : COUNTERS + 3].tolist(), strict=True):
+            if step in judged and self.plan.task.has_goal and self.plan.task.error is None:
+                course.scale = course.scale or error
+            rows[step] = [step, course.relative(error), *look[:COUNTERS]]
+            if step not in judged:
+                continue
+            died = look[ALIVE] < self.living
+            ending = (
+                ""
+                if died and step < self.limit
+                else course.judge(self.plan, step, rows[step][1], look, self.not_before, self.limit)
+            )
+            course.ending = "" if ending == "still" and not ends else ending
+            if is_traced(step) or self._is_marked(step):
+                course.trace.append(rows[step])
+            if died or (ends and course.ending):
+                course.step = step
+                break
+        self.recorder.take(course.step, self.taps.recorded(seen), rows, self.prices)
+        return died
+
+    def _errors(self, looks: tuple[int, ...], seen: Sightings) -> list[float]:
+        task = self.plan.task
+        if task.kind == "none":
+            return [math.nan] * len(looks)
+        if not task.reads and task.error is None:
+            return error_norms(seen.looks).tolist()
+        errors = []
+        for step in looks:
+            target = self.target
+            if task.kind == "track" and step in self._signals:
+                target = task.target(self.labels, self._signals[step])
+            errors.append(
+                task.measure(self.taps.for_task(seen, step), target, self.world.alive, self.clock + step)
+            )
+        return errors
+
+    def _signal(self, start: int, end: int) -> Floats | None:
+        task, shape = self.plan.task, self.plan.program.form.shape
+        if task.signal is None:
+            return None
+        rounds = range(start + 1, end + 1)
+        signal = np.array([task.readings_at(self.clock + step, self.world.network, shape) for step in rounds])
+        signal = signal.reshape(len(rounds), len(self.readings), -1)
+        self._signals = dict(zip(rounds, signal, strict=True))
+        return signal
+
+    def _sensors_agree(self) -> bool:
+        task = self.plan.task
+        return task.averages and agree(task.scopes(self.labels), self.held_means(self.answers()), self.target)
+
+    def held_means(self, answers: Answers) -> Table:
+        """Each sensor's answer, as (sensor, column)."""
+        if not self.plan.task.reads or self.plan.task.error:
+            return answers.mean
+        held = self.runtime.gather(self.runtime.call("gossip.get", (self.plan.task.field,)))
+        return np.where(self.world.alive[:, None], held.reshape(len(held), -1), np.nan)
 
     def _advance_world(self) -> tuple[Bools, Bools]:
         """Apply the events that are due. Returns who has booted, and whose reading has changed."""
@@ -196,10 +304,21 @@ class Session:
             if happening.action in ("recover", "join"):
                 booted[happening.nodes] = True
             elif happening.value is not None:
-                low, high = self.extremes
-                self.extremes = np.fmin(low, happening.value), np.fmax(high, happening.value)
+                self.readings = self.readings.copy()
                 self.readings[happening.nodes], reread[happening.nodes] = happening.value, True
+        self.reschedule()
         return booted & self.world.alive, reread
+
+    def reschedule(self) -> None:
+        """Work out from the script how long the session must and may last."""
+        last_event = self.world.rounds[-1] - self.clock if self.world.rounds else 0
+        self.not_before = last_event + 1 if self.final and last_event > 0 else 0
+        signal, limit = self.plan.task.signal, self.plan.settings.max_rounds
+        self.limit = max(
+            limit if signal is None or callable(signal) else min(limit, len(signal) - 1), self.not_before
+        )
+        if self.course.step < self.not_before:
+            self.course.ending = ""
 
     def _exhaust(self, step: int, sensors: Ints) -> None:
         self.world.exhaust(sensors)
@@ -209,82 +328,24 @@ class Session:
         )
 
     def _find_truth(self) -> None:
-        self.labels = self.plan.components(self.world)
+        self.labels = self.plan.links.components(self.world)
         self.living = int(self.world.alive.sum())
-        self.target = Scopes(self.labels).statistics(self._living_readings())[0]
+        self.target = self.plan.task.target(self.labels, self.readings)
+        self.most_joules = float(self.plan.most_joules_a_round(self.prices))
+        self.first_drain = float(self.charge.min()) / self.most_joules if self.most_joules else math.inf
 
-    def _living_readings(self) -> Floats:
-        return np.where(self.world.alive[:, None], self.readings, np.nan)
+    def _spread(self) -> float:
+        """The error that a fresh start would have, so that readings which are gone loosen no tolerance."""
+        distance = math.sqrt(np.nansum((self.readings - self.target) ** 2))
+        return distance or math.sqrt(np.nansum(np.maximum(np.abs(self.target), 1.0) ** 2))
 
-    def _situation(self, place: Placement) -> Situation:
-        is_open = self.plan.open_links(self.world)[place.links]
-        return Situation(self.world.alive[place.sensors], is_open, self.target[place.sensors[: place.owned]])
+    def _next_event(self, after: int | None = None) -> Any:
+        rounds = self.world.rounds
+        at = bisect_right(rounds, self.clock + (self.course.step if after is None else after))
+        return rounds[at] - self.clock if at < len(rounds) else math.inf
 
-    def _finish(self) -> Outcome:
-        course, plan = self.course, self.plan
-        answers = Answers(*map(self.runtime.gather, zip(*self.runtime.call("gossip.finish"), strict=True)))
-        comparison = compare(
-            Scopes(self.labels),
-            self._living_readings(),
-            answers.mean,
-            answers.variance,
-            answers.reference,
-            plan.tolerance,
-            self._past_range(),
-        )
-        trace = np.array(course.trace)
-        error, counters = self._relative(trace[-1, 1]), trace[:, 2:]
-        if course.ending == "stopped":
-            verdict = "converged" if comparison.within_tolerance else "false_stop"
-        elif plan.settings.stop != "sensors" and error <= plan.tolerance:
-            verdict = "converged"
-        else:
-            verdict = "biased" if comparison.agreed and error > plan.tolerance else course.ending
-        columns = {
-            "round": self.clock + trace[:, 0],
-            "error": np.array([self._relative(norm) for norm in trace[:, 1]]),
-            "transmissions": counters[:, 0] + counters[:, 2],
-            "messages": counters[:, 1] + counters[:, 3],
-            "bytes": counters @ self.prices.bytes,
-            "joules": self.prices.charge(counters),
-        }
-        trusting = (
-            answers.stopped
-            if plan.settings.stop == "sensors"
-            else np.full(len(self.labels), verdict == "converged")
-        )
-        return Outcome(
-            rounds=course.step,
-            setup_rounds=course.setup_rounds,
-            verdict=verdict,
-            readings=self.readings,
-            mean=answers.mean,
-            variance=answers.variance,
-            trusting=trusting,
-            component=self.labels,
-            drained=np.array([sensor for _, sensors in course.deaths for sensor in sensors], int),
-            joules=self.prices.charge(answers.counters),
-            drops=answers.drops.sum(axis=0),
-            trace=np.column_stack([columns[name] for name in TRACE]),
-            events=sorted(self.events, key=lambda event: (event["round"], event["action"] != "battery")),
-        )
-
-    def _past_range(self) -> Floats:
-        low, high = self.extremes
-        return np.nan_to_num(high - low) * (self.course.changed_at is not None)
-
-    def _is_marked(self, steps: Ints) -> Bools:
+    def _is_marked(self, step: int) -> bool:
         """The rounds on either side of an event."""
-        return (
-            np.isin(steps, self.event_steps) | np.isin(steps - 1, self.event_steps)
-            if len(self.event_steps)
-            else steps < 0
-        )
-
-    def _relative(self, error: float) -> float:
-        return float(error / self.course.first_error) if error else 0.0
-
-
-def _is_traced(steps: Ints) -> Bools:
-    """Every step below 128, and then 64 evenly spaced ones to each doubling."""
-    return steps % (1 << np.maximum(np.frexp(steps)[1] - 7, 0)) == 0
+        rounds = self.world.rounds
+        at = bisect_left(rounds, self.clock + max(step - 1, 1))
+        return at < len(rounds) and rounds[at] <= self.clock + step

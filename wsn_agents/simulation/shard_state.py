@@ -1,19 +1,25 @@
-"""Streams the shards' tables to and from a checkpoint, through the driver, so no disk need be shared.
+"""Moves the shards' tables to and from a checkpoint or a snapshot, through the driver, in pieces.
 
-Entries are named by rank or by ranked link, so a run can resume on a different number of shards.
+Entries are named by rank or by ranked link, so a run can go on with a different number of shards.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
+from wsn_agents.arrays import Ints
 from wsn_agents.engine.runtime.base import Runtime
+from wsn_agents.engine.shard.halo import opened, sealed
+from wsn_agents.simulation.launch import equip
+from wsn_agents.simulation.plan import Plan
+from wsn_agents.topology.graph import link_numbers
 
 _ENTRY_BYTES = 2**24
 
 
-def read_shards(runtime: Runtime, facts: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    yield from facts.items()
+def read_shards(runtime: Runtime) -> Iterator[tuple[str, Any]]:
     for shard, sizes in enumerate(runtime.call("gossip.sizes")):
         for name, (by_link, row_bytes) in sizes.items():
             first, end = _bounds(runtime, by_link)[shard : shard + 2]
@@ -23,18 +29,49 @@ def read_shards(runtime: Runtime, facts: dict[str, Any]) -> Iterator[tuple[str, 
                 yield f"{name} {'link' if by_link else 'row'} {at}", table
 
 
-def write_shards(runtime: Runtime, entries: Iterator[tuple[str, Any]], step: int) -> None:
+def write_shards(
+    runtime: Runtime, entries: Iterable[tuple[str, Any]], step: int, moved_to: dict[str, Ints] | None = None
+) -> None:
+    """`moved_to` gives each row's and link's new rank, or -1, if the entries are from another graph."""
     runtime.call("gossip.sizes")  # delivers the pending parcels, which must not land on what is written
-    for key, table in entries:
-        name, axis, at = key.split()
+    for key, stored in entries:
+        (name, axis, at), table = key.split(), opened(stored)
+        ranks = np.arange(int(at), int(at) + table.shape[2])
+        ranks = ranks if moved_to is None else moved_to[axis][ranks]
         bounds = _bounds(runtime, axis == "link")
         for shard in range(len(runtime.places)):
-            first, end = max(bounds[shard], int(at)), min(bounds[shard + 1], int(at) + table.shape[2])
-            if first < end:
-                part = table[:, :, first - int(at) : end - int(at)]
-                runtime.call_one(shard, "gossip.write", name, first - bounds[shard], part)
-    runtime.exchange("gossip.resume", (step,))
+            if (own := (bounds[shard] <= ranks) & (ranks < bounds[shard + 1])).any():
+                runtime.call_one(
+                    shard, "gossip.write", name, ranks[own] - bounds[shard], sealed(table[:, :, own])
+                )
+    is_new = np.zeros(len(runtime.network.indices) * (moved_to is not None), bool)
+    if moved_to is not None:
+        is_new[_by_rank(runtime, True)] = ~np.isin(np.arange(len(is_new)), moved_to["link"])
+    runtime.exchange(
+        "gossip.resume",
+        lambda place: (step, np.flatnonzero(is_new[place.own(True)] if len(is_new) else is_new)),
+    )
+
+
+def move_state(runtime: Runtime, plan: Plan, prepare: Callable[[], None], step: int) -> None:
+    """Carry a session over to the plan's graph, which has links that the shards' lacks."""
+    entries, old = list(read_shards(runtime)), runtime.network
+    sensors, links = _by_rank(runtime, False), link_numbers(old, plan.links.network)[_by_rank(runtime, True)]
+    runtime.reload(plan.links.network)
+    equip(plan, runtime)
+    prepare()
+    link_ranks = np.append(np.argsort(_by_rank(runtime, True)), -1)
+    write_shards(
+        runtime,
+        entries,
+        step,
+        {"row": np.argsort(_by_rank(runtime, False))[sensors], "link": link_ranks[links]},
+    )
+
+
+def _by_rank(runtime: Runtime, by_link: bool) -> Ints:
+    return np.concatenate([place.own(by_link) for place in runtime.places])
 
 
 def _bounds(runtime: Runtime, by_link: bool) -> list[int]:
-    return [0, *accumulate(place.owned_links if by_link else place.owned for place in runtime.places)]
+    return [0, *accumulate(len(place.own(by_link)) for place in runtime.places)]

@@ -1,11 +1,9 @@
 """The observer's side of a session: the exact statistics, and how the sensors' answers compare."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
-from wsn_agents.gossip.control.certificate import ROUNDING_FLOOR
+from wsn_agents.gossip.control.certificate import GRAIN, ROUNDING_FLOOR
 
 
 class Scopes:
@@ -36,31 +34,24 @@ class Scopes:
         return origin + gap, variance
 
 
-class Comparison(NamedTuple):
-    within_tolerance: bool  # every mean and variance is
-    agreed: bool  # the sensors are far closer to each other than to the truth
-
-
-def compare(
-    scopes: Scopes,
-    readings: Floats,
-    mean: Floats,
-    variance: Floats,
-    reference: Floats,
-    tolerance: float,
-    past_range: Floats,
-) -> Comparison:
-    """`readings` is NaN for the dead, and where a sensor has none. Only the rest are judged.
-
-    `past_range` is, by column, how far apart the readings have been if any has changed or gone, else 0.
-    """
-    judged = ~np.isnan(readings)
+def within_tolerance(
+    scopes: Scopes, readings: Floats, mean: Floats, variance: Floats, tolerance: float, centred: bool
+) -> bool:
+    """Whether every mean is, and every variance that there is. Only sensors with a reading are judged."""
     true_mean, true_variance = scopes.statistics(readings)
     with np.errstate(all="ignore"):
-        reach = true_variance + (true_mean - reference) ** 2 + past_range**2
-        floor = ROUNDING_FLOOR * np.sqrt(reach) + 2 * np.spacing(np.abs(true_mean))
-        close = np.abs(mean - true_mean) <= tolerance * np.sqrt(true_variance) + floor
-        close &= np.abs(variance - true_variance) <= tolerance * true_variance + ROUNDING_FLOOR * reach
-        disagreement = scopes.statistics(np.where(judged, mean, np.nan))[1][judged].sum()
-        agreed = disagreement < 1e-4 * ((mean - true_mean)[judged] ** 2).sum() < np.inf
-    return Comparison(bool(close[judged].all()), bool(agreed))
+        share, deviation = tolerance + ROUNDING_FLOOR, np.sqrt(true_variance)
+        # Uncentred numbers are only as fine as the largest of them, and so of the reference.
+        grain = 0.0 if centred else GRAIN * scopes.reduce(np.fmax, np.abs(readings))
+        width = scopes.reduce(np.fmax, readings) - scopes.reduce(np.fmin, readings)
+        close = np.abs(mean - true_mean) <= share * deviation + grain + 2 * np.spacing(np.abs(true_mean))
+        close &= ~(np.abs(variance - true_variance) > share * true_variance + grain * (2 * width + grain))
+    return bool(close[~np.isnan(readings)].all())
+
+
+def agree(scopes: Scopes, answers: Floats, target: Floats) -> bool:
+    """Whether the sensors that have a target are far closer to each other than to it."""
+    with np.errstate(all="ignore"):
+        judged = ~np.isnan(target) & ~np.isnan(answers)
+        disagreement = scopes.statistics(np.where(judged, answers, np.nan))[1][judged].sum()
+        return bool(disagreement < 1e-4 * ((answers - target)[judged] ** 2).sum() < np.inf)

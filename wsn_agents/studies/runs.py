@@ -20,6 +20,7 @@ from wsn_agents.simulation.saving.destination import Destination
 _METRICS = (
     "converged", "false_stop", "biased", "error", "rounds", "setup_rounds", "messages", "transmissions",
     "bytes", "gossip_j", "dropped", "alive", "components", "measured_factor", "predicted_factor",
+    "protocol_messages", "protocol_transmissions", "protocol_bytes", "protocol_j", "control_j",
     "first_battery_death_round", "snr_db", "snr_db_by_type", "rmse", "solvers_converged", "energy_j",
     "awake_j", "total_j", "battery_days", "first_battery_death_slot",
 )  # fmt: skip
@@ -54,19 +55,21 @@ class Worker:
             )
             simulate = import_module(_JOBS[self.command]).simulate
             with tempfile.TemporaryDirectory(prefix="wsn-run") as folder:
-                summary = simulate(
-                    self._with_files_in(Path(folder), scenario), Destination(), Progress()
-                ).summary
+                result = simulate(self._with_files_in(Path(folder), scenario), Destination(), Progress())
         except (InputError, RunError) as error:
             return {"error": str(error)}
         except Exception as error:  # one failed run must not lose the others
             return {"error": f"{type(error).__name__}: {error}"}
+        summary = result.summary
         chosen = {name: summary[name] for name in _METRICS if name in summary}
         if "filter" in summary:
             chosen["filter_gain_db"] = summary["filter"]["gain_db"]
         return {
             "metrics": dict(_flattened(chosen)),
             "digest": summary["digest"],
+            "recorded": {
+                name: result[name].to_dict() for name in result.recorded if result[name].dtype.kind in "biuf"
+            },
             "seconds": time.perf_counter() - began,
         }
 

@@ -7,6 +7,7 @@ import pandas as pd
 import xarray as xr
 from scipy.special import stdtrit
 
+from wsn_agents.files.results import RECORDED
 from wsn_agents.files.results.ownership import TABLES
 from wsn_agents.files.writing import as_text
 from wsn_agents.studies.runs import Records
@@ -37,6 +38,32 @@ def study_dataset(study: Study, records: Records) -> xr.Dataset:
             **{key: ("setting", np.array(values)) for key, values in labels.items()},
         },
     )
+
+
+def with_records(data: xr.Dataset, records: Records) -> xr.Dataset:
+    """With what the runs recorded, by setting and replication first. NaN where a run has no value."""
+    names = dict.fromkeys(name for run in sorted(records) for name in records[run].get("recorded", ()))
+    for name in names:
+        runs = [run for run in sorted(records) if name in records[run].get("recorded", ())]
+        arrays = [xr.DataArray.from_dict(records[run]["recorded"][name]) for run in runs]
+        if "link" in arrays[0].dims:  # links differ from one seed's network to the next, so go by number
+            arrays = [
+                a.drop_vars(["node", "neighbour"]).assign_coords(link=range(a.sizes["link"])) for a in arrays
+            ]
+        # An outer join would sort the ids as text.
+        axes = {
+            axis: pd.unique(np.concatenate([a[axis].values for a in arrays])) for axis in arrays[0].indexes
+        }
+        axes["round"].sort()
+        aligned = [array.reindex(axes) for array in arrays]
+        values = np.full((data.sizes["setting"], data.sizes["replication"], *aligned[0].shape), np.nan)
+        values[tuple(zip(*runs, strict=True))] = aligned
+        stored = f"{RECORDED}{name}"
+        dims = ["setting", "replication", *(f"{stored}.{axis}" for axis in aligned[0].dims)]
+        data = data.assign_coords({f"{stored}.{axis}": at for axis, at in axes.items()}).assign(
+            {stored: (dims, values)}
+        )
+    return data
 
 
 def interval(values: np.ndarray) -> dict[str, float | None]:

@@ -38,6 +38,7 @@ def build_network(
         sink=_UNPLACED,
         radio_range=layout.radio_range,
         columns=layout.columns,
+        heard=layout.heard,
     )
     main, notes = in_largest(pieces), list(layout.notes)
     if not main.all():

@@ -69,7 +69,13 @@ def keep_links(network: Network, mask: Bools) -> Network:
     indptr, indices = subgraph(network.indptr, network.indices, mask)
     all_equal = network.delivery.strides == (0,)  # a broadcast view stays one
     delivery = network.delivery[: len(indices)] if all_equal else network.delivery[mask]
-    return replace(network, indptr=indptr, indices=indices, delivery=delivery)
+    heard = None if network.heard is None else network.heard[mask]
+    return replace(network, indptr=indptr, indices=indices, delivery=delivery, heard=heard)
+
+
+def link_numbers(graph: Any, within: Any) -> Ints:
+    """For each link of a graph, its number in another on the same sensors, or -1."""
+    return find_links(within.indptr, within.indices, rows(graph.indptr), graph.indices)
 
 
 def at_both_ends(indptr: Ints, indices: Ints, values: Any) -> tuple[Any, Any]:

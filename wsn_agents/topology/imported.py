@@ -7,14 +7,14 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from wsn_agents.arrays import Floats, Ints
+from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 from wsn_agents.files.networks.links import Links, links_from_graph, read_links
 from wsn_agents.files.networks.nodes import Nodes, read_nodes
 from wsn_agents.text import listing, plural
-from wsn_agents.topology.graph import find_links, from_pairs, reverse_links, subgraph
 from wsn_agents.topology.layout import Layout
 from wsn_agents.topology.links import usable
+from wsn_agents.topology.listed import chances_of, every_node, usable_links
 from wsn_agents.topology.network import Sink
 from wsn_agents.topology.placed import link_until_connected
 from wsn_agents.topology.settings import LinkSettings, TopologySettings
@@ -31,23 +31,22 @@ def import_layout(topology: TopologySettings, links: LinkSettings) -> Layout:
         layout = _from_table(_link_table(topology), nodes, topology, links)
     notes = nodes.notes + layout.notes
     return replace(
-        layout, ids=nodes.ids.astype(str), groups=nodes.clusters, columns=nodes.columns, notes=notes
+        layout,
+        ids=nodes.ids.astype(str),
+        groups=nodes.clusters,
+        columns=nodes.labels | nodes.columns,
+        notes=notes,
     )
 
 
 def _link_table(topology: TopologySettings) -> Links:
     if topology.links is not None:
         return read_links(topology.links)
-    if not hasattr(topology.graph, "is_directed"):
-        raise InputError(
-            'topology.kind = "graph" needs a NetworkX graph as topology.graph, from Python; '
-            "in a file, save the graph as GraphML and name it in topology.links"
-        )
-    return links_from_graph(topology.graph)
+    return links_from_graph(every_node(topology.graph))
 
 
 def _from_table(table: Links, nodes: Nodes | None, topology: TopologySettings, links: LinkSettings) -> Layout:
-    ids, why_not = _sensors(table, nodes)
+    ids, why_not = _sensors(table, nodes, links.one_way)
     index, notes = pd.Index(ids), list(table.notes)
     strangers = table.nodes[index.get_indexer(table.nodes) < 0]
     if len(strangers) == len(table.nodes):
@@ -58,25 +57,13 @@ def _from_table(table: Links, nodes: Nodes | None, topology: TopologySettings, l
     if len(left_out := strangers[strangers != str(topology.sink)]):
         notes.append(f"Left out the links of node {listing(left_out)}: {why_not}.")
 
-    senders, receivers = index.get_indexer(table.senders), index.get_indexer(table.receivers)
-    known = (senders >= 0) & (receivers >= 0)
-    chances = (np.ones(len(known)) if table.delivery is None else table.delivery) * (1 - links.loss)
-    indptr, indices, delivery = _by_link(
-        len(ids), senders[known], receivers[known], chances[known], table.directed
-    )
-    back = delivery[reverse_links(indptr, indices)]
-    if table.directed and len(indices) == 2 * known.sum() > 0:
-        raise InputError(
-            "every link is listed in one direction only, and gossip needs both; list each direction, "
-            "or use an undirected graph"
-        )
-    good = usable(delivery, links) & usable(back, links)
-    if dropped := int((~good & (delivery + back > 0)).sum()) // 2:
+    (indptr, indices, delivery, heard), dropped = usable_links(table, index, links)
+    if dropped:
+        where = "either direction" if links.one_way else "one direction or both"
         notes.append(
-            f"Dropped {plural(dropped, 'link')} that deliver less than {links.min_delivery:g} in one "
-            f"direction or both, and kept {good.sum() // 2:,}."
+            f"Dropped {plural(dropped, 'link')} that deliver less than {links.min_delivery:g} in {where}, "
+            f"and kept {len(indices) // 2:,}."
         )
-    indptr, indices = subgraph(indptr, indices, good)
 
     positions = None if nodes is None else nodes.positions
     if positions is None and table.positions is not None:
@@ -85,40 +72,34 @@ def _from_table(table: Links, nodes: Nodes | None, topology: TopologySettings, l
     positions = draw(indptr, indices) if positions is None else positions
     sink = None
     if len(left_out) < len(strangers):
-        sink = _measured_sink(str(topology.sink), table, chances, index, positions, links)
+        sink = _measured_sink(str(topology.sink), table, chances_of(table, links), index, positions, links)
     return Layout(
         positions,
         indptr,
         indices,
         located,
         ids=ids.astype(str),
-        delivery=delivery[good],
+        delivery=delivery,
+        heard=heard,
         sink=sink,
+        columns={
+            name: values[pd.Index(table.nodes).get_indexer(ids)] for name, values in table.attributes.items()
+        }
+        if nodes is None
+        else {},
         notes=tuple(notes),
     )
 
 
-def _sensors(table: Links, nodes: Nodes | None) -> tuple[NDArray[Any], str]:
+def _sensors(table: Links, nodes: Nodes | None, one_way: bool) -> tuple[NDArray[Any], str]:
     """The ids of the sensors, and why any other id in the table is not one."""
     if nodes is not None:
         return nodes.ids, "not in the node file"
-    if not table.directed or table.delivery is None:
+    if one_way or not table.directed or table.delivery is None:
         return table.nodes, ""
     listed = pd.Index(table.nodes)
     listeners = listed.isin(table.receivers) & ~listed.isin(table.senders)
     return table.nodes[~listeners], "never a sender, so not a sensor"
-
-
-def _by_link(
-    size: int, senders: Ints, receivers: Ints, chances: Floats, directed: bool
-) -> tuple[Ints, Ints, Floats]:
-    """The graph of every listed pair, with a delivery of 0 in a direction that is not listed."""
-    indptr, indices = from_pairs(size, senders, receivers)
-    delivery = np.zeros(len(indices))
-    delivery[find_links(indptr, indices, receivers, senders)] = chances
-    if not directed:
-        delivery += delivery[reverse_links(indptr, indices)]
-    return indptr, indices, delivery
 
 
 def _measured_sink(

@@ -1,12 +1,21 @@
 """What a generator or a file yields, before loss, clusters and the sink are added."""
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from numpy.typing import NDArray
 
-from wsn_agents.arrays import Floats, Ints
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.topology.network import Sink
+
+
+class LinkSet(NamedTuple):
+    """Links as in a `Network`."""
+
+    indptr: Ints
+    indices: Ints
+    delivery: Floats
+    heard: Bools | None
 
 
 @dataclass(frozen=True)
@@ -20,5 +29,6 @@ class Layout:
     delivery: Floats | None = None  # by link, when measured; `links.loss` is included
     groups: NDArray[Any] | None = None  # by sensor, when the layout has clusters of its own
     sink: Sink | None = None  # when its links were measured
-    columns: dict[str, Floats] = field(default_factory=dict)
+    heard: Bools | None = None  # by link, when some work one way only
+    columns: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()

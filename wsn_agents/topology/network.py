@@ -1,7 +1,8 @@
 """A network as plain arrays.
 
 The links are a symmetric CSR graph with sorted rows and no loops. Link `l` in row `i` is the
-direction in which sensor `i` hears sensor `indices[l]`. Only usable links are present.
+direction in which sensor `i` hears sensor `indices[l]`. Only usable links are present. A one-way link
+is there in both rows, and `heard` says which of the two is real.
 """
 
 from collections.abc import Sequence
@@ -12,7 +13,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from wsn_agents.arrays import Floats, Ints
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
 
 
@@ -38,7 +39,8 @@ class Network:
     sink: Sink
     radio_range: float | None = None  # None when links do not come from distance
     notes: tuple[str, ...] = ()  # what the user should know, such as dropped links
-    columns: dict[str, Floats] = field(default_factory=dict)  # a node file's other columns, by sensor
+    columns: dict[str, Any] = field(default_factory=dict)  # the nodes' other columns or attributes, by sensor
+    heard: Bools | None = None  # by link, if some work one way only: whether this direction exists
 
     @property
     def size(self) -> int:

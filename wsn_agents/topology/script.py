@@ -28,6 +28,7 @@ class Step:
     source: str  # "churn", "mobility" or the event's place in the scenario
     value: float | None = None
     to: Floats | None = None
+    unforeseen: bool = False  # added to a run that was under way
 
 
 def event_step(network: Network, event: Event, number: int, seed: int) -> Step:

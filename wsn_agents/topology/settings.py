@@ -14,7 +14,15 @@ Kind = Literal[
 Action = Literal[
     "crash", "recover", "join", "link-down", "link-up", "partition", "heal", "move", "set-reading"
 ]
-NodeId = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) is int else value)]
+
+
+def node_id(value: Any) -> Any:
+    """An id as text, from the number or NumPy scalar that a user may have for it."""
+    value = value.item() if getattr(value, "ndim", None) == 0 else value
+    return str(value) if type(value) is int else value
+
+
+NodeId = Annotated[str, BeforeValidator(node_id)]
 Point = Annotated[tuple[float, ...], Field(min_length=2, max_length=3)]
 
 # A delivery probability may miss `min_delivery` by this much, so that 1 - 0.9 counts as 0.1.
@@ -75,7 +83,12 @@ class TopologySettings(Settings):
         None, description="the sensor that the sink stands beside, or its coordinates (default: central)"
     )
     cluster_size: int = Field(8, ge=1, description="about how many sensors a formed cluster holds")
-    graph: Any = Field(None, exclude=True, repr=False, description="a NetworkX graph, from Python only")
+    graph: Any = Field(
+        None,
+        exclude=True,
+        repr=False,
+        description="a NetworkX graph, or a list or function of them by round; from Python only",
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -111,6 +124,7 @@ class LinkSettings(Settings):
     min_delivery: float = Field(
         0.1, gt=0, le=1, description="only links that deliver at least this share both ways are used"
     )
+    one_way: bool = Field(False, description="keep links that work in one direction only")
     delay: int = Field(0, ge=0, le=32, description="each message is late by 0 to this many rounds")
     bits: int = Field(64, ge=12, le=64, description="size of each floating-point number in a gossip payload")
 

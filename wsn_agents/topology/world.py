@@ -5,7 +5,7 @@ place, so a copy shares them, and an array taken earlier still shows the earlier
 """
 
 import copy
-from bisect import bisect_right
+from bisect import bisect_right, insort
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
@@ -15,7 +15,8 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
-from wsn_agents.topology.graph import as_matrix, at_both_ends, find_links, from_pairs, rows
+from wsn_agents.topology.graph import as_matrix, at_both_ends, find_links, from_pairs, link_numbers, rows
+from wsn_agents.topology.layout import LinkSet
 from wsn_agents.topology.links import check_link_count, link_lengths, padded, reach, within_range
 from wsn_agents.topology.network import Network, Sink
 from wsn_agents.topology.script import Step, check_updates, churn_steps, event_step, mobility_steps
@@ -24,6 +25,7 @@ from wsn_agents.topology.station import sink_in_range
 
 # Reasons to be down are kept apart, so that the end of one does not undo another.
 _CRASHED, _CHURNED, _ABSENT, _EXHAUSTED = (np.uint8(1 << bit) for bit in range(4))
+_FEW_LINKS = 50_000
 _TIME = attrgetter("time")
 
 
@@ -64,7 +66,7 @@ class World:
             _check_not_roaming(network, scripted, by_round[-1].nodes)
         self._steps = {"round": sorted(by_round, key=_TIME), "slot": sorted(by_slot, key=_TIME)}
         self._applied = {"round": 0, "slot": 0}
-        self._links = links
+        self._links, self._seed, self.events = links, seed, tuple(events)
         self.rounds = tuple(sorted({step.time for step in by_round}))
         self.slots = tuple(sorted({step.time for step in by_slot}))
         self.scripted = bool(self.rounds or self.slots)
@@ -80,7 +82,10 @@ class World:
         self.alive: Bools = self._down == 0
         self._up = self._uncut = np.ones(len(self.network.indices), bool)
         self._near = self._up if self.network is network else self._links_in_range()
-        self.open: Bools = self._near
+        self._sides: tuple[Bools, ...] = ()  # of each partition that has not healed
+        # Which directions the sensors know to exist. None while that is all of them, as it always was.
+        self.exists: Bools | None = network.heard
+        self._find_open()
 
     @property
     def sink(self) -> Sink:
@@ -99,6 +104,33 @@ class World:
 
     def advance_to_slot(self, slot: int) -> list[Happening]:
         return self._advance("slot", slot)
+
+    def add(self, event: Event) -> None:
+        """Put an event in the script, for this round or a later one."""
+        step = event_step(self.network, event, len(self.events), self._seed)
+        if step.action.startswith("link-"):
+            self._links_of(step)
+        elif step.action == "move":
+            _check_no_shadowing(self._links)
+        steps = list(self._steps["round"])
+        insort(steps, replace(step, unforeseen=True), lo=self._applied["round"], key=_TIME)
+        self._steps, self.events = {**self._steps, "round": steps}, (*self.events, event)
+        self.rounds, self.scripted = tuple(sorted({*self.rounds, step.time})), True
+
+    def show(self, graph: LinkSet) -> None:
+        """Make this the graph of the moment, in a sequence of graphs."""
+        numbers = link_numbers(graph, self.network)
+        if (numbers < 0).any():
+            # Links that have gone hold no state, so they are let go once they outnumber the rest.
+            crowded = len(self.network.indices) > max(4 * len(graph.indices), _FEW_LINKS)
+            self._add_links(graph.indptr, graph.indices, ~self._up if crowded else None)
+            numbers = link_numbers(graph, self.network)
+        self.exists = _with(
+            np.zeros(len(self._up), bool), numbers, True if graph.heard is None else graph.heard
+        )
+        delivery = _with(self.network.delivery, numbers, graph.delivery)
+        self.network = replace(self.network, delivery=delivery)
+        self._find_open()
 
     def exhaust(self, nodes: Any) -> None:
         """Mark sensors whose batteries are empty. They never recover."""
@@ -133,17 +165,44 @@ class World:
     def _change_links(self, step: Step) -> None:
         if step.action == "move":
             self.positions = _with(self.positions, step.nodes, step.to)
+            if step.unforeseen:
+                self._add_links(*within_range(self.positions, self.network.radio_range or 0.0))
+                self.exists = np.ones(len(self._up), bool)
             self._near = self._links_in_range()
         elif step.action == "partition":
-            side = _with(np.zeros(self.network.size, bool), step.nodes, True)
-            self._uncut = self._uncut & np.equal(
-                *at_both_ends(self.network.indptr, self.network.indices, side)
-            )
+            self._sides += (_with(np.zeros(self.network.size, bool), step.nodes, True),)
+            self._uncut = self._uncut & self._within(self._sides[-1])
         elif step.action == "heal":
-            self._uncut = np.ones_like(self._uncut)
+            self._sides, self._uncut = (), np.ones_like(self._uncut)
         else:
             self._up = _with(self._up, self._links_of(step), step.action == "link-up")
-        self.open = self._near & self._up & self._uncut
+        self._find_open()
+
+    def _find_open(self) -> None:
+        self.open: Bools = self._near & self._up & self._uncut
+        if self.exists is not None:
+            self.open &= self.exists
+
+    def _within(self, side: Bools) -> Bools:
+        return np.equal(*at_both_ends(self.network.indptr, self.network.indices, side))
+
+    def _add_links(self, indptr: Ints, indices: Ints, kept: Bools | None = None) -> None:
+        """Make room for links that the script did not foresee, beside the `kept` ones or all."""
+        old = self.network
+        kept = np.ones(len(old.indices), bool) if kept is None else kept
+        union = as_matrix(old.indptr, old.indices, kept) + as_matrix(
+            indptr, indices, np.ones(len(indices), bool)
+        )
+        if union.nnz == len(old.indices) and kept.all():
+            return
+        union.sort_indices()
+        delivery = np.broadcast_to(1 - self._links.loss, union.nnz)
+        self.network = replace(
+            old, indptr=union.indptr.astype(np.int64), indices=union.indices, delivery=delivery, heard=None
+        )
+        self._near = np.ones(union.nnz, bool)
+        self._up = _with(self._near, link_numbers(old, self.network)[~self._up], False)
+        self._uncut = np.logical_and.reduce([self._near, *map(self._within, self._sides)])
 
     def _links_in_range(self) -> Bools:
         lengths = link_lengths(self.positions, self.network.indptr, self.network.indices)
@@ -180,6 +239,13 @@ def _check_not_roaming(network: Network, events: list[Step], roaming: Ints) -> N
             )
 
 
+def _check_no_shadowing(links: LinkSettings) -> None:
+    if links.shadowing:
+        raise InputError(
+            "links.shadowing needs sensors that stay in place; use links.loss with moves or mobility"
+        )
+
+
 def _with_every_link(
     network: Network, by_round: list[Step], by_slot: list[Step], links: LinkSettings
 ) -> Network:
@@ -193,10 +259,7 @@ def _with_every_link(
     )
     if network.radio_range is None or not (round_moves or slot_moves):
         return network
-    if links.shadowing:
-        raise InputError(
-            "links.shadowing needs sensors that stay in place; use links.loss with moves or mobility"
-        )
+    _check_no_shadowing(links)
     check_updates(len(round_moves) + len(slot_moves), network.size)
     dimensions = network.positions.shape[1]
     owners = np.concatenate([np.arange(network.size), *(step.nodes for step in slot_moves)])

@@ -1,7 +1,6 @@
-"""One round of a protocol on one shard: the loop into which its methods are compiled.
+"""The clock of rounds: one round of a protocol on one shard, as a single loop.
 
-`advance` is a template. The compiler copies it for each protocol, and binds the names declared
-below to that protocol's methods and records. Messages are taken in sender order, oldest first.
+A template, as `turns.py` explains. Messages are taken in the order of their senders' ids, oldest first.
 """
 
 from typing import Any
@@ -9,16 +8,17 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Table
-from wsn_agents.draws import mix, to_unit
-from wsn_agents.engine.compile.records import prefetch
-from wsn_agents.engine.compile.vectors import lane, spoke
+from wsn_agents.draws import mix
+from wsn_agents.engine.clocks.turns import BLANK, SENDING_DRAWS, describe, reset, rest, round_payload, wake
 from wsn_agents.gossip.state import (
     BY_CUT,
     BY_LOSS,
     DEAD,
+    DEAF,
     FRESH,
     HEARD,
     LIVE,
+    MUTE,
     OUTGOING,
     RUNNING,
     SAME_ORIGIN,
@@ -33,79 +33,86 @@ from wsn_agents.radio.ideal import CUT
 Row = tuple[Any, Any, Any]  # a sensor's row, its first link and the end of its links
 Counts = tuple[Any, Any, Any]  # messages heard, lost, and of those, lost on a cut link
 
+# The two halves of a round. The graph may change between them, and the second may be done again.
+HEARING, SPEAKING = 1, 2
 _LOOK_AHEAD = 96  # links
 
-_UNBOUND: Any = None
-BROADCASTS = WEIGHTED = _UNBOUND
-LOSSY = _UNBOUND  # messages may be lost
-FAULTS = _UNBOUND  # also: delay, cut links, dead and idle sensors, rounded payloads, and doubted links
-FLOAT_SLOTS = _UNBOUND  # the leading slots of a message that hold floats
-start = connect = receive = scan = update = _UNBOUND
-transmit = _UNBOUND  # `broadcast` or `send`
-fetch_self = fetch_sensor = store_sensor = copy_sensor = blend_sensor = _UNBOUND
-fetch_link = store_link = copy_link = blend_link = _UNBOUND
-blank_message = fetch_message = store_message = blank_values = fetch_values = store_values = _UNBOUND
+BROADCASTS = LOSSY = FAULTS = EMPTY_LINK = BLANK  # see `Variant`
+ON_TRIAL = BLANK  # `receive` may be run on a lost message, and undone
+start = connect = receive = scan = update = spoke = prefetch = BLANK
+transmit = BLANK  # `broadcast` or `send`
+fetch_self = fetch_sensor = copy_sensor = blend_sensor = fetch_link = store_link = copy_link = blend_link = (
+    BLANK
+)
+blank_message = fetch_message = store_message = silent_message = silence_message = BLANK
 
 
 def advance(
-    wiring: Wiring, sensors: Sensors, options: Table, step: int, clock: int, key: Any, split: float
+    wiring: Wiring,
+    sensors: Sensors,
+    aired: Table,
+    options: Table,
+    computed: int,
+    step: int,
+    clock: int,
+    halves: int,
+    seed: Any,
+    split: float,
 ) -> None:
-    """Run step `step` of a session, which is round `clock` of the whole run.
+    """Run step `step` of a session, which is round `clock` of the whole run, on the first `computed` rows.
 
-    `key` is this round's stream of draws. `split` is 2^k + 1 to drop k bits of each payload, or 0.
+    `aired` is the ring of beacons, if any. `split` is 2^k + 1 to drop k bits of each payload, or 0.
     """
-    self = fetch_self(options, 0)
+    self, key = fetch_self(options, 0), mix(seed, np.uint64(clock))
     ring, groups = sensors.mail.shape[:2]
-    newest = (step - 1) % ring
+    newest, hears = (step - 1) % ring, halves & HEARING != 0
     for group in range(groups):
         memory, link_memory = sensors.memory[group], sensors.link_memory[group]
         moments, estimate = sensors.moments[group], sensors.estimate[group]
         tally, drops = sensors.tally[group], sensors.drops[group]
         inbox, fates = sensors.mail[newest, group], sensors.fate[newest]
         outbox = sensors.mail[step % ring, group]
-        for i in range(np.uint64(wiring.computed)):
+        for i in range(np.uint64(computed)):
             row = (i, np.uint64(wiring.indptr[i]), np.uint64(wiring.indptr[i + np.uint64(1)]))
-            phase = sensors.phase[i] if FAULTS else STARTING if step == 0 else RUNNING
-            if phase == STARTING:
-                memory[i] = 0.0
+            phase = sensors.phase[i] if FAULTS else STARTING if step == 0 and hears else RUNNING
+            starting = phase == STARTING and hears
+            if starting:
+                reset(wiring, memory, i)
             sensor = fetch_sensor(memory, i)
-            sensor.reading = fetch_values(moments, i).value
-            sensor.estimate = fetch_values(estimate, i).value
-            sensor.degree = sensors.degree[i] if FAULTS else np.int64(row[2] - row[1])
-            sensor.round = clock
-            sensor.draw = to_unit(mix(key, np.uint64(wiring.rank[i])))
-            if FAULTS:
-                sensor.hops, sensor.mean_degree = sensors.survey[i, 0], sensors.survey[i, 1]
+            wake(sensor, wiring, moments, estimate, i, key)
+            sensor._degree = sensor._in_degree = sensors.degree[i] if FAULTS else np.int64(row[2] - row[1])
+            sensor._out_degree = sensor._degree + (sensors.unanswered[i] if FAULTS else 0)
+            sensor._round = clock
+            sensor._hops = sensors.survey[i, 0] if FAULTS else 0.0
+            sensor._mean_degree = sensors.survey[i, 1] if FAULTS else 0.0
 
-            if phase == STARTING:
-                sensor.estimate = sensor.reading
+            if starting:
+                sensor._estimate = sensor._reading
                 start(self, sensor)
-            if phase == STARTING or (FAULTS and phase == RUNNING and sensors.fresh[i]):
-                _connect(self, sensor, wiring, sensors, group, row, key, phase == STARTING)
+            if starting or (FAULTS and phase == RUNNING and sensors.fresh[i]):
+                _connect(self, sensor, wiring, sensors, group, row, key, starting)
             all_working = phase == RUNNING and (not FAULTS or sensors.all_working[i])
-            heard = lost = cut = 0
-            if all_working and (not FAULTS or ring == 2):
-                heard, lost, cut = _hear(self, sensor, wiring, link_memory, inbox, fates, row, key)
-            elif FAULTS:
-                heard, lost, cut = _hear_with_care(
-                    self, sensor, wiring, sensors, group, newest, row, key, phase
-                )
-            if phase == RUNNING:
-                update(self, sensor)
+            heard = lost = cut = outgoing = 0
+            if hears:
+                if all_working and (not FAULTS or ring == 2):
+                    heard, lost, cut = _hear(self, sensor, wiring, link_memory, inbox, fates, row, key)
+                elif FAULTS:
+                    heard, lost, cut = _hear_with_care(
+                        self, sensor, wiring, sensors, aired, group, newest, row, key, phase
+                    )
+                if phase == RUNNING:
+                    update(self, sensor)
+                # A message is paid for in the round in which it flies, the one after it is written.
+                tally[i, SENT] += tally[i, OUTGOING]
 
-            active = phase >= STARTING
-            outgoing = _speak(
-                self, sensor, wiring, sensors, link_memory, outbox, row, key, active, all_working
-            )
-            if FAULTS and split:
-                _round_payloads(outbox, row, split)
+            active = starting or phase == RUNNING
+            if halves & SPEAKING:
+                sensor._draws = SENDING_DRAWS
+                outgoing = _speak(
+                    self, sensor, wiring, sensors, link_memory, outbox, row, key, active, all_working, split
+                )
             if active:
-                store_sensor(memory, i, sensor)
-                answer = blank_values()
-                answer.value = sensor.estimate
-                store_values(estimate, i, answer)
-            # A message is paid for in the round in which it flies, the one after it is written.
-            tally[i, SENT] += tally[i, OUTGOING]
+                rest(sensor, memory, estimate, i)
             tally[i, OUTGOING] = outgoing
             if FAULTS and phase == DEAD:
                 drops[i, TO_THE_DEAD] += heard
@@ -122,16 +129,14 @@ def _connect(
 ) -> None:
     """Start every working link or, later on, those that have come back."""
     i, first, end = row
-    link_memory, status, last_group = (
-        sensors.link_memory[group],
-        sensors.status,
-        group == len(sensors.memory) - 1,
-    )
+    link_memory, status = sensors.link_memory[group], sensors.status
+    last_group = group == len(sensors.memory) - 1
     for at in range(first, end):
-        if not FAULTS or (status[at] & LIVE and (starting or status[at] & FRESH)):
-            link_memory[at] = 0.0
+        exists = not FAULTS or (status[at] & LIVE != 0 and status[at] & (DEAF | MUTE) != DEAF | MUTE)
+        if exists and (starting or status[at] & FRESH != 0):
+            link_memory[at] = EMPTY_LINK
             link = fetch_link(link_memory, at)
-            _describe(link, wiring, at, i, key)
+            describe(link, wiring, at, i, key)
             connect(self, sensor, link)
             store_link(link_memory, at, link)
             if FAULTS and last_group:
@@ -147,23 +152,25 @@ def _hear(
     i, first, end = row
     silent = lost = cut = 0
     for at in range(first, end):
-        link, message = fetch_link(link_memory, at), fetch_message(inbox, wiring.source[at])
-        _describe(link, wiring, at, i, key)
-        message.sent_at = sensor.round - 1
+        link = fetch_link(link_memory, at)
+        describe(link, wiring, at, i, key)
         _look_ahead(wiring, inbox, at)
-        if np.isnan(lane(message.value, 0)):
+        if silent_message(inbox, wiring.source[at]):
             silent += 1
-        elif LOSSY:
-            # A processor cannot predict a loss. Receiving always and then undoing it is faster than a branch.
-            undo = wiring.undo[fates[at]]
-            sensor_before, link_before = copy_sensor(sensor), copy_link(link)
-            receive(self, sensor, link, message)
-            blend_sensor(sensor, sensor_before, undo)
-            blend_link(link, link_before, undo)
-            lost -= undo
-            cut += fates[at] & CUT if FAULTS else 0
         else:
-            receive(self, sensor, link, message)
+            message = fetch_message(inbox, wiring.source[at])
+            message._sent_at = sensor._round - 1
+            undo = wiring.undo[fates[at]] if LOSSY else 0
+            if LOSSY and ON_TRIAL:
+                # A processor cannot predict a loss. Receiving and then undoing it is faster than a branch.
+                sensor_before, link_before = copy_sensor(sensor), copy_link(link)
+                receive(self, sensor, link, message)
+                blend_sensor(sensor, sensor_before, undo)
+                blend_link(link, link_before, undo)
+            elif not undo:
+                receive(self, sensor, link, message)
+            lost -= undo
+            cut += int(fates[at]) & CUT if FAULTS else 0
         scan(self, sensor, link)
         store_link(link_memory, at, link)
     return np.int64(end - first) - silent - lost, lost, cut // CUT
@@ -174,6 +181,7 @@ def _hear_with_care(
     sensor: Any,
     wiring: Wiring,
     sensors: Sensors,
+    aired: Table,
     group: int,
     newest: int,
     row: Row,
@@ -182,25 +190,30 @@ def _hear_with_care(
 ) -> Counts:
     i, first, end = row
     ring, link_memory = len(sensors.mail), sensors.link_memory[group]
-    inbox = sensors.mail[newest, group]
     heard = lost = cut = 0
     for at in range(first, end):
+        if sensors.status[at] & DEAF:
+            continue
         working = phase == RUNNING and sensors.status[at] & LIVE != 0
         link = fetch_link(link_memory, at)
-        _describe(link, wiring, at, i, key)
-        _look_ahead(wiring, inbox, at)
+        describe(link, wiring, at, i, key)
+        _look_ahead(wiring, sensors.mail[newest, group], at)
         for age in range(ring - 2, -1, -1):
             slot = np.uint64(newest - age if age <= newest else newest - age + ring)
-            message, fate = (
-                fetch_message(sensors.mail[slot, group], wiring.source[at]),
-                sensors.fate[slot, at],
-            )
-            if np.isnan(lane(message.value, 0)):
+            inbox, fate, j = sensors.mail[slot, group], sensors.fate[slot, at], wiring.neighbour[at]
+            if silent_message(inbox, wiring.source[at]):
                 continue
             if fate == age:
                 heard += 1
-                if working and sensors.status[at] & SAME_ORIGIN:
-                    message.sent_at = sensor.round - 1 - age
+                # A late message may be from before the neighbour took up this sensor's reference.
+                outdated = (
+                    age > 0
+                    and aired.size > 0
+                    and aired[slot, j].origin != aired[(newest + 1) % ring, i].origin
+                )
+                if working and sensors.status[at] & SAME_ORIGIN != 0 and not outdated:
+                    message = fetch_message(inbox, wiring.source[at])
+                    message._sent_at = sensor._round - 1 - age
                     receive(self, sensor, link, message)
             elif age == 0:
                 lost += fate >= CUT
@@ -222,22 +235,27 @@ def _speak(
     key: Any,
     active: bool,
     all_working: bool,
+    split: float,
 ) -> int:
     """Fill the sensor's rows of the outbox, and count the messages."""
-    i = row[0]
+    i, first, end = row
     outgoing = 0
-    for at in _outbox_rows(row):
+    for at in range(i, i + np.uint64(1)) if BROADCASTS else range(first, end):
         message, speaks = blank_message(), False
+        message._sent_at = sensor._round
         if BROADCASTS:
             speaks = active and spoke(transmit(self, sensor, message))
-        elif all_working or (active and (not FAULTS or sensors.status[at] & LIVE)):
+        elif all_working or (active and (not FAULTS or sensors.status[at] & (LIVE | MUTE) == LIVE)):
             link = fetch_link(link_memory, at)
-            _describe(link, wiring, at, i, key)
+            describe(link, wiring, at, i, key)
             speaks = spoke(transmit(self, sensor, link, message))
             store_link(link_memory, at, link)
-        if not speaks:
-            message.value = np.nan
-        store_message(outbox, at, message)
+        if speaks:
+            store_message(outbox, at, message)
+            if FAULTS and split:
+                round_payload(outbox, at, split)
+        else:
+            silence_message(outbox, at)
         outgoing += speaks
     return outgoing
 
@@ -246,23 +264,3 @@ def _look_ahead(wiring: Wiring, inbox: Table, at: Any) -> None:
     """Messages by link are scattered too widely for the processor to see them coming."""
     if not BROADCASTS:
         prefetch(inbox, wiring.source[min(at + np.uint64(_LOOK_AHEAD), np.uint64(len(wiring.source) - 1))])
-
-
-def _outbox_rows(row: Row) -> range:
-    i, first, end = row
-    return range(i, i + np.uint64(1)) if BROADCASTS else range(first, end)
-
-
-def _describe(link: Any, wiring: Wiring, at: Any, i: Any, key: Any) -> None:
-    """Fill the engine's fields of a link. The compiler drops those that the protocol never reads."""
-    link.weight = wiring.weight[at] if WEIGHTED else 1.0
-    mine, theirs = np.uint64(wiring.rank[i]), np.uint64(wiring.rank[wiring.neighbour[at]])
-    link.draw = to_unit(mix(mix(key, min(mine, theirs)), max(mine, theirs)))
-
-
-def _round_payloads(outbox: Table, row: Row, split: float) -> None:
-    """Round to a shorter significand, by Veltkamp's splitting."""
-    for at in _outbox_rows(row):
-        for slot in range(FLOAT_SLOTS):
-            scaled = outbox[at, slot] * split
-            outbox[at, slot] = scaled - (scaled - outbox[at, slot])

@@ -1,74 +1,71 @@
-"""Compiles a protocol into its round."""
+"""Compiles a protocol into one of the clocks' loops."""
 
+import functools
 from collections.abc import Callable
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
-
-from wsn_agents.engine.clocks import rounds
-from wsn_agents.engine.compile.fingerprint import fingerprint
-from wsn_agents.engine.compile.mistakes import check_fields, check_types
-from wsn_agents.engine.compile.records import Layout, accessors, layouts
-from wsn_agents.gossip.hooks import hooks_of
-from wsn_agents.gossip.protocol import Protocol
-from wsn_agents.gossip.state import NARROW_LANES
-from wsn_agents.jit import inlined, kernel
+from wsn_agents import draws, jit
+from wsn_agents.engine import algebra
+from wsn_agents.engine.program import Program
+from wsn_agents.gossip import shadow
+from wsn_agents.gossip.fields import SILENCE
+from wsn_agents.gossip.hooks import hooks_of, reached
 
 
-class Variant(NamedTuple):
-    """What a round must allow for. Leaving out what a scenario lacks is what makes it fast."""
-
-    lanes: int
-    weighted: bool
-    lossy: bool
-    faults: bool
-
-
-def protocol_round(protocol: Protocol, variant: Variant) -> Callable[..., None]:
-    """`rounds.advance` for one protocol. A mistake in it raises InputError at the first call."""
-    records = layouts(protocol, variant.lanes)
+def compiled_loop(template: Callable[..., Any], program: Program, **bound: Any) -> Callable[..., Any]:
+    """`template` with the protocol's methods inlined. The first call reports any mistake in them."""
 
     def bind() -> dict[str, Any]:
-        bound = _compiled_hooks(protocol, records)
-        for name, layout in (records | {"values": Layout({"value": "Values"}, {}, variant.lanes)}).items():
-            bound |= {f"{verb}_{name}": accessor for verb, accessor in accessors(layout).items()}
-        return bound | {
-            "transmit": bound.get("broadcast") or bound["send"],
-            "BROADCASTS": "broadcast" in bound,
-            "FLOAT_SLOTS": records["message"].floats,
-            "WEIGHTED": variant.weighted,
-            "LOSSY": variant.lossy,
-            "FAULTS": variant.faults,
+        from wsn_agents.engine.compile import records
+
+        accessors = {
+            f"{verb}_{role}": accessor
+            for role, layout in program.records.items()
+            for verb, accessor in records.accessors(layout).items()
         }
+        hooks = _compiled_hooks(program)
+        hooks["transmit"] = hooks.get("broadcast") or hooks["send"]
+        return (
+            accessors
+            | hooks
+            | {"spoke": records.spoke, "prefetch": records.prefetch, "own_copy": float}
+            | switches
+        )
 
-    advance = kernel(rounds.advance, f"{variant}{records}{fingerprint(protocol)}", bind)
+    switches = program.switches() | bound
+    protocol = program.protocol
+    bases = [base.__qualname__ for base in type(protocol).__mro__]
+    helpers = [(function.__qualname__, function) for function in reached(protocol)]
+    frozen = jit.fingerprint(hooks_of(protocol), helpers, bases, repr(program.records), switches)
+    loop = jit.kernel(template, frozen + _own_code(), bind)
 
-    def run(*arguments: Any) -> None:
+    def run(*arguments: Any) -> Any:
         try:
-            advance(*arguments)
+            return loop(*arguments)
         except Exception:
-            check_compiles(protocol)
+            if not loop.signatures:
+                check_compiles(program)
             raise
 
     return run
 
 
-def check_compiles(protocol: Protocol) -> None:
-    records = layouts(protocol, NARROW_LANES)
-    for hook, compiled in _compiled_hooks(protocol, records).items():
-        check_types(hook, compiled, records)
+def check_compiles(program: Program) -> None:
+    from wsn_agents.engine.compile.mistakes import check_types
+
+    for hook, compiled in _compiled_hooks(program).items():
+        check_types(hook, compiled, program.records, reached(program.protocol))
 
 
-def option_table(protocol: Protocol) -> np.ndarray:
-    """The protocol's numeric options, laid out as the record `self`."""
-    fields = layouts(protocol, 1)["self"].kept
-    slots = [np.array(getattr(protocol, name), kind).view(float) for name, kind in fields.items()]
-    return np.array([slots], float)
+def _compiled_hooks(program: Program) -> dict[str, Any]:
+    from wsn_agents.engine.compile.pipeline import Methods
+
+    methods = Methods(program.protocol, program.records)
+    return {hook: methods.of(method, is_hook=True) for hook, method in hooks_of(program.protocol).items()}
 
 
-def _compiled_hooks(protocol: Protocol, records: dict[str, Layout]) -> dict[str, Any]:
-    hooks = hooks_of(protocol)
-    for hook, method in hooks.items():
-        check_fields(hook, method, records)
-    done: dict[Any, Any] = {}
-    return {hook: inlined(method, {}, done) for hook, method in hooks.items()}
+@functools.cache
+def _own_code() -> str:
+    """A hash of the plain functions that the compiler adds, and that no name in a protocol leads to."""
+    rules = shadow.shadow_of, shadow.shadow_of_product, shadow.shadow_of_quotient
+    return jit.fingerprint(list(algebra.FUNCTIONS.values()), rules, draws.next_normal, SILENCE)

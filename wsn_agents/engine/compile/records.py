@@ -1,97 +1,94 @@
-"""The `self`, `sensor`, `link` and `message` that a protocol's methods see.
+"""The `self`, `sensor`, `link` and `message` that a compiled protocol sees.
 
-Each is a record on the stack, which the compiler keeps in registers. Its first `stored` slots of
-eight bytes are copied from and to a row of a table; the engine fills the rest.
+Each is a record on the stack, which the compiler keeps in registers. Its first slots are copied from
+and to a row of a table, and the engine fills the rest. It points at its arrays: a large one in that
+row, and a small one in a copy of its own, so that a loop over one keeps no other out of registers.
 """
 
-import functools
-import inspect
-from dataclasses import dataclass
+# mypy: allow-untyped-defs
+
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import models, register_model
+from numba.extending import models, overload_method, register_model
+from numba.np.arrayobj import populate_array
 
-from wsn_agents.engine.compile.vectors import Vector, fill_lanes, intrinsic
-from wsn_agents.errors import InputError
-from wsn_agents.gossip.protocol import Protocol, Values
+from wsn_agents.draws import next_normal, next_uniform
+from wsn_agents.engine.compile.lanes import Lanes, fill_lanes, intrinsic
+from wsn_agents.engine.compile.overloads import OPTIONS
+from wsn_agents.engine.compile.small_arrays import Fixed, FixedElsewhere, load_vectors, store_vectors
+from wsn_agents.gossip.fields import SILENCE, Field, Layout
+from wsn_agents.jit import inlined
 
-SLOT = 8
+_SLOT = 8
+_SMALL = 16  # slots of an array that may fit in registers
 _KINDS = {"float": types.float64, "int": types.int64, "bool": types.boolean}
+_BYTE, _WORD = ir.IntType(8), ir.IntType(64)
 
 
-class _Record(types.Record):
+class Record(types.Record):
     @property
     def dtype(self) -> np.dtype:
         # NumPy has no type for a vector field, and only the size is asked for.
         return np.dtype(f"V{self.size}")
 
+    def setter(self, name: str) -> Any:
+        @intrinsic
+        def store(typing: Any, record: Any, value: Any) -> Any:
+            def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+                context.get_setattr(name, signature)(builder, args)
+                return context.get_dummy_value()
 
-register_model(_Record)(models.RecordModel)
+            return types.none(record, self.typeof(name)), emit
 
-
-@dataclass(frozen=True)
-class Layout:
-    kept: dict[str, str]  # field name to "Values", "float", "int" or "bool"
-    given: dict[str, str]  # the fields that the engine fills
-    lanes: int
-
-    def slots(self, kind: str) -> int:
-        return self.lanes if kind == Values.__name__ else 1
-
-    @property
-    def stored(self) -> int:
-        return sum(map(self.slots, self.kept.values()))
-
-    @property
-    def floats(self) -> int:
-        return sum(self.slots(kind) for kind in self.kept.values() if kind not in ("int", "bool"))
-
-    @property
-    def record(self) -> types.Record:
-        fields: list[Any] = []
-        offset = 0
-        for name, kind in (self.kept | self.given).items():
-            fields.append((name, {"type": _KINDS.get(kind) or Vector(self.lanes), "offset": offset}))
-            offset += SLOT * self.slots(kind)
-        return _Record(fields, max(offset, SLOT), aligned=False)
+        return store
 
 
-def layouts(protocol: Protocol, lanes: int) -> dict[str, Layout]:
-    """The four records of a protocol, by the names that its methods call them."""
-    numbers = {name: value for name, value in protocol.options().items() if not isinstance(value, str)}
-    found = {
-        "self": Layout({n: "float" if isinstance(v, float) else "int" for n, v in numbers.items()}, {}, lanes)
-    }
-    for part in ("Sensor", "Link", "Message"):
-        given = dict(_declared(getattr(Protocol, part)))
-        # `value` leads every message, so that NaN in a message's first slot can mean silence.
-        kept = {"value": given.pop("value")} if part == "Message" else {}
-        kept |= {name: kind for name, kind in _declared(getattr(protocol, part)).items() if name not in given}
-        floats_first = sorted(kept.items(), key=lambda field: field[1] in ("int", "bool"))
-        found[part.lower()] = Layout(dict(floats_first), given, lanes)
-    return found
+register_model(Record)(models.RecordModel)
 
 
-@functools.lru_cache(64)
-def _declared(part: type) -> dict[str, str]:
-    fields = {}
-    for base in reversed(part.__mro__):
-        for name, annotation in inspect.get_annotations(base).items():
-            kind = str(getattr(annotation, "__name__", annotation)).rpartition(".")[2]
-            if kind not in (*_KINDS, Values.__name__):
-                raise InputError(
-                    f"{part.__qualname__}.{name} is declared as {kind}. Use Values, float, int or bool."
-                )
-            if name in vars(base):
-                raise InputError(
-                    f"{part.__qualname__}.{name} has a default. Fields start at zero: set it in start()."
-                )
-            fields[name] = kind
-    return fields
+def _type_of(field: Field, role: str) -> Any:
+    if field.kind == "lanes":
+        return Lanes(field.slots)
+    if field.in_place:
+        return FixedElsewhere(_KINDS[field.kind], field.shape, readonly=role == "self")
+    return Fixed(_KINDS[field.kind], field.shape) if field.shape else _KINDS[field.kind]
+
+
+def record_type(layout: Layout) -> Record:
+    members: dict[str, Any] = {}
+    end = _SLOT * layout.copied
+    for name, field in [*layout.kept.items(), *((f"_{name}", field) for name, field in layout.given.items())]:
+        offset = _SLOT * field.slot
+        if field.in_place or name not in layout.kept:
+            # An array's header is five words, and a size and a stride for each axis.
+            offset, end = end, end + _SLOT * (5 + 2 * len(field.shape) if field.in_place else field.slots)
+        members[name] = {"type": _type_of(field, layout.role), "offset": offset}
+    members |= {name: members[f"_{name}"] for name in layout.given if name not in layout.kept}
+    return Record(list(members.items()), max(end, _SLOT), aligned=False)
+
+
+def _define_draw(name: str, draw: Any) -> None:
+    @overload_method(Record, name, jit_options=OPTIONS)  # type: ignore[call-arg]
+    def choose(sensor, size=None):
+        one = inlined(draw, {}, {})
+        if size is None or isinstance(size, types.NoneType | types.Omitted):
+            return lambda sensor, size=None: one(sensor)
+
+        def many(sensor, size=None):
+            drawn = np.empty(size)
+            for at in range(drawn.size):
+                drawn.flat[at] = one(sensor)
+            return drawn
+
+        return many
+
+
+_define_draw("uniform", next_uniform)
+_define_draw("normal", next_normal)
 
 
 @intrinsic
@@ -110,85 +107,144 @@ def prefetch(typing: Any, table: Any, row: Any) -> Any:
     return types.none(table, types.uint64), emit
 
 
-def accessors(layout: Layout) -> dict[str, Any]:
-    """Compiled functions for one record.
+@intrinsic
+def spoke(typing: Any, result: Any) -> Any:
+    """Whether a message goes out, given what `broadcast` or `send` returned: only False withholds it."""
 
-    They are `blank()`, `fetch(table, row)`, `store(table, row, record)`, `copy(record)`, and
-    `blend(record, other, mask)`, which makes `record` equal to `other` if the mask's bits are set.
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        optional = types.Optional(types.boolean)
+        given = context.make_helper(builder, optional, context.cast(builder, args[0], result, optional))
+        return builder.or_(builder.not_(given.valid), given.data)
+
+    return types.boolean(result), emit
+
+
+def accessors(layout: Layout) -> dict[str, Any]:
+    """Compiled functions for one record. `interpret/records.py` has the same in plain Python.
+
+    They are `blank()`, `fetch(table, row)`, `store(table, row, record)`, `copy(record)`,
+    `blend(record, other, mask)`, which makes `record` equal to `other` if the mask's bits are set,
+    and for messages `silent(table, row)` and `silence(table, row)`.
     """
-    record, stored = layout.record, layout.stored
+    # Even an empty message has a slot, to tell it from silence.
+    record, least = record_type(layout), int(layout.role == "message")
+    width, stored = max(layout.width, least), max(layout.copied, least)
+
+    small = [
+        name
+        for name, field in layout.kept.items()
+        if field.in_place and field.slots <= _SMALL and layout.role != "self"
+    ]
+
+    def define(result: Any, *arguments: Any) -> Any:
+        """An intrinsic from `emit(context, builder, *values)`. An argument of None is a table and a row."""
+
+        def decorate(emit: Any) -> Any:
+            def typed(*given: Any) -> Any:
+                wanted = (given[0], types.uint64, *arguments[1:]) if arguments[:1] == (None,) else arguments
+
+                def code(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+                    if arguments[:1] == (None,):
+                        data = context.make_array(given[0])(context, builder, args[0]).data
+                        args = (builder.gep(data, [builder.mul(args[1], _WORD(width))]), *args[2:])
+                    value = emit(context, builder, *args)
+                    return context.get_dummy_value() if result == types.none else value
+
+                return result(*wanted), code
+
+            count = len(arguments) + (arguments[:1] == (None,))
+            return intrinsic(
+                [
+                    lambda typing: typed(),
+                    lambda typing, a: typed(a),
+                    lambda typing, a, b: typed(a, b),
+                    lambda typing, a, b, c: typed(a, b, c),
+                ][count]
+            )
+
+        return decorate
 
     def allocate(builder: Any) -> Any:
-        return cgutils.alloca_once(builder, ir.ArrayType(ir.IntType(8), record.size), zfill=True)
+        room = cgutils.alloca_once(builder, ir.ArrayType(_BYTE, record.size), zfill=True)
+        room.align = _SLOT
+        return room
 
-    def address(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.make_array(signature.args[0])(context, builder, args[0]).data
-        return builder.gep(data, [builder.mul(args[1], args[1].type(stored))])
+    @define(record)
+    def blank(context: Any, builder: Any) -> Any:
+        return allocate(builder)
 
-    def copy(builder: Any, target: Any, source: Any) -> None:
-        cgutils.raw_memcpy(builder, target, source, cgutils.intp_t(stored), SLOT)
+    @define(record, None)
+    def fetch(context: Any, builder: Any, row: Any) -> Any:
+        fetched = allocate(builder)
+        cgutils.raw_memcpy(builder, fetched, row, _WORD(layout.copied), _SLOT)
+        for name, field in layout.kept.items():
+            if field.in_place:
+                data = builder.gep(row, [_WORD(field.slot)])
+                if name in small:
+                    vectors = load_vectors(builder, data, field.slots)
+                    data = cgutils.alloca_once(builder, ir.DoubleType(), size=field.slots)
+                    store_vectors(builder, data, vectors)
+                _point(context, builder, record, fetched, name, field, data)
+        return fetched
 
-    @intrinsic
-    def blank(typing: Any) -> Any:
-        return record(), lambda context, builder, signature, args: allocate(builder)
+    @define(types.none, None, record)
+    def store(context: Any, builder: Any, row: Any, value: Any) -> None:
+        cgutils.raw_memcpy(builder, row, value, _WORD(stored), _SLOT)
+        for name in small:
+            held = context.get_getattr(record, name)(context, builder, record, value, name)
+            data, field = (
+                context.make_array(record.typeof(name))(context, builder, held).data,
+                layout.kept[name],
+            )
+            store_vectors(
+                builder, builder.gep(row, [_WORD(field.slot)]), load_vectors(builder, data, field.slots)
+            )
 
-    @intrinsic
-    def fetch(typing: Any, table: Any, row: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            fetched = allocate(builder)
-            copy(builder, fetched, address(context, builder, signature, args))
-            return fetched
+    @define(record, record)
+    def copy(context: Any, builder: Any, original: Any) -> Any:
+        twin = allocate(builder)
+        cgutils.raw_memcpy(builder, twin, original, _WORD(record.size), 1)
+        return twin
 
-        return record(table, types.uint64), emit
+    @define(types.none, record, record, types.int64)
+    def blend(context: Any, builder: Any, target: Any, other: Any, mask: Any) -> None:
+        for name, field in [*layout.kept.items(), *((f"_{n}", f) for n, f in layout.given.items())]:
+            if not field.in_place:
+                _blend_field(builder, target, other, mask, record.offset(name), field)
 
-    @intrinsic
-    def store(typing: Any, table: Any, row: Any, value: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            copy(builder, address(context, builder, signature, args), args[2])
-            return context.get_dummy_value()
+    @define(types.boolean, None)
+    def silent(context: Any, builder: Any, row: Any) -> Any:
+        return builder.icmp_signed(
+            "==", builder.load(builder.bitcast(row, _WORD.as_pointer())), _WORD(SILENCE)
+        )
 
-        return types.none(table, types.uint64, record), emit
+    @define(types.none, None)
+    def silence(context: Any, builder: Any, row: Any) -> None:
+        builder.store(_WORD(SILENCE), builder.bitcast(row, _WORD.as_pointer()))
 
-    @intrinsic
-    def duplicate(typing: Any, original: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            twin = allocate(builder)
-            cgutils.raw_memcpy(builder, twin, args[0], cgutils.intp_t(record.size), 1)
-            return twin
-
-        return record(record), emit
-
-    @intrinsic
-    def blend(typing: Any, target: Any, other: Any, mask: Any) -> Any:
-        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            for name, kind in (layout.kept | layout.given).items():
-                _blend_field(
-                    builder,
-                    args[0],
-                    args[1],
-                    args[2],
-                    record.offset(name),
-                    layout.slots(kind),
-                    kind == "bool",
-                )
-            return context.get_dummy_value()
-
-        return types.none(record, record, types.int64), emit
-
-    return {"blank": blank, "fetch": fetch, "store": store, "copy": duplicate, "blend": blend}
+    made = {"blank": blank, "fetch": fetch, "store": store, "copy": copy, "blend": blend}
+    return made | {"silent": silent, "silence": silence}
 
 
-def _blend_field(
-    builder: Any, target: Any, other: Any, mask: Any, offset: int, slots: int, one_byte: bool
+def _point(
+    context: Any, builder: Any, record: Record, value: Any, name: str, field: Field, data: Any
 ) -> None:
+    kind = record.typeof(name)
+    array = context.make_array(kind)(context, builder)
+    data = builder.bitcast(data, array.data.type)
+    strides = [_WORD(_SLOT * int(np.prod(field.shape[axis + 1 :]))) for axis in range(len(field.shape))]
+    populate_array(array, data, [_WORD(size) for size in field.shape], strides, _SLOT, meminfo=None)
+    context.get_setattr(name, types.none(record, kind))(builder, (value, array._getvalue()))
+
+
+def _blend_field(builder: Any, target: Any, other: Any, mask: Any, offset: int, field: Field) -> None:
     """Take the bits under the mask from `other`. A field that is the same in both compiles to nothing."""
-    bits: Any = ir.IntType(8 if one_byte else 64)
+    bits: Any = _BYTE if field.kind == "bool" else _WORD
     mask = builder.trunc(mask, bits)
-    if slots > 1:
-        bits = ir.VectorType(bits, slots)
+    if field.slots > 1:
+        bits = ir.VectorType(bits, field.slots)
         mask = fill_lanes(builder, bits, mask)
     mine, theirs = (cgutils.get_record_member(builder, record, offset, bits) for record in (target, other))
     kept = builder.load(mine, align=1)
-    builder.store(
-        builder.xor(kept, builder.and_(builder.xor(kept, builder.load(theirs, align=1)), mask)), mine, align=1
-    )
+    changed = builder.and_(builder.xor(kept, builder.load(theirs, align=1)), mask)
+    builder.store(builder.xor(kept, changed), mine, align=1)

@@ -3,20 +3,20 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
 
 from wsn_agents.collection.collector import Collector
-from wsn_agents.engine.shard.partition import Placement, Subgraph
+from wsn_agents.engine.shard.partition import Placement, Subgraph, cut_network
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.errors import RunError
+from wsn_agents.topology.network import Network
 
 T = TypeVar("T")
 # The same arguments for every shard, or a function of the shard's place that makes them.
 Arguments = tuple[Any, ...] | Callable[[Placement], tuple[Any, ...]]
-Cutter = Callable[[], Iterable[tuple[Subgraph, Placement]]]
 
 _MOST_RECOVERIES = 20
 
@@ -32,33 +32,51 @@ def local_cores() -> int:
 class Runtime(ABC):
     """Holds the shards and the sink, calls them, and carries parcels between shards."""
 
-    def __init__(self, cut: Cutter, with_sink: bool) -> None:
-        self.cut, self.with_sink = cut, with_sink
+    def __init__(self, network: Network, shards: int, deepest: int, with_sink: bool) -> None:
+        self.network, self.count, self.deepest, self.with_sink = network, shards, deepest, with_sink
+        self._is_open = False
         self.places: list[Placement] = []
         self.depth = 1
         self.recoveries = 0
         self._parcels: list[Any] = []
+        self._orders: dict[bool, Any] = {}
 
     @property
     def actors(self) -> int:
         return 0
 
+    def open(self) -> None:
+        """Start workers with empty shards, in place of any that there were."""
+        self.close()
+        self._parcels, self._is_open = [], True
+        self._start(self._subgraphs())
+
+    def close(self) -> None:
+        if self._is_open:
+            self._is_open = False
+            self._stop()
+
+    def reload(self, network: Network) -> None:
+        """Give the same workers empty shards of this network."""
+        self.network, self._parcels = network, []
+        self._call("load", [((subgraph,),) for subgraph in self._subgraphs()])
+
+    def replace_workers(self, lost: WorkerLost) -> None:
+        self.recoveries += 1
+        if self.recoveries > _MOST_RECOVERIES:
+            raise RunError(
+                f"Workers died {self.recoveries} times; the last said: {lost}. If memory is short, "
+                "free some or add nodes, then --resume."
+            ) from None
+        self.open()
+
     def recovering(self, job: Callable[[], T]) -> T:
         """Run a job that picks up from its checkpoints, again with new workers whenever one is lost."""
         while True:
             try:
-                self._parcels = []
-                self._start(self._subgraphs())
                 return job()
             except WorkerLost as lost:
-                self.recoveries += 1
-                if self.recoveries > _MOST_RECOVERIES:
-                    raise RunError(
-                        f"Workers died {self.recoveries} times; the last said: {lost}. If memory is short, "
-                        "free some or add nodes, then --resume."
-                    ) from None
-            finally:
-                self._stop()
+                self.replace_workers(lost)
 
     def call(self, method: str, arguments: Arguments = ()) -> list[Any]:
         """Run a method on every shard, once it has the parcels of the last exchange."""
@@ -69,14 +87,17 @@ class Runtime(ABC):
         self._parcels, results = self._exchange(method, self._with_parcels(arguments))
         return results
 
-    def gather(self, parts: Iterable[Any], axis: int = 0) -> Any:
-        """Join one array from each shard, by its own sensors along `axis`, in the user's order."""
-        owners = np.concatenate([place.sensors[: place.owned] for place in self.places])
-        return np.concatenate(list(parts), axis).take(np.argsort(owners), axis)
+    def gather(self, parts: Iterable[Any], axis: int = 0, by_link: bool = False) -> Any:
+        """Join one array from each shard, by its own sensors or links along `axis`, in the user's order."""
+        if by_link not in self._orders:
+            owned = np.concatenate([place.own(by_link) for place in self.places])
+            self._orders[by_link] = np.empty_like(owned)
+            self._orders[by_link][owned] = np.arange(len(owned))
+        return np.concatenate(list(parts), axis).take(self._orders[by_link], axis)
 
     def _subgraphs(self) -> Iterator[Subgraph]:
-        self.places = []
-        for subgraph, place in self.cut():
+        self.places, self._orders = [], {}
+        for subgraph, place in cut_network(self.network, self.count, self.deepest):
             self.places.append(place)
             self.depth = subgraph.depth
             yield subgraph
@@ -117,6 +138,8 @@ class Runtime(ABC):
 class LocalRuntime(Runtime):
     """Shards in this process. Compiled rounds release the interpreter, so threads use all cores."""
 
+    threaded = True  # plain Python gains nothing from threads, and its output and debugger need one
+
     def _start(self, subgraphs: Iterable[Subgraph]) -> None:
         self.pool = ThreadPoolExecutor(local_cores())
         self.shards = [Shard(subgraph) for subgraph in subgraphs]
@@ -144,5 +167,11 @@ class LocalRuntime(Runtime):
 
     def _each(self, entry: Callable[..., Any], method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
         # With one shard, or many small ones, threads would only wait for each other.
-        spread: Any = self.pool.map if 1 < len(self.shards) <= 2 * local_cores() else map
-        return list(spread(lambda shard, given: entry(shard, method, *given), self.shards, inputs))
+        jobs = zip(self.shards, inputs, strict=True)
+        if len(self.shards) == 1 or not self.threaded or len(self.shards) > 2 * local_cores():
+            return [entry(shard, method, *given) for shard, given in jobs]
+        running = [self.pool.submit(entry, shard, method, *given) for shard, given in jobs]
+        try:
+            return [job.result() for job in running]
+        finally:
+            wait(running)  # no shard may still be running when the caller deals with a failure

@@ -39,6 +39,8 @@ class RayRuntime(Runtime):
         return len(self.places) + self.with_sink
 
     def _start(self, subgraphs: Iterable[Subgraph]) -> None:
+        self.shards: list[Any] = []
+        self.sink = None
         # Actors claim no CPU, since there may be more sensors than cores and the sink's tasks need them.
         # So they are dealt to the nodes by hand, in proportion to cores.
         turns = sorted(
@@ -49,8 +51,6 @@ class RayRuntime(Runtime):
         def spawn(kind: type, *arguments: Any) -> Any:
             return _ACTORS[kind].options(scheduling_strategy=next(nodes)).remote(*arguments)
 
-        self.shards: list[Any] = []
-        self.sink = None
         self.shards.extend(spawn(Shard, subgraph) for subgraph in subgraphs)
         self.sink = spawn(Collector, map_on_ray) if self.with_sink else None
 

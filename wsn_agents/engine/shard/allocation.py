@@ -2,15 +2,17 @@
 
 import numpy as np
 
-from wsn_agents.engine.compile.records import layouts
+from wsn_agents.engine.program import Program
 from wsn_agents.engine.shard.halo import Shared, shared
 from wsn_agents.engine.shard.observer import COUNTERS
-from wsn_agents.engine.shard.program import Program
 from wsn_agents.gossip.control.certificate import FIELDS
-from wsn_agents.gossip.state import BEACON, DROP_CAUSES, GROUP_COLUMNS, PRIVATE, Beacons, Sensors
+from wsn_agents.gossip.control.state import BEACON, PRIVATE, Beacons
+from wsn_agents.gossip.fields import GROUP_COLUMNS
+from wsn_agents.gossip.state import DROP_CAUSES, FORMS, Sensors
 
 _TABLES_BY_AXES = {
-    "row": "phase degree all_working fresh survey reading reference own private report peak counts",
+    "row": "phase degree unanswered all_working fresh survey reading reference own private report peak "
+    "counts",
     "group row": "moments estimate memory tally drops snapshot",
     "link": "status heard_at",
     "group link": "link_memory",
@@ -23,11 +25,14 @@ ON_AIR = ("mail", "version", "beacon", "aired_report", "aired_reference")
 
 def allocate(program: Program, rows: int, links: int, columns: int) -> tuple[Sensors, Beacons]:
     """Arrays of zeros, whose pages cost nothing until a round first writes to them."""
-    lanes, ring, groups = program.variant.lanes, program.delay + 2, -(-columns // GROUP_COLUMNS)
-    stored = {name: layout.stored for name, layout in layouts(program.protocol, lanes).items()}
+    records, lanes, ring = program.records, program.form.lanes, program.delay + 2
+    groups = -(-columns // GROUP_COLUMNS) if program.form.name == "blocks" else 1
     sensors = Sensors(
+        form=FORMS.index(program.form.name),
+        centred=program.centred,
         phase=np.zeros(rows, np.uint8),
         degree=np.zeros(rows, np.int32),
+        unanswered=np.zeros(rows, np.int32),
         all_working=np.full(rows, not program.beacons),
         fresh=np.zeros(rows, bool),
         survey=np.zeros((rows, 2), np.float32),
@@ -35,13 +40,13 @@ def allocate(program: Program, rows: int, links: int, columns: int) -> tuple[Sen
         reference=np.zeros((rows, columns)),
         moments=np.zeros((groups, rows, lanes)),
         estimate=np.zeros((groups, rows, lanes)),
-        memory=np.zeros((groups, rows, stored["sensor"])),
+        memory=records["sensor"].table(groups, rows),
         tally=np.zeros((groups, rows, 3), np.int64),
-        drops=np.zeros((groups, rows if program.variant.lossy else 0, len(DROP_CAUSES)), np.int64),
-        link_memory=np.zeros((groups, links, stored["link"])),
-        status=np.zeros(links if program.variant.faults else 0, np.uint8),
-        fate=np.zeros((ring, links if program.variant.lossy else 0), np.uint8),
-        mail=np.zeros((ring, groups, rows if _broadcasts(program) else links, stored["message"])),
+        drops=np.zeros((groups, rows, len(DROP_CAUSES)), np.int64),
+        link_memory=records["link"].table(groups, links),
+        status=np.zeros(links, np.uint16),
+        fate=np.zeros((ring, links), np.uint8),
+        mail=records["message"].table(ring, groups, rows if program.broadcasts else links),
     )
     rows, links = (rows, links) if program.beacons else (0, 0)
     beacons = Beacons(
@@ -64,16 +69,22 @@ def session_bytes(program: Program, rows: int, links: int, columns: int) -> int:
     """The size of a session's arrays, found without making them."""
 
     def size(rows: int, links: int) -> int:
-        return sum(array.nbytes for arrays in allocate(program, rows, links, columns) for array in arrays)
+        tables = list_tables(program, *allocate(program, rows, links, columns))
+        return sum(found.table.nbytes for found in tables.values())
 
     return rows * size(1, 0) + links * size(0, 1)
 
 
 def list_tables(program: Program, sensors: Sensors, beacons: Beacons) -> dict[str, Shared]:
-    axes = _AXES | {"mail": "ring group row" if _broadcasts(program) else "ring group link"}
+    """The tables that can differ from how they started."""
+    axes = _AXES | {"mail": "ring group row" if program.broadcasts else "ring group link"}
+    unused: tuple[str, ...] = (
+        () if program.variant.faults else ("status", "degree", "unanswered", "all_working", "fresh", "survey")
+    )
+    unused += () if program.variant.lossy else ("fate", "drops")
     arrays = sensors._asdict() | beacons._asdict()
-    return {name: shared(array, axes[name], name in ON_AIR) for name, array in arrays.items() if array.size}
-
-
-def _broadcasts(program: Program) -> bool:
-    return hasattr(program.protocol, "broadcast")
+    return {
+        name: shared(arrays[name], along, name in ON_AIR)
+        for name, along in axes.items()
+        if arrays[name].size and name not in unused
+    }

@@ -1,15 +1,18 @@
 """Parcels: the rows of a shard's tables that its peers keep copies of."""
 
-from typing import NamedTuple
+import math
+from typing import Any, NamedTuple
 
+import cloudpickle
 import numpy as np
 
 from wsn_agents.arrays import Table
 from wsn_agents.engine.shard.partition import Route, Subgraph
+from wsn_agents.own_code.shipping import pickled_by_value
 
 
 class Shared(NamedTuple):
-    """A table as bytes, shaped (ring slot, group, row, byte), so that all are moved alike."""
+    """A table as bytes, or as objects, shaped (ring slot, group, row, byte), so that all are moved alike."""
 
     table: Table
     by_link: bool
@@ -32,8 +35,32 @@ class Parcel(NamedTuple):
 def shared(array: Table, axes: str, on_air: bool = False) -> Shared:
     """View an array whose leading `axes` are some of "ring group", then "row" or "link"."""
     sizes = dict(zip(axes.split(), array.shape, strict=False))
-    shape = (sizes.get("ring", 1), sizes.get("group", 1), array.shape[len(sizes) - 1], -1)
-    return Shared(array.reshape(shape).view(np.uint8), "link" in sizes, on_air)
+    shape = (
+        sizes.get("ring", 1),
+        sizes.get("group", 1),
+        array.shape[len(sizes) - 1],
+        math.prod(array.shape[len(sizes) :]),
+    )
+    table = array.reshape(shape)
+    return Shared(table if table.dtype == object else table.view(np.uint8), "link" in sizes, on_air)
+
+
+class Objects:
+    """Rows of Python objects on their way to another shard or a snapshot, which must share none of them."""
+
+    def __init__(self, rows: Table) -> None:
+        self._pickled = pickled_by_value(rows)
+
+    def rows(self) -> Table:
+        return cloudpickle.loads(self._pickled)
+
+
+def sealed(rows: Table) -> Any:
+    return Objects(rows) if rows.dtype == object else rows
+
+
+def opened(rows: Any) -> Table:
+    return rows.rows() if isinstance(rows, Objects) else rows
 
 
 def pack(news: list[News], tables: dict[str, Shared], subgraph: Subgraph) -> Parcel:
@@ -44,14 +71,16 @@ def pack(news: list[News], tables: dict[str, Shared], subgraph: Subgraph) -> Par
             rows = _rows(route, tables[name])
             which = None if changed is None else changed[rows]
             if len(rows := rows if which is None else rows[which]):
-                contents[peer].append((name, slot, which, tables[name].table[slot].take(rows, axis=1)))
+                contents[peer].append(
+                    (name, slot, which, sealed(tables[name].table[slot].take(rows, axis=1)))
+                )
     return Parcel(subgraph.number, contents)
 
 
 def unpack(parcel: Parcel, tables: dict[str, Shared], subgraph: Subgraph) -> None:
     for name, slot, which, data in parcel.contents[subgraph.number]:
         rows = _rows(subgraph.receives[parcel.sender], tables[name])
-        tables[name].table[slot][:, rows if which is None else rows[which]] = data
+        tables[name].table[slot][:, rows if which is None else rows[which]] = opened(data)
 
 
 def _rows(route: Route, table: Shared) -> Table:

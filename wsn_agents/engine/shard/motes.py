@@ -111,7 +111,7 @@ class Motes:
     def broadcast(self) -> None:
         """Put the samples on the air, for the one exchange of the `neighbourhood` scope."""
         slots, owned, types = self.samples.shape
-        self.nearby = np.full((len(self.subgraph.rank), slots, types), np.nan)
+        self.nearby = np.full((len(self.subgraph.id), slots, types), np.nan)
         self.nearby[:owned] = self.samples.transpose(1, 0, 2)
         self.tables = {"samples": shared(self.nearby, "row", on_air=True)}
 

@@ -7,7 +7,8 @@ the sensors are split among shards.
 import numpy as np
 
 from wsn_agents.arrays import Table
-from wsn_agents.gossip.state import DEAD, HEARD, RUNNING, SENT, Beacons, Sensors, moments_at
+from wsn_agents.gossip.control.state import Beacons
+from wsn_agents.gossip.state import DEAD, HEARD, RUNNING, SENT, Sensors, moments_at
 
 # A look is one row of integers: the counters that are paid for, a census, and the bins.
 COUNTERS = 8  # the protocol's SENT and HEARD, then the columns of `Beacons.counts`
@@ -17,7 +18,7 @@ _KEPT_BITS = 27
 
 
 def look(sensors: Sensors, beacons: Beacons, target: Table, row: Table) -> None:
-    """Add to `row` the first `len(target)` sensors, each measured against its scope's exact mean."""
+    """Add to `row` the first `len(target)` sensors, each measured against its target unless that is NaN."""
     watched = len(beacons.own) > 0
     sent = heard = alive = gossiping = 0
     for i in range(np.uint64(len(target))):
@@ -33,10 +34,16 @@ def look(sensors: Sensors, beacons: Beacons, target: Table, row: Table) -> None:
         gossiping += sensors.phase[i] == RUNNING
         squared = 0.0
         for column in range(np.uint64(target.shape[1])):
-            if not np.isnan(sensors.reading[i, column]):
-                weight, first, _ = moments_at(sensors.estimate, i, np.int64(column))
-                gap = first / weight if weight > 0 else 0.0
-                squared += (sensors.reference[i, column] - target[i, column] + gap) ** 2
+            if np.isnan(sensors.reading[i, column]) or np.isnan(target[i, column]):
+                continue
+            if sensors.centred:
+                weight, first, _ = moments_at(sensors, sensors.estimate, i, np.int64(column))
+                miss = (
+                    sensors.reference[i, column] - target[i, column] + (first / weight if weight > 0 else 0.0)
+                )
+            else:
+                miss = sensors.estimate[0, i, column] - target[i, column]
+            squared += miss * miss
         if squared != 0:
             bits = np.float64(squared).view(np.int64)
             exponent = (bits >> 52) & 0x7FF

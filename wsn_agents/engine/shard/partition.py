@@ -1,7 +1,7 @@
 """Cuts a network into shards, each with a halo of its neighbours' sensors.
 
-Sensors are ranked along a space-filling curve, which depends on the scenario alone, and a shard
-owns a range of ranks. With a halo `depth` hops deep, a shard also computes the sensors within
+Sensors are ranked along a space-filling curve, and a shard owns a range of ranks. Nothing that a
+sensor does depends on its rank. With a halo `depth` hops deep, a shard also computes the sensors within
 `depth - 1` hops, and listens to those at `depth`. Its own sensors then stay exact for `depth` rounds
 between exchanges, while stale values creep in from the halo's edge.
 """
@@ -31,14 +31,14 @@ class Route(NamedTuple):
 
 @dataclass(frozen=True)
 class Subgraph:
-    """One shard's part of the graph. Each row's links stay in the order of their senders' ranks."""
+    """One shard's part of the graph. Each row's links stay in the order of their senders' ids."""
 
     number: int
     owned: int
     computed: int
     depth: int
     within: Ints  # the rows up to `within[k]` are at most k hops away
-    rank: Ints  # by row
+    id: Ints  # by row: the sensor's place among the user's nodes
     indptr: Ints  # a row that is only listened to has just its links to computed rows
     neighbour: Ints  # by link
     reverse: Ints  # by link of a computed row
@@ -57,6 +57,9 @@ class Placement(NamedTuple):
     computed_links: int
     peers: tuple[int, ...]
 
+    def own(self, by_link: bool = False) -> Ints:
+        return self.links[: self.owned_links] if by_link else self.sensors[: self.owned]
+
 
 def cut_network(network: Network, shards: int, deepest: int) -> Iterator[tuple[Subgraph, Placement]]:
     """Yield the shards one at a time, which bounds the memory that they take here."""
@@ -67,7 +70,10 @@ def cut_network(network: Network, shards: int, deepest: int) -> Iterator[tuple[S
     halos = [
         _Halo(indptr, neighbour, bounds, number, found, depth) for number, (found, _) in enumerate(rings)
     ]
-    reverse = reverse_links(indptr, neighbour)
+    ranked_link = np.empty_like(user_link)
+    ranked_link[user_link] = np.arange(len(user_link), dtype=user_link.dtype)
+    reverse = ranked_link[reverse_links(network.indptr, network.indices)[user_link]]
+    del ranked_link
     local_row, local_link = np.zeros(network.size, np.uint32), np.zeros(len(neighbour), np.uint32)
     for number, halo in enumerate(halos):
         first, end = bounds[number : number + 2]
@@ -92,7 +98,7 @@ def cut_network(network: Network, shards: int, deepest: int) -> Iterator[tuple[S
             computed,
             depth,
             owned + halo.within,
-            rank,
+            order[rank],
             indptr=np.concatenate([indptr[first : end + 1] - indptr[first], owned_links + halo.ends]).astype(
                 np.uint32
             ),
@@ -104,7 +110,7 @@ def cut_network(network: Network, shards: int, deepest: int) -> Iterator[tuple[S
         yield (
             subgraph,
             Placement(
-                order[rank], user_link[links], owned, computed, owned_links, computed_links, tuple(sends)
+                subgraph.id, user_link[links], owned, computed, owned_links, computed_links, tuple(sends)
             ),
         )
 
@@ -151,8 +157,6 @@ def _ranked(network: Network) -> tuple[Ints, Ints, Ints, Ints]:
     rank = np.argsort(order).astype(np.int32)
     numbers = np.arange(len(network.indices), dtype=np.int32)
     matrix = as_matrix(network.indptr, rank[network.indices], numbers)[order]
-    matrix.has_sorted_indices = False
-    matrix.sort_indices()
     return order, matrix.indptr.astype(np.int64), matrix.indices, matrix.data
 
 

@@ -14,15 +14,18 @@ from wsn_agents.engine.shard.partition import Subgraph
 
 class Shard:
     def __init__(self, subgraph: Subgraph) -> None:
+        self.load(subgraph)
+
+    def load(self, subgraph: Subgraph) -> None:
+        """Become this part of a network, with no state."""
         self.subgraph = subgraph
         self.motes = Motes(subgraph)
         self.gossip = ShardGossip(subgraph, self.motes)
 
     def call(self, method: str, arguments: tuple[Any, ...], *parcels: Parcel) -> Any:
         """Take in the peers' parcels, then run a method such as "gossip.advance"."""
-        part = getattr(self, method.partition(".")[0])
         for parcel in parcels:
-            unpack(parcel, part.tables, self.subgraph)
+            unpack(parcel, getattr(self, method.partition(".")[0]).tables, self.subgraph)
         return attrgetter(method)(self)(*arguments)
 
     def exchange(self, method: str, arguments: tuple[Any, ...], *parcels: Parcel) -> tuple[Parcel, Any]:

@@ -23,6 +23,9 @@ def in_utc(data: xr.Dataset) -> xr.Dataset:
 
 def write_netcdf(data: xr.Dataset, path: Path) -> None:
     data = in_utc(data).drop_encoding()
+    for name, variable in data.data_vars.items():
+        if variable.dtype == object:  # a protocol's Python objects are kept as they print
+            data[name] = variable.copy(data=np.frompyfunc(str, 1, 1)(variable.values))
     encoding = {name: _encoding(variable) for name, variable in data.variables.items()}
     # HDF5 does not recover from a failed write, so it works in memory and Python meets the disk.
     path.write_bytes(data.to_netcdf(engine="h5netcdf", encoding=encoding))

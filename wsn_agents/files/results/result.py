@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 FORMAT_VERSION = 1
+RECORDED = "recorded."  # before the name of a record in a dataset
 
 
 @dataclass
@@ -37,7 +38,19 @@ class Result:
     scenario_toml: str = ""
 
     def __getitem__(self, name: str) -> xr.DataArray:
-        return self.data[name]
+        """One array. A name that was recorded gives its record, by round."""
+        stored = f"{RECORDED}{name}"
+        if stored not in self.data:
+            return self.data[name]
+        # Each record has rounds and nodes of its own, so in the dataset its axes bear its name.
+        array = self.data[stored]
+        own = {str(axis) for axis in (*array.dims, *array.coords) if str(axis).startswith(f"{stored}.")}
+        return array.rename({axis: axis.removeprefix(f"{stored}.") for axis in own}).rename(name)
+
+    @property
+    def recorded(self) -> list[str]:
+        names = map(str, self.data.data_vars)
+        return [name.removeprefix(RECORDED) for name in names if name.startswith(RECORDED)]
 
 
 def summary_json(summary: Mapping[str, Any]) -> str:

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     import xarray as xr
 
 # These differ by type, and are whatever the readings were in.
-_AS_READINGS = "reading mean truth measured filtered received reconstruction rmse"
+_AS_READINGS = "reading estimate mean truth measured filtered received reconstruction rmse"
 _PLAIN_NUMBERS = """
     alive biased cluster component components converged degree dropped error false_stop fault gamma hops
     link_nodes measured_factor messages parent predicted_factor replication round rounds scored setting
@@ -37,7 +37,11 @@ def with_units(data: xr.Dataset) -> xr.Dataset:
     known = _BY_NAME | dict.fromkeys(("position", "sink_position"), "m" if data.attrs.get("located") else "1")
     for name, variable in data.variables.items():
         if variable.dtype.kind in "biuf":
-            stem = str(name).partition(".")[0]  # a sweep's metrics are `rmse.linear.light` and the like
+            stem = (
+                str(name).rpartition(".")[2]
+                if str(name).startswith("recorded.")
+                else str(name).partition(".")[0]
+            )  # a sweep's metrics are `rmse.linear.light` and the like
             by_word = next((_BY_WORD[word] for word in stem.split("_")[::-1] if word in _BY_WORD), "unknown")
             is_varied_key = name in data.coords and stem != name
             variable.attrs.setdefault("units", "unknown" if is_varied_key else known.get(stem, by_word))

@@ -9,33 +9,37 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Table
-from wsn_agents.gossip.control.waves import SURVEY, drop_link, join_tree, read_beacon, report, stamp
-from wsn_agents.gossip.state import (
-    ASLEEP,
+from wsn_agents.gossip.control.state import (
     BEACONS_HEARD,
     BEACONS_SENT,
-    CLEARED,
-    DEAD,
     HEARTBEAT,
-    IDLE,
-    LIVE,
     NEVER,
     REFERENCES_SENT,
     REPORTS_SENT,
+    Beacons,
+    StoppingRule,
+    stamp,
+    step_of,
+)
+from wsn_agents.gossip.control.waves import SURVEY, drop_link, join_tree, read_beacon, report
+from wsn_agents.gossip.state import (
+    ASLEEP,
+    CLEARED,
+    DEAD,
+    IDLE,
+    LIVE,
     RUNNING,
     SAME_ORIGIN,
     SLOW,
     STARTING,
     UNREAD,
-    Beacons,
     Sensors,
-    StoppingRule,
     Wiring,
 )
 
 
 def pass_repeats(
-    wiring: Wiring, sensors: Sensors, beacons: Beacons, step: int, perfect: bool, busy: Table
+    wiring: Wiring, sensors: Sensors, beacons: Beacons, computed: int, step: int, perfect: bool, busy: Table
 ) -> int:
     """Finish the step for sensors with nothing new to hear or say. List the others in `busy`, and count them.
 
@@ -44,7 +48,7 @@ def pass_repeats(
     ring, count = len(beacons.version), 0
     versions, fates = beacons.version[(step - 1) % ring], sensors.fate[(step - 1) % ring]
     aired = beacons.version[step % ring]
-    for i in range(np.uint64(wiring.computed)):
+    for i in range(np.uint64(computed)):
         if sensors.phase[i] == DEAD:
             aired[i] = 0
             continue
@@ -109,16 +113,16 @@ def attend(
         own, private = beacons.own[i], beacons.private[i]
         if own.tree == 0:
             # A sensor that boots late yields to any tree, and founds its own once it has a reference.
-            join_tree(wiring, sensors, beacons, i, stamp(0, wiring.rank[i]), -1, step)
+            join_tree(wiring, sensors, beacons, i, stamp(0, wiring.id[i]), -1, step)
             private.noticed = private.rebooted = step > 0
         beacons.counts[i, BEACONS_HEARD] += _hear(wiring, sensors, beacons, i, step)
 
         if private.noticed and own.origin != 0:
             private.noticed = False
-            join_tree(wiring, sensors, beacons, i, stamp(step + 1, wiring.rank[i]), -1, step)
+            join_tree(wiring, sensors, beacons, i, stamp(step + 1, wiring.id[i]), -1, step)
         busy_at = NEVER
         if sensors.phase[i] == IDLE and own.origin != 0 and not own.stopped:
-            busy_at = own.origin >> 32
+            busy_at = step_of(own.origin)
             if step >= busy_at:
                 sensors.phase[i] = STARTING
         if private.touched:
@@ -128,7 +132,7 @@ def attend(
             if step >= own.report_at and (own.wave == SURVEY or sensors.phase[i] == RUNNING):
                 report(wiring, sensors, beacons, i, step, rule)
 
-        private.on_air = not (own.stopped and private.quiet) or (step + wiring.rank[i]) % HEARTBEAT == 0
+        private.on_air = not (own.stopped and private.quiet) or (step + wiring.id[i]) % HEARTBEAT == 0
         beacons.version[slot, i] = private.version if private.on_air else 0
         publishing = step + 1 - private.version < ring
         if publishing:
@@ -156,7 +160,7 @@ def _hear(wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, step: int)
                 if version > heard_at[at] or status[at] & (LIVE | UNREAD) != LIVE:
                     read_beacon(wiring, sensors, beacons, i, at, slot, step)
                 heard_at[at] = step - age
-        patience = wiring.patience[min(np.int64(at), np.int64(len(wiring.patience) - 1))]
+        patience = np.int64(wiring.patience[min(np.int64(at), np.int64(len(wiring.patience) - 1))])
         patience *= HEARTBEAT if status[at] & SLOW else 1
         if status[at] & LIVE and step - heard_at[at] > patience:
             drop_link(wiring, sensors, beacons, i, at)
@@ -174,6 +178,6 @@ def _take_stock(wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any) -> N
         all_working &= sensors.status[at] & (LIVE | SAME_ORIGIN | UNREAD) == LIVE | SAME_ORIGIN
     sensors.all_working[i] = all_working
     private.touched = False
-    private.waiting = not everywhere & CLEARED
+    private.waiting = everywhere & CLEARED == 0
     private.quiet = everywhere & ASLEEP != 0
     private.offering = beacons.own[i].origin != 0 and not everywhere & SAME_ORIGIN

@@ -24,7 +24,7 @@ from wsn_agents.simulation.agreement import exchange_outcome, exchange_samples, 
 from wsn_agents.simulation.job import Job, digest
 from wsn_agents.simulation.main_job.recording import Recording, by_type, read_truth
 from wsn_agents.simulation.main_job.steps import Steps
-from wsn_agents.simulation.outcome import Outcome, event_record
+from wsn_agents.simulation.outcome import TRACE, Outcome, event_record
 from wsn_agents.simulation.saving.checkpoints import Record
 from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.sink.method import SinkMethod
@@ -223,7 +223,9 @@ class MainJob:
             unfiltered=self._count_unfiltered(world, outcomes),
             rounds=rounds,
             verdicts=[outcome.verdict for outcome in outcomes],
-            trace=side_by_side([outcome.trace for outcome in outcomes]) if outcomes else np.zeros((1, 6)),
+            trace=side_by_side([outcome.trace for outcome in outcomes])
+            if outcomes
+            else np.zeros((1, len(TRACE))),
             drops=sum((outcome.drops for outcome in outcomes), np.zeros(len(DROP_CAUSES), int)),
             forwarding={count: int(getattr(forwarded, count)) for count in FORWARDING_COUNTS},
             parent=forwarded.parent,

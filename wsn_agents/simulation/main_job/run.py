@@ -49,6 +49,17 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
 
 
 def _check(scenario: Scenario, recording: Recording, world: World, steps: Steps) -> None:
+    general = {
+        "task": any(value is not None for _, value in scenario.task),
+        "fields": scenario.fields,
+        "record": scenario.record.fields,
+        "links.one_way": world.exists is not None,
+        "a sequence of graphs": callable(graph := scenario.topology.graph) or isinstance(graph, list | tuple),
+    }
+    if used := [name for name, given in general.items() if given]:
+        raise InputError(
+            f"`wsn run` cannot use {used[0]}, which is for `wsn consensus` and Simulation. Remove it."
+        )
     if scenario.filter.sigma is not None:
         by_type(scenario.filter.sigma, recording.types, "filter.sigma")
     if world.rounds and world.rounds[-1] > 0 and not steps.gossips:

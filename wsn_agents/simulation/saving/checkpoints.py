@@ -106,6 +106,10 @@ class Checkpoints:
     def is_due(self) -> bool:
         return time.monotonic() >= self._due
 
+    def postpone(self) -> None:
+        """Count the time to the next checkpoint from now."""
+        self._due = time.monotonic() + self.period
+
     def has(self, name: str) -> bool:
         return self._path(name) in self._own and self._path(name).is_file()
 

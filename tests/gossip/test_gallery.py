@@ -1,0 +1,141 @@
+"""Each protocol of the gallery beside a NumPy version that shares no code with it."""
+
+import ast
+from pathlib import Path
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import wsn_agents
+
+GALLERY = Path(__file__).parents[2] / "gallery"
+SIZE, ROUNDS = 16, 25
+GRAPH = nx.connected_watts_strogatz_graph(SIZE, 6, 0.4, seed=1)
+LINKED = nx.to_numpy_array(GRAPH)
+DEGREE = LINKED.sum(axis=1)
+LAPLACIAN = np.diag(DEGREE) - LINKED
+RNG = np.random.default_rng(0)
+READINGS, SIGNAL = RNG.normal(20, 3, SIZE), RNG.normal(size=(ROUNDS + 1, SIZE)).cumsum(axis=0)
+
+
+def max_consensus():
+    x = READINGS
+    for _ in range(ROUNDS):
+        x = np.where(LINKED + np.eye(SIZE), x, -np.inf).max(axis=1)
+    return "MaxConsensus", {"fields": {"reading": READINGS}}, {"estimate": x}
+
+
+def quantised():
+    weights, x = LINKED / (1 + np.maximum.outer(DEGREE, DEGREE)), READINGS
+    for _ in range(ROUNDS):
+        x = x + (weights - np.diag(weights.sum(axis=1))) @ (0.01 * np.round(x / 0.01))
+    return "Quantised", {"fields": {"reading": READINGS}}, {"estimate": x}
+
+
+def w_msr():
+    stubborn = np.isin(np.arange(SIZE), [0, 9])
+    first = x = np.where(stubborn, 100.0 * (np.arange(SIZE) - 4), READINGS)
+    for _ in range(ROUNDS):
+        new = x.copy()
+        for i in np.flatnonzero(~stubborn):
+            heard = x[LINKED[i] > 0]
+            above, below = sorted(heard[heard > x[i]])[:-2], sorted(heard[heard < x[i]])[2:]
+            new[i] = np.mean([x[i], *above, *below, *heard[heard == x[i]]])
+        x = new
+    assert READINGS.min() < x[~stubborn].min() < x[~stubborn].max() < READINGS.max()
+    tables = {"fields": {"reading": first, "stubborn": stubborn}, "set": {"gossip.options.faults": 2}}
+    return "WMsr", tables, {"estimate": x}
+
+
+def event_triggered():
+    x, said, sent = READINGS, np.zeros(SIZE), np.zeros(SIZE)
+    for round in range(ROUNDS):
+        speaks = abs(x - said) > 0.1 * 0.97**round
+        said, sent = np.where(speaks, x, said), sent + speaks
+        x = x - 0.05 * LAPLACIAN @ said
+    assert sent.sum() < 0.6 * SIZE * ROUNDS
+    return "EventTriggered", {"fields": {"reading": READINGS}}, {"estimate": x, "sent": sent}
+
+
+def dynamic_average():
+    x = SIGNAL[0]
+    for change in np.diff(SIGNAL, axis=0):
+        x = x - 0.05 * LAPLACIAN @ x + change
+    return "DynamicAverage", {"task": {"signal": SIGNAL}}, {"estimate": x}
+
+
+def gradient_tracking():
+    rng = np.random.default_rng(1)
+    data, b = rng.normal(size=(SIZE, 12, 10)), rng.normal(size=(SIZE, 10))
+    Q, mixing = data.transpose(0, 2, 1) @ data / 12, np.eye(SIZE) - 0.04 * LAPLACIAN
+    x, y = np.zeros((SIZE, 10)), -b
+    for _ in range(ROUNDS):
+        x, old = mixing @ x - 0.02 * y, x
+        y = mixing @ y + np.einsum("nij,nj->ni", Q, x - old)
+    return "GradientTracking", {"fields": {"Q": Q, "b": b}}, {"x": x, "y": y}
+
+
+def consensus_kalman():
+    """In the paper's information form."""
+    A, H = np.array([[0.995, -0.1], [0.1, 0.995]]), np.eye(2)[np.arange(SIZE) % 2]
+    around, prior, P = LINKED + np.eye(SIZE), np.zeros((SIZE, 2)), np.tile(10 * np.eye(2), (SIZE, 1, 1))
+    S = np.einsum("ij,ja,jb->iab", around, H, H) / 0.25
+    for z in SIGNAL[:-1]:
+        y, M = around @ (H * z[:, None]) / 0.25, np.linalg.inv(np.linalg.inv(P) + S)
+        x = prior + np.einsum(
+            "iab,ib->ia", M, y - np.einsum("iab,ib->ia", S, prior) - 0.05 * LAPLACIAN @ prior
+        )
+        prior, P = x @ A.T, A @ M @ A.T + 0.01 * np.eye(2)
+    return "ConsensusKalman", {"fields": {"H": H}, "task": {"signal": SIGNAL}}, {"x": x, "P": P}
+
+
+def directed_push_sum():
+    graph = nx.compose(nx.cycle_graph(SIZE, nx.DiGraph), nx.gnp_random_graph(SIZE, 0.15, 2, directed=True))
+    reaches = nx.to_numpy_array(graph) + np.eye(SIZE)
+    power = np.linalg.matrix_power((reaches / reaches.sum(axis=1, keepdims=True)).T, ROUNDS)
+    mean, square = (power @ values / power.sum(axis=1) for values in (READINGS, READINGS**2))
+    tables = {"topology": {"graph": graph}, "links": {"one_way": True}, "fields": {"reading": READINGS}}
+    return (
+        "DirectedPushSum",
+        tables,
+        {"estimate": mean, "mean": mean}
+        | ({"variance": square - mean**2} if (square > mean**2).all() else {}),
+    )
+
+
+CASES = [
+    max_consensus, quantised, w_msr, event_triggered, dynamic_average, gradient_tracking, consensus_kalman,
+    directed_push_sum,
+]  # fmt: skip
+
+
+def simulation(case, compile=True, **engine):
+    name, tables, expected = case()
+    gossip = {"protocol": f"{GALLERY / case.__name__}.py:{name}", "stop": "never", "compile": compile}
+    tables = {"topology": {"graph": GRAPH}, "gossip": gossip, "engine": {"kind": "local"} | engine} | tables
+    return wsn_agents.Simulation(**tables), expected
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_matches_numpy_with_one_digest_compiled_plain_and_in_shards(case):
+    digests = set()
+    for options in ({}, {"compile": False}, {"shards": 3}):
+        sim, expected = simulation(case, **options)
+        with sim:
+            sim.step(ROUNDS)
+            for name, values in expected.items():
+                np.testing.assert_allclose(sim[name], values, rtol=0, atol=1e-9)
+            digests.add(sim.result().summary["digest"])
+    assert len(digests) == 1
+
+
+def test_each_is_short_and_uses_only_public_names():
+    assert {path.stem for path in GALLERY.glob("*.py")} == {case.__name__ for case in CASES}
+    for path in GALLERY.glob("*.py"):
+        assert len(path.read_text().splitlines()) < 50
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.ImportFrom):
+                assert node.module == "wsn_agents" and {name.name for name in node.names} <= {
+                    *wsn_agents.__all__
+                }

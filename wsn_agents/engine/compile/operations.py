@@ -1,0 +1,279 @@
+"""Arithmetic and assignment in a protocol's methods, on numbers, lanes and small arrays.
+
+Numba's own array arithmetic allocates every result, which costs more than a whole message here. These
+put results on the stack where that is safe, and turn arrays of known shape into SIMD vectors.
+"""
+
+import functools
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.errors import TypingError
+from numba.core.imputils import impl_ret_borrowed
+
+from wsn_agents.engine.compile.lanes import (
+    SCALARS,
+    Emitter,
+    as_number,
+    dispatch,
+    intrinsic,
+    lane_operation,
+)
+from wsn_agents.engine.compile.small_arrays import (
+    INDEX,
+    ROOM,
+    Fixed,
+    Operand,
+    common_shape,
+    fill,
+    gathered,
+    is_vector,
+    new_array,
+    pieces,
+    same_vectors,
+)
+
+_WRITTEN_OUT = 256  # multiplications in a product
+_ON_VECTORS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
+
+
+@functools.cache
+def operation(function: Any, on_stack: bool, in_place: Any = None) -> Any:
+    """`function` of a tuple of operands. `in_place` is its form that changes the first, such as `iadd`."""
+
+    @intrinsic
+    def apply(typing: Any, operands: Any) -> Any:
+        kinds = tuple(map(types.unliteral, operands))
+        changes = in_place is not None and isinstance(kinds[0], types.Array)
+        found = lane_operation(function, kinds)
+        if not found:
+            kinds = tuple(map(as_number, kinds))
+            on_arrays = function not in (min, max) and any(isinstance(k, types.Array) for k in kinds)
+            if on_arrays and all(isinstance(kind, (types.Array, *SCALARS)) for kind in kinds):
+                found = _elementwise(typing, function, kinds, on_stack or changes)
+            else:
+                found = _on_numbers(typing, in_place or function, kinds)
+        result, compute = found
+        if changes:
+            _check_assignable(kinds[0], result, keeps_kind=True)
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            given = zip(cgutils.unpack_tuple(builder, args[0]), operands, kinds, strict=True)
+            values = [context.cast(builder, *operand) for operand in given]
+            value = compute(context, builder, *values)
+            if not changes:
+                return value
+            fill(context, builder, kinds[0], values[0], result, value)
+            context.nrt.decref(builder, result, value)
+            return impl_ret_borrowed(context, builder, kinds[0], values[0])
+
+        return (kinds[0] if changes else result)(operands), emit
+
+    return apply
+
+
+def _on_numbers(typing: Any, function: Any, kinds: tuple[Any, ...]) -> tuple[Any, Emitter]:
+    if function in (operator.pow, operator.ipow, np.power) and types.float64 in kinds:
+        return types.float64, functools.partial(_power, kinds)
+    if function in (min, max) and (common := typing.unify_types(*kinds)):
+        _, compare = _on_numbers(typing, operator.lt if function is min else operator.gt, (common, common))
+
+        def choose(context: Any, builder: Any, *values: Any) -> Any:
+            """As in Python, the first stays unless the second is better."""
+            first, second = (context.cast(builder, *one, common) for one in zip(values, kinds, strict=True))
+            return builder.select(compare(context, builder, second, first), second, first)
+
+        return common, choose
+    callee = typing.resolve_value_type(function)
+    signature = callee.get_call_type(typing, kinds, {})
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        given = zip(values, kinds, signature.args, strict=True)
+        return context.get_function(callee, signature)(
+            builder, [context.cast(builder, *one) for one in given]
+        )
+
+    return signature.return_type, emit
+
+
+def _power(kinds: tuple[Any, ...], context: Any, builder: Any, *values: Any) -> Any:
+    """The C library's own, as in Python. A compiler would multiply, which can round the other way."""
+    double = ir.DoubleType()
+    power = cgutils.get_or_insert_function(builder.module, ir.FunctionType(double, [double, double]), "pow")
+    for attribute in ("nobuiltin", "nounwind"):
+        power.attributes.add(attribute)
+    given = zip(values, kinds, strict=True)
+    return builder.call(power, [context.cast(builder, value, kind, types.float64) for value, kind in given])
+
+
+def _elementwise(typing: Any, function: Any, kinds: tuple[Any, ...], on_stack: bool) -> tuple[Any, Emitter]:
+    items = tuple(getattr(kind, "dtype", kind) for kind in kinds)
+    dtype, compute = _on_numbers(typing, function, items)
+    arrays = [kind for kind in kinds if isinstance(kind, types.Array)]
+    shapes: set[Any] = {getattr(kind, "shape", None) for kind in arrays}
+    result: Any = types.Array(dtype, max(kind.ndim for kind in arrays), "C")
+    if None not in shapes and dtype == types.float64:
+        try:
+            result = Fixed(dtype, np.broadcast_shapes(*shapes))
+        except ValueError:
+            raise TypingError(
+                f"arrays of shapes {' and '.join(map(str, shapes))} do not fit together"
+            ) from None
+    as_vectors = (
+        function in (*_ON_VECTORS, operator.pos)
+        and len(shapes) == 1
+        and all(map(is_vector, (result, *arrays)))
+    )
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        operands = [Operand(context, builder, *one) for one in zip(kinds, values, strict=True)]
+        shape = common_shape(context, builder, operands, result.ndim)
+        value = new_array(context, builder, result, shape, on_stack)
+        target = Operand(context, builder, result, value)
+        if as_vectors:
+            parts = zip(*(operand.vectors(result.nitems) for operand in operands), strict=True)
+            target.set_vectors(
+                [getattr(builder, _ON_VECTORS[function])(*p) if p[1:] else p[0] for p in parts]
+            )
+            return value
+        with cgutils.loop_nest(builder, shape, INDEX) as indices:
+            given = [operand.item(indices) for operand in operands]
+            if function in (operator.pow, np.power) and dtype == types.float64:
+                base, exponent = (
+                    context.cast(builder, *one, dtype) for one in zip(given, items, strict=True)
+                )
+                with builder.if_else(builder.fcmp_ordered("==", exponent, exponent.type(2))) as (
+                    square,
+                    other,
+                ):
+                    with square:
+                        target.set_item(indices, builder.fmul(base, base))
+                    with other:
+                        target.set_item(indices, compute(context, builder, *given))
+            else:
+                target.set_item(indices, compute(context, builder, *given))
+        return value
+
+    return result, emit
+
+
+def _check_assignable(target: Any, source: Any, keeps_kind: bool = False) -> None:
+    if not target.mutable:
+        raise TypingError("this array is read-only")
+    if not issubclass(type(source), (types.Array, *SCALARS)):
+        raise TypingError(f"an array cannot be filled from {source}; use np.array()")
+    if keeps_kind and isinstance(source.dtype, types.Float) and not isinstance(target.dtype, types.Float):
+        raise TypingError("floats do not fit in an array of whole numbers")
+    wanted, given = getattr(target, "shape", None), getattr(source, "shape", None)
+    unfit = wanted and given and any(g not in (1, w) for g, w in zip(given[::-1], wanted[::-1], strict=False))
+    if unfit or getattr(source, "ndim", 0) > target.ndim:
+        raise TypingError(
+            f"an array of shape {given or source.ndim * ('n',)} does not fit in {wanted or target}"
+        )
+
+
+@intrinsic
+def assign(typing: Any, target: Any, value: Any) -> Any:
+    """`target[...] = value`"""
+    source = as_number(types.unliteral(value))
+    _check_assignable(target, source)
+    may_overlap = isinstance(source, types.Array) and not same_vectors(target, source)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        given = context.cast(builder, args[1], value, source)
+        if may_overlap:
+            kind = types.Array(source.dtype, source.ndim, "C")
+            twin = new_array(context, builder, kind, Operand(context, builder, source, given).shape, True)
+            fill(context, builder, kind, twin, source, given)
+            fill(context, builder, target, args[0], kind, twin)
+            context.nrt.decref(builder, kind, twin)
+        else:
+            fill(context, builder, target, args[0], source, given)
+        return context.get_dummy_value()
+
+    return types.none(target, value), emit
+
+
+@functools.cache
+def scratch(on_stack: bool) -> Any:
+    """Makes the `room` of the functions in `algebra`."""
+    size = ROOM if on_stack else 0
+
+    @intrinsic
+    def room(typing: Any) -> Any:
+        kind = Fixed(types.float64, (max(size, 1),))
+        plain = types.Array(types.float64, 1, "C")
+        return plain(), lambda context, builder, *_: new_array(context, builder, kind, [INDEX(size)], True)
+
+    return room
+
+
+@functools.cache
+def product(on_stack: bool, general: Any) -> Any:
+    """`left @ right`. Small arrays of known shape get the sums of `general`, written out in full."""
+
+    @intrinsic
+    def multiply(typing: Any, room: Any, left: Any, right: Any) -> Any:
+        known = all(hasattr(kind, "shape") and kind.dtype == types.float64 for kind in (left, right))
+        if not known or math.prod(left.shape + right.shape[1:]) > _WRITTEN_OUT:
+            result, call = dispatch(typing, general, (room, left, right))
+            return result(room, left, right), lambda context, builder, _, args: call(context, builder, *args)
+        if left.shape[-1] != right.shape[0]:
+            raise TypingError(f"arrays of shapes {left.shape} and {right.shape} have no product")
+        shape = left.shape[:-1] + right.shape[1:]
+        result = Fixed(types.float64, shape) if shape else types.float64
+
+        def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            a, b = Operand(context, builder, left, args[1]), Operand(context, builder, right, args[2])
+            sums = []
+            for index in np.ndindex(*shape):
+                row, column, total = index[: left.ndim - 1], index[left.ndim - 1 :], ir.DoubleType()(0.0)
+                for k in range(right.shape[0]):
+                    total = builder.fadd(
+                        total, builder.fmul(a.fixed_item((*row, k)), b.fixed_item((k, *column)))
+                    )
+                sums.append(total)
+            if not shape:
+                return total
+            value = new_array(context, builder, result, [INDEX(size) for size in shape], on_stack)
+            target = Operand(context, builder, result, value)
+            target.set_vectors([gathered(builder, kind, sums[at:]) for at, kind in pieces(len(sums))])
+            return value
+
+        return result(room, left, right), emit
+
+    return multiply
+
+
+@intrinsic
+def number(typing: Any, value: Any) -> Any:
+    """A shadowed number without its shadow. Anything else stays as it is."""
+    is_tuple = type(value) in (types.Tuple, types.UniTuple)
+    result = types.BaseTuple.from_types([as_number(kind) for kind in value]) if is_tuple else as_number(value)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return impl_ret_borrowed(context, builder, result, context.cast(builder, args[0], value, result))
+
+    return result(value), emit
+
+
+@intrinsic
+def detached(typing: Any, variable: Any, field: Any, copy: Any) -> Any:
+    """A variable as it must be to outlast an assignment to a field: its copy, if it lies there."""
+    arrays = isinstance(variable, types.Array) and isinstance(field, types.Array)
+    result = copy if hasattr(copy, "shape") or not arrays else typing.unify_types(variable, copy)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if not arrays:
+            return impl_ret_borrowed(context, builder, result, args[2])
+        inner, outer = (context.make_array(signature.args[k])(context, builder, args[k]) for k in (0, 1))
+        offset = builder.sub(builder.ptrtoint(inner.data, INDEX), builder.ptrtoint(outer.data, INDEX))
+        inside = builder.icmp_unsigned("<", offset, builder.mul(outer.nitems, INDEX(8)))
+        return impl_ret_borrowed(context, builder, result, builder.select(inside, args[2], args[0]))
+
+    return result(variable, field, copy), emit

@@ -1,0 +1,180 @@
+"""Machine code for small arrays: their types, room for them on the stack, and loops or vectors over them."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.core.imputils import lower_cast
+from numba.extending import models, register_model
+from numba.np.arrayobj import _empty_nd_impl, load_item, populate_array, store_item
+
+from wsn_agents.engine.compile.lanes import (
+    fill_lanes,
+)
+
+ROOM = 256  # values that one result may take on the stack
+_VECTOR_LIMIT = 64
+INDEX = cgutils.intp_t
+
+
+class Fixed(types.NestedArray):
+    """An array in C order whose shape is known while compiling."""
+
+
+class FixedElsewhere(types.Array):
+    """The same, where a record points at it and does not hold it."""
+
+    def __init__(self, dtype: Any, shape: tuple[int, ...], readonly: bool) -> None:
+        self.shape = shape
+        super().__init__(
+            dtype, len(shape), "C", readonly, name=f"{'readonly ' * readonly}nestedarray({dtype}, {shape})*"
+        )
+
+    @property
+    def key(self) -> Any:
+        return super().key, self.shape
+
+
+register_model(Fixed)(models.NestedArrayModel)
+register_model(FixedElsewhere)(models.ArrayModel)
+
+
+@lower_cast(Fixed, types.Array)
+@lower_cast(FixedElsewhere, types.Array)
+def _forget_shape(context: Any, builder: Any, fixed: Fixed, array: Any, value: Any) -> Any:
+    return value
+
+
+def is_vector(kind: Any) -> bool:
+    return hasattr(kind, "shape") and kind.dtype == types.float64 and math.prod(kind.shape) <= _VECTOR_LIMIT
+
+
+def same_vectors(target: Any, source: Any) -> bool:
+    return is_vector(target) and is_vector(source) and source.shape == target.shape
+
+
+class Operand:
+    """An array or a number, read with NumPy's broadcasting."""
+
+    def __init__(self, context: Any, builder: Any, kind: Any, value: Any) -> None:
+        self.context, self.builder, self.kind, self.value = context, builder, kind, value
+        self.array = (
+            context.make_array(kind)(context, builder, value) if isinstance(kind, types.Array) else None
+        )
+        self.shape = [] if self.array is None else cgutils.unpack_tuple(builder, self.array.shape)
+        if isinstance(kind, Fixed | FixedElsewhere):
+            self.shape = [INDEX(size) for size in kind.shape]
+
+    def _address(self, indices: Sequence[Any]) -> Any:
+        builder, own = self.builder, indices[len(indices) - len(self.shape) :]
+        own = [
+            builder.select(builder.icmp_signed("==", size, INDEX(1)), INDEX(0), index)
+            for size, index in zip(self.shape, own, strict=True)
+        ]
+        return cgutils.get_item_pointer(self.context, builder, self.kind, self.array, own)
+
+    def item(self, indices: Sequence[Any]) -> Any:
+        if self.array is None:
+            return self.value
+        return load_item(self.context, self.builder, self.kind, self._address(indices))
+
+    def fixed_item(self, index: tuple[int, ...]) -> Any:
+        assert self.array is not None
+        offset = INDEX(int(np.ravel_multi_index(index, self.kind.shape)))
+        return self.builder.load(self.builder.gep(self.array.data, [offset]))
+
+    def set_item(self, indices: Sequence[Any], value: Any) -> None:
+        store_item(self.context, self.builder, self.kind, value, self._address(indices))
+
+    def vectors(self, count: int) -> list[Any]:
+        if self.array is None:
+            number = self.context.cast(self.builder, self.value, self.kind, types.float64)
+            return [fill_lanes(self.builder, kind, number) for _, kind in pieces(count)]
+        return load_vectors(self.builder, self.array.data, count)
+
+    def set_vectors(self, vectors: Sequence[Any]) -> None:
+        assert self.array is not None
+        store_vectors(self.builder, self.array.data, vectors)
+
+
+def pieces(count: int) -> Iterator[tuple[int, Any]]:
+    """Offsets and types of vectors that cover `count` floats. Only a power of two stays in one register."""
+    at = 0
+    while at < count:
+        size = min(8, 1 << (count - at).bit_length() - 1)
+        yield at, ir.VectorType(ir.DoubleType(), size)
+        at += size
+
+
+def gathered(builder: Any, kind: Any, numbers: Sequence[Any]) -> Any:
+    vector = kind(None)
+    for lane in range(kind.count):
+        vector = builder.insert_element(vector, numbers[lane], INDEX(lane))
+    return vector
+
+
+def load_vectors(builder: Any, data: Any, count: int) -> list[Any]:
+    places = [
+        builder.bitcast(builder.gep(data, [INDEX(at)]), kind.as_pointer()) for at, kind in pieces(count)
+    ]
+    return [builder.load(place, align=8) for place in places]
+
+
+def store_vectors(builder: Any, data: Any, vectors: Sequence[Any]) -> None:
+    for (at, kind), vector in zip(pieces(sum(vector.type.count for vector in vectors)), vectors, strict=True):
+        builder.store(vector, builder.bitcast(builder.gep(data, [INDEX(at)]), kind.as_pointer()), align=8)
+
+
+def common_shape(context: Any, builder: Any, operands: Sequence[Operand], ndim: int) -> list[Any]:
+    shape = []
+    for axis in range(-ndim, 0):
+        size, *others = (operand.shape[axis] for operand in operands if len(operand.shape) >= -axis)
+        for other in others:
+            size = builder.select(builder.icmp_signed("==", size, INDEX(1)), other, size)
+            _require_fit(context, builder, other, size)
+        shape.append(size)
+    return shape
+
+
+def _require_fit(context: Any, builder: Any, size: Any, wanted: Any) -> None:
+    differs = builder.and_(builder.icmp_signed("!=", size, wanted), builder.icmp_signed("!=", size, INDEX(1)))
+    with cgutils.if_unlikely(builder, differs):
+        context.call_conv.return_user_exc(builder, ValueError, ("the shapes do not fit",))
+
+
+def new_array(context: Any, builder: Any, kind: Any, shape: Sequence[Any], on_stack: bool) -> Any:
+    """An array in C order that is not yet filled: on the stack if that is allowed and it fits."""
+    known = kind.nitems if isinstance(kind, Fixed) else None
+    if not on_stack or (known or 0) > ROOM:
+        return _empty_nd_impl(context, builder, kind.copy(), shape)._getvalue()
+    item = context.get_data_type(kind.dtype)
+    strides = [INDEX(context.get_abi_sizeof(item))]
+    for size in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], size))
+    array = context.make_array(kind)(context, builder)
+    with builder.goto_entry_block():  # not `alloca_once`, which would clear it at every call
+        data = builder.bitcast(builder.alloca(ir.ArrayType(item, known or ROOM)), item.as_pointer())
+    populate_array(array, data, shape, strides, strides[-1], meminfo=None)
+    if not known:
+        with cgutils.if_unlikely(builder, builder.icmp_unsigned(">", array.nitems, INDEX(ROOM))):
+            array._setvalue(_empty_nd_impl(context, builder, kind.copy(), shape)._getvalue())
+    return array._getvalue()
+
+
+def fill(context: Any, builder: Any, kind: Any, array: Any, source_kind: Any, value: Any) -> None:
+    """Copy from a number, or from an array that does not overlap the target unless both are vectors."""
+    target, source = Operand(context, builder, kind, array), Operand(context, builder, source_kind, value)
+    if same_vectors(kind, source_kind) or (is_vector(kind) and source.array is None):
+        target.set_vectors(source.vectors(math.prod(kind.shape)))
+        return
+    for size, wanted in zip(source.shape[::-1], target.shape[::-1], strict=False):
+        _require_fit(context, builder, size, wanted)
+    with cgutils.loop_nest(builder, target.shape, INDEX) as indices:
+        item = context.cast(
+            builder, source.item(indices), getattr(source_kind, "dtype", source_kind), kind.dtype
+        )
+        target.set_item(indices, item)

@@ -1,0 +1,1 @@
+"""Runs a protocol as plain Python, to the same bits as its machine code."""

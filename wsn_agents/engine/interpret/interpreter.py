@@ -1,0 +1,118 @@
+"""Runs the clocks' loops and a protocol's methods as they stand, so that `print` and debuggers work."""
+
+import bdb
+import copy
+import traceback
+from collections.abc import Callable
+from types import CellType, FunctionType
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.engine.interpret import records
+from wsn_agents.engine.interpret.numbers import as_exact, lane_by_lane, made_exact
+from wsn_agents.engine.program import Program
+from wsn_agents.errors import InputError
+from wsn_agents.gossip.hooks import RETURN_RULE, hooks_of, is_helper, mistake, reached
+from wsn_agents.gossip.protocol import Array
+from wsn_agents.jit import referenced
+
+
+def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
+    """One of the engine's loops, with the silent overflow of machine code."""
+    return np.errstate(all="ignore")(function)
+
+
+def interpreted_loop(template: Callable[..., Any], program: Program, **bound: Any) -> Callable[..., Any]:
+    """As `compiled_loop`. A failure in the user's code becomes an InputError that keeps its traceback."""
+    own, in_blocks = reached(program.protocol), program.records["sensor"].form.name == "blocks"
+    builtins = {"min": lane_by_lane(min, np.less), "max": lane_by_lane(max, np.greater)} if in_blocks else {}
+    users = _Copies(lambda value: value in own, builtins)
+    protocol = _with_copies(program.protocol, users)
+    bound |= {hook: users.of(method) for hook, method in hooks_of(program.protocol).items()}
+    transmit = bound["transmit"] = bound.get("broadcast") or bound["send"]
+
+    def spoke(returned: Any) -> bool:
+        if returned is not None and not isinstance(returned, bool | np.bool_):
+            raise mistake(transmit.__code__, None, RETURN_RULE)
+        return returned is None or bool(returned)
+
+    for role in ("sensor", "link", "message", "values", "place"):
+        bound |= {f"{verb}_{role}": made for verb, made in records.accessors(program.records[role]).items()}
+    bound |= {
+        "fetch_self": lambda *_: protocol,
+        "spoke": spoke,
+        "prefetch": lambda *_: None,
+        "own_copy": copy.deepcopy,
+    }
+    is_engine = lambda value: value.__module__.startswith("wsn_agents.engine.clocks")  # noqa: E731
+    loop = interpreted(_Copies(is_engine, bound | program.switches(), exact=False).of(template))
+    codes = {function.__code__.co_filename for function in own}
+
+    def run(*arguments: Any) -> Any:
+        try:
+            return loop(*arguments)
+        except (InputError, bdb.BdbQuit):
+            raise
+        except Exception as error:
+            frames = [
+                place
+                for place in traceback.walk_tb(error.__traceback__)
+                if place[0].f_code.co_filename in codes
+            ]
+            if not frames:
+                raise
+            frame, line = frames[-1]
+            problem = mistake(frame.f_code, line, f"{type(error).__name__}: {error}", quote=True)
+            problem.in_plain_python = True
+            raise problem.with_traceback(error.__traceback__) from error
+
+    return run
+
+
+class _Copies:
+    """Copies of functions that call each other's copies, with some of their globals replaced."""
+
+    def __init__(self, chosen: Callable[[Any], bool], bound: dict[str, Any], exact: bool = True) -> None:
+        self.chosen, self.bound, self.exact = chosen, bound, exact
+        self._done: dict[Any, Any] = {}
+        self._scopes: dict[int, dict[str, Any]] = {}
+
+    def of(self, value: Any) -> Any:
+        if not (isinstance(value, FunctionType) and self.chosen(value)):
+            return value if not self.exact else _ExactArray if value is Array else made_exact(value)
+        if value not in self._done:
+            scope = self._scopes.setdefault(id(value.__globals__), value.__globals__ | self.bound)
+            cells = tuple(CellType() for _ in value.__closure__ or ())
+            twin = self._done[value] = FunctionType(
+                value.__code__, scope, value.__name__, value.__defaults__, cells
+            )
+            twin.__kwdefaults__ = value.__kwdefaults__
+            for cell, original in zip(cells, value.__closure__ or (), strict=True):
+                cell.cell_contents = self.of(original.cell_contents)
+            scope |= {
+                name: self.of(found) for name, found in referenced(value).items() if name not in self.bound
+            }
+        return self._done[value]
+
+
+class _ExactArray(Array):
+    def __call__(self) -> Any:
+        return as_exact(super().__call__())
+
+
+def _with_copies(protocol: Any, copies: _Copies) -> Any:
+    """The `self` of the methods: the protocol itself, with options as machine code would read them."""
+    twin = copy.copy(protocol)
+    for name, value in protocol.options().items():
+        if isinstance(value, np.ndarray | list | tuple):
+            array = np.array(value)
+            array.flags.writeable = False
+            setattr(twin, name, as_exact(array))
+        elif isinstance(value, float):
+            setattr(twin, name, np.float64(value))
+    for name in dir(type(protocol)):
+        method = getattr(protocol, name)
+        if is_helper(function := getattr(method, "__func__", None)) and method.__self__ is protocol:
+            setattr(twin, name, copies.of(function).__get__(twin))
+    return twin

@@ -1,0 +1,203 @@
+"""The numbers and arrays that a protocol computes with in plain Python."""
+
+import functools
+import inspect
+import math
+from collections.abc import Callable
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.engine import algebra
+from wsn_agents.gossip.shadow import shadow_of, shadow_of_product, shadow_of_quotient
+
+_NO_ROOM = np.empty(0)
+# NumPy has its own SIMD versions of these, which round otherwise than the C library that machine code calls.
+_FROM_C: dict[Any, Callable[..., float]] = {
+    getattr(np, name): getattr(math, name.replace("arc", "a"))
+    for name in (
+        "exp", "expm1", "exp2", "log", "log1p", "log2", "log10", "sin", "cos", "tan", "sinh", "cosh", "tanh",
+        "arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh",
+    )
+} | {np.power: lambda base, exponent: base * base if exponent == 2 else math.pow(base, exponent)}  # fmt: skip
+
+
+def _arithmetic(rule: Callable[[Any, Any, Any, Any], tuple[Any, Any]], name: str) -> tuple[Any, Any]:
+    """An operator of `Shadowed` and its mirror image, from its rule on (number, shadow, number, shadow)."""
+
+    def apply(left: Any, right: Any) -> Any:
+        if not all(isinstance(side, int | float | np.number | np.bool_) for side in (left, right)):
+            return getattr(np, name)(
+                *(np.float64(s) if isinstance(s, Shadowed) else s for s in (left, right))
+            )
+        scales = name == "multiply" or (name == "divide" and isinstance(left, Shadowed))
+        parts = []
+        for side in (left, right):
+            bare = math.nan if scales else shadow_of(side)
+            parts += [np.float64(float(side)), np.float64(getattr(side, "shadow", bare))]
+        if name == "multiply" and not isinstance(left, Shadowed):
+            parts = parts[2:] + parts[:2]
+        return Shadowed.of(*rule(*parts))
+
+    return apply, lambda right, left: apply(left, right)
+
+
+class Shadowed(np.float64):
+    """A float with a shadow: see `gossip/shadow.py`. All else that is done with it gives a plain float."""
+
+    __array_priority__ = 100.0
+    shadow: float
+
+    @classmethod
+    def of(cls, number: Any, shadow: Any) -> "Shadowed":
+        made = cls(number)
+        made.shadow = shadow
+        return made
+
+    __add__, __radd__ = _arithmetic(lambda a, p, b, q: (a + b, p + q), "add")
+    __sub__, __rsub__ = _arithmetic(lambda a, p, b, q: (a - b, p - q), "subtract")
+    __mul__, __rmul__ = _arithmetic(lambda a, p, b, q: (a * b, shadow_of_product(a, p, b, q)), "multiply")
+    __truediv__, __rtruediv__ = _arithmetic(
+        lambda a, p, b, q: (a / b, shadow_of_quotient(a, p, b, q)), "divide"
+    )
+
+    def __neg__(self) -> "Shadowed":
+        return Shadowed.of(-float(self), -self.shadow)
+
+    def __repr__(self) -> str:
+        return repr(float(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shadowed.of, (float(self), self.shadow)
+
+    def __deepcopy__(self, _: Any) -> "Shadowed":
+        return self
+
+
+class Columns(np.ndarray):
+    """The lanes of a block's columns. Like a float, and unlike an array, it is never changed in place."""
+
+    __iadd__: Any = np.ndarray.__add__
+    __isub__: Any = np.ndarray.__sub__
+    __imul__: Any = np.ndarray.__mul__
+    __itruediv__: Any = np.ndarray.__truediv__
+
+
+def lane_by_lane(builtin: Any, better: np.ufunc) -> Callable[..., Any]:
+    def choose(*values: Any, **options: Any) -> Any:
+        if len(values) < 2 or not any(isinstance(value, Columns) for value in values):
+            return builtin(*values, **options)
+        return functools.reduce(lambda a, b: np.asarray(np.where(better(b, a), b, a)).view(Columns), values)
+
+    return choose
+
+
+def exact(function: Any, *args: Any, **options: Any) -> Any:
+    """One of NumPy's functions, by way of the code that a compiled protocol runs wherever it would run it."""
+    bare = [value.view(np.ndarray) if isinstance(value, Exact) else value for value in args]
+    if (own := algebra.FUNCTIONS.get(function)) and (given := _for_algebra(own, bare, options)):
+        return as_exact(own(_NO_ROOM, *given, **options))
+    result = function(*bare, **options)
+    if function in _FROM_C and not options and np.asarray(result).dtype == np.float64:
+        result = np.array(result)
+        for at, values in enumerate(np.broadcast(*bare, result)):
+            try:
+                scalar_power = function is np.power and not result.ndim
+                result.flat[at] = (math.pow if scalar_power else _FROM_C[function])(*values[:-1])
+            except (ValueError, OverflowError):
+                continue  # NumPy's NaN or infinity stands
+        result = result[()]
+    return as_exact(result)
+
+
+def _for_algebra(function: Any, args: list[Any], options: dict[str, Any]) -> list[Any] | None:
+    given = [np.asarray(value) if isinstance(value, list | tuple) else value for value in args]
+    arrays = [value for value in given if isinstance(value, np.ndarray)]
+    operands = 2 if function in (algebra.matmul, algebra.solve) else 1
+    usual = all(0 < array.ndim <= 2 and array.dtype.kind in "biuf" for array in arrays)
+    parameters = list(_parameters(function))
+    fits = len(given) < len(parameters) and set(options) <= set(parameters[1 + operands :])
+    if function is algebra.length and len(args) + len(options) > 1 + ("axis" in options):
+        fits &= bool(arrays) and arrays[0].ndim == 1 and [*args[1:], options.get("ord")][0] in (1, 2, np.inf)
+    return given if usual and fits and len(arrays) == operands else None
+
+
+@functools.cache
+def _parameters(function: Any) -> Any:
+    return inspect.signature(function).parameters
+
+
+def as_exact(value: Any) -> Any:
+    return value.view(Exact) if type(value) is np.ndarray else value
+
+
+def _method(name: str) -> Any:
+    return lambda self, *args, **options: exact(getattr(np, name), self, *args, **options)
+
+
+class Exact(np.ndarray):
+    """An array whose sums, products and solves are those of `algebra`."""
+
+    sum, mean, var, std, dot, trace = map(_method, ("sum", "mean", "var", "std", "dot", "trace"))
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, out: Any = None, **options: Any) -> Any:
+        result = exact(ufunc if method == "__call__" else getattr(ufunc, method), *inputs, **options)
+        if out is None:
+            return result
+        np.copyto(out[0].view(np.ndarray), np.asarray(result))
+        return out[0]
+
+    def __array_function__(self, function: Any, _: Any, args: Any, options: Any) -> Any:
+        if function in algebra.FUNCTIONS:
+            options = {name: np.asarray(v) if isinstance(v, Exact) else v for name, v in options.items()}
+            return exact(function, *args, **options)
+        return as_exact(super().__array_function__(function, _, args, options))
+
+    def __pow__(self, exponent: Any) -> Any:  # type: ignore[override]
+        return exact(np.power, self, exponent)
+
+    def __ipow__(self, exponent: Any) -> Any:  # type: ignore[override]
+        self[...] = self**exponent
+        return self
+
+    def __repr__(self) -> str:
+        return repr(self.view(np.ndarray))
+
+
+class ExactModule(ModuleType):
+    """NumPy, or a part of it, as a protocol's methods see it."""
+
+    def __init__(self, module: ModuleType) -> None:
+        super().__init__(module.__name__)
+        self._module = module
+
+    def __getattr__(self, name: str) -> Any:
+        setattr(self, name, found := made_exact(getattr(self._module, name)))
+        return found
+
+
+class _ExactFunction:
+    def __init__(self, function: Any) -> None:
+        self._function = function
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        return exact(self._function, *args, **options)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._function, name)
+
+
+def made_exact(value: Any) -> Any:
+    """What a protocol gets in place of a value that it names."""
+    if value is np or value is np.linalg:
+        return ExactModule(value)
+    from_numpy = isinstance(value, np.ufunc) or getattr(value, "__module__", None) in (
+        "numpy",
+        "numpy.linalg",
+    )
+    return (
+        _ExactFunction(value)
+        if from_numpy and callable(value) and not isinstance(value, type)
+        else as_exact(value)
+    )

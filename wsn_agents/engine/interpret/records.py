@@ -1,0 +1,141 @@
+"""The `sensor`, `link` and `message` of a protocol in plain Python, and their rows in the tables."""
+
+import copy
+import operator
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Table
+from wsn_agents.draws import next_normal, next_uniform
+from wsn_agents.engine.interpret.numbers import Columns, Exact, Shadowed
+from wsn_agents.gossip.fields import SILENCE, Field, Layout
+from wsn_agents.gossip.shadow import shadow_of
+
+_SCALARS: dict[str, Any] = {"float": np.float64, "int": np.int64, "bool": bool}
+
+
+class Record:
+    """Holds only its declared fields, each as its own type. An array is copied when it is assigned."""
+
+    _layout: Layout
+    _converters: dict[str, tuple[str, Callable[[Any], Any]]]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name not in self._converters:
+            read_only = name in self._layout.given
+            raise AttributeError(
+                f"{self._layout.role}.{name} is {'read-only' if read_only else 'not declared'}"
+            )
+        key, convert = self._converters[name]
+        if value is not self.__dict__.get(key, self):
+            self.__dict__[key] = convert(value)
+
+    def __repr__(self) -> str:
+        names = [name for name in self._layout.given | self._layout.kept if hasattr(self, name)]
+        return f"{self._layout.role}({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+
+    def uniform(self, size: Any = None) -> Any:
+        return _draw(self, next_uniform, size)
+
+    def normal(self, size: Any = None) -> Any:
+        return _draw(self, next_normal, size)
+
+
+def _draw(sensor: Record, one: Callable[[Any], float], size: Any) -> Any:
+    if size is None:
+        return np.float64(one(sensor))
+    return np.array([one(sensor) for _ in range(int(np.prod(size)))]).reshape(size).view(Exact)
+
+
+def _converter(field: Field, shadowed: bool) -> Callable[[Any], Any]:
+    if field.kind == "object":
+        return lambda value: value
+    if field.kind == "lanes" and shadowed:
+        return lambda value: (
+            value if isinstance(value, Shadowed) else Shadowed.of(_one(value), shadow_of(value))
+        )
+    if not field.shape:
+        kind = _SCALARS[field.kind]
+        return lambda value: kind(_one(value))
+
+    def filled(value: Any) -> Any:
+        array = np.empty(field.shape)
+        array[...] = value
+        return array.view(Columns if field.kind == "lanes" else Exact)
+
+    return filled
+
+
+def _one(value: Any) -> Any:
+    if not isinstance(value, int | float | np.number | np.bool_):
+        raise TypeError(f"this field holds one number, and was given {value!r}")
+    return float(value) if isinstance(value, Shadowed) else value
+
+
+def accessors(layout: Layout) -> dict[str, Any]:
+    """The functions of `compile/records.py`, but for those that only make machine code faster."""
+    shadowed, boxed = layout.form.name == "shadowed", bool(layout.objects)
+    converters = {name: (name, _converter(field, shadowed)) for name, field in layout.kept.items()}
+    members: dict[str, Any] = {"_layout": layout, "_converters": converters}
+    for name, field in layout.given.items():
+        key = f"_{name}" if name in layout.kept else name
+        converters[f"_{name}"] = key, _converter(field, shadowed)
+        if key == name:
+            members[f"_{name}"] = property(operator.attrgetter(name))
+    if "estimate" in layout.given and "estimate" not in layout.kept:
+        converters["estimate"] = converters["_estimate"]
+    kind = type(layout.role.title(), (Record,), members)
+    empty_row = layout.table(1)
+
+    def fetch(table: Table, at: Any) -> Any:
+        record, row = kind(), table[at]
+        fields = record.__dict__
+        for name, field in layout.kept.items():
+            value = row[field.slot]
+            if field.kind == "object":
+                is_new = value is None and field.empty
+                fields[name] = (
+                    field.empty() if is_new else copy.deepcopy(value) if layout.role == "message" else value
+                )
+            elif field.kind == "lanes" and shadowed:
+                fields[name] = Shadowed.of(
+                    *((0.0, 0.0) if value is None else row[field.slot : field.slot + 2])
+                )
+            elif field.shape:
+                slots = row[field.slot : field.slot + field.slots]
+                fields[name] = converters[name][1](0.0 if value is None else np.reshape(slots, field.shape))
+            elif boxed or field.kind == "float":
+                fields[name] = _SCALARS[field.kind](0 if value is None else value)
+            else:
+                fields[name] = _SCALARS[field.kind](value.view(np.int64))
+        return record
+
+    def store(table: Table, at: Any, record: Any) -> None:
+        row = table[at]
+        row[: not layout.width] = 0.0
+        for name, field in layout.kept.items():
+            value = record.__dict__[name]
+            if field.kind == "lanes" and shadowed:
+                row[field.slot], row[field.slot + 1] = float(value), value.shadow
+            elif field.shape:
+                row[field.slot : field.slot + field.slots] = value.view(np.ndarray).ravel()
+            elif boxed:
+                row[field.slot] = copy.deepcopy(value) if layout.role == "message" else value
+            else:
+                (row if field.kind == "float" else row.view(np.int64))[field.slot] = value
+
+    def silent(table: Table, at: Any) -> bool:
+        return table[at, 0] is ... if boxed else bool(table[at, 0].view(np.int64) == SILENCE)
+
+    def silence(table: Table, at: Any) -> None:
+        layout.silence(table[at])
+
+    return {
+        "blank": lambda: fetch(empty_row, 0),
+        "fetch": fetch,
+        "store": store,
+        "silent": silent,
+        "silence": silence,
+    }

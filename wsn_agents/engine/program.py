@@ -1,0 +1,104 @@
+"""All that a shard needs to know about a scenario's gossip, decided once."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.gossip.control.state import StoppingRule
+from wsn_agents.gossip.fields import Form, Layout
+from wsn_agents.gossip.hooks import only_sets_fields
+from wsn_agents.gossip.protocol import Protocol
+from wsn_agents.own_code.shipping import pickled_by_value
+
+# A short float keeps a sign and eight bits of exponent, as float32 and bfloat16 do.
+_EXPONENT_BITS = 8
+
+
+class Variant(NamedTuple):
+    """What a round must allow for. Leaving out what a run lacks makes it faster, and changes nothing else."""
+
+    weighted: bool
+    lossy: bool
+    faults: bool  # also delay, cut and one-way links, dead and idle sensors, and rounded payloads
+
+
+@dataclass(frozen=True)
+class Program:
+    protocol: Protocol
+    records: dict[str, Layout]
+    used: frozenset[str]  # the attributes that its methods name
+    compiled: bool
+    centred: bool
+    installs: bool  # some fields have first values
+    variant: Variant
+    beacons: bool  # sensors watch their links
+    surveys: bool  # and wait for a survey of the network before they start
+    rule: StoppingRule
+    seed: int
+    delay: int
+    burst: float | None
+    bits: int
+    links: int  # in the whole network
+
+    @property
+    def form(self) -> Form:
+        return self.records["sensor"].form
+
+    @property
+    def broadcasts(self) -> bool:
+        return hasattr(self.protocol, "broadcast")
+
+    @property
+    def holds_objects(self) -> bool:
+        return any(layout.objects for layout in self.records.values())
+
+    @property
+    def split(self) -> float:
+        """The factor with which Veltkamp's splitting rounds a double to `bits`, or 0 to leave it."""
+        dropped = 53 - (self.bits - _EXPONENT_BITS)
+        return 2.0**dropped + 1 if dropped > 0 else 0.0
+
+    def switches(self) -> dict[str, Any]:
+        """The constants of a clock's template."""
+        sensor, link = self.records["sensor"], self.records["link"]
+        arrays = sensor.has_arrays or link.has_arrays or bool(self.form.shape)
+        return {
+            "BROADCASTS": self.broadcasts,
+            "WEIGHTED": self.variant.weighted,
+            "LOSSY": self.variant.lossy,
+            "FAULTS": self.variant.faults,
+            "ON_TRIAL": self.compiled and not arrays and only_sets_fields(self.protocol, "receive"),
+            "DRAWS": "draw" in self.used,
+            "POSITIONS": "position" in self.used,
+            "INSTALLS": self.installs,
+            "FLOAT_SLOTS": self.records["message"].floats,
+            "EMPTY_SENSOR": None if sensor.objects else 0.0,
+            "EMPTY_LINK": None if link.objects else 0.0,
+        }
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpack, (pickled_by_value(vars(self)),)
+
+
+@dataclass(frozen=True)
+class Prices:
+    """What each counter of a look costs: SENT and HEARD, then the columns of `Beacons.counts`."""
+
+    joules: Floats
+    bytes: Floats
+
+    def charge(self, counters: Any, first: int = 0) -> Floats:
+        """Joules for each row of counters, from counter `first` on, summed in a fixed order."""
+        return sum((counters[..., k] * self.joules[k] for k in range(first, len(self.joules))), np.zeros(()))
+
+
+class Battery(NamedTuple):
+    joules: Floats  # by row: the charge at the start of the session
+    most_a_round: float  # that any sensor can spend
+
+
+def _unpack(fields: bytes) -> Program:
+    return Program(**cloudpickle.loads(fields))

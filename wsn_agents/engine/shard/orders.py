@@ -1,0 +1,61 @@
+"""What the driver tells a shard about gossip, and what it gets back. Rows and links are local."""
+
+from typing import NamedTuple
+
+from wsn_agents.arrays import Bools, Floats, Ints, Keys, Table
+from wsn_agents.engine.clocks.rounds import HEARING, SPEAKING
+from wsn_agents.errors import InputError
+
+
+class Installation(NamedTuple):
+    """What the sensors are given before they start."""
+
+    keys: Keys  # by row
+    weight: Floats | None  # by link
+    loss: Floats  # by link, or one number for all
+    options: Table
+    installed: Table | None  # by row: the first values of their fields
+
+
+class Situation(NamedTuple):
+    """The world as it now stands."""
+
+    alive: Bools  # by row
+    open: Bools  # by link
+    ways: Table | None  # by link: DEAF and MUTE, as the sensors know them; None if all work both ways
+    positions: Floats | None  # by row, if the protocol asks
+    target: Floats  # by own row and column: the right answer, for the observer alone
+
+
+class Tap(NamedTuple):
+    """A quantity that the driver follows."""
+
+    name: str
+    rows: Ints  # or links
+    every: int  # in steps; 0 for each look
+
+
+class Stride(NamedTuple):
+    rounds: int  # with 0, only look
+    looks: tuple[int, ...] = ()  # the steps at which to look
+    keep: bool = False  # allow a `redo`
+    drains: bool = False  # a battery could run out
+    halves: int = HEARING | SPEAKING
+    signal: Floats | None = None  # (round, row, column): new readings
+
+
+class Sightings(NamedTuple):
+    looks: Table
+    taps: list[dict[int, Table]]  # for each tap, by step
+    failure: tuple[int, InputError] | None  # the step in which the protocol failed, and how
+
+
+class Answers(NamedTuple):
+    """What a shard's own sensors hold."""
+
+    mean: Floats  # (sensor, column)
+    variance: Floats
+    reference: Floats
+    stopped: Bools
+    counters: Ints  # (sensor, counter)
+    drops: Ints  # (sensor, cause)

@@ -1,0 +1,100 @@
+"""Reads and writes a shard's sensors by the names that users know."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wsn_agents.arrays import Ints, Table
+from wsn_agents.engine.program import Prices, Program
+from wsn_agents.engine.shard.observer import COUNTERS
+from wsn_agents.gossip.control.state import Beacons
+from wsn_agents.gossip.fields import GROUP_COLUMNS
+from wsn_agents.gossip.state import BLOCKS, DEAD, SHADOWED, Sensors
+
+LINK = "link."  # before the name of a link's field
+# What can be read of any sensor, besides its protocol's own fields.
+MEASURED = (
+    "estimate", "reading", "mean", "variance", "alive", "stopped", "degree", "in_degree", "out_degree",
+    "energy", "sent", "heard", "dropped",
+)  # fmt: skip
+
+
+class Quantities(NamedTuple):
+    program: Program
+    sensors: Sensors
+    beacons: Beacons
+    prices: Prices
+
+    def read(self, name: str, rows: Any) -> Table:
+        """A copy of one quantity in some rows or links."""
+        sensors, records = self.sensors, self.program.records
+        if name.startswith(LINK):
+            return records["link"].read(sensors.link_memory[0][rows], name.removeprefix(LINK))
+        if name in records["sensor"].kept:
+            return records["sensor"].read(sensors.memory[0][rows], name)
+        return np.array(self.measured(name, rows))
+
+    def measured(self, name: str, rows: Any) -> Any:
+        sensors, shape = self.sensors, self.program.form.shape
+        match name:
+            case "estimate":
+                lanes = sensors.estimate[0][rows][:, : sensors.reading.shape[1]]
+                return (lanes + sensors.reference[rows] if sensors.centred else lanes).reshape(-1, *shape)
+            case "reading":
+                return sensors.reading[rows].reshape(-1, *shape)
+            case "mean" | "variance":
+                return self.statistics(rows)[name == "variance"].reshape(-1, *shape)
+            case "alive":
+                return sensors.phase[rows] != DEAD
+            case "stopped":
+                return self.beacons.own["stopped"][rows] if self.program.beacons else sensors.phase[rows] < 0
+            case "degree" | "in_degree" | "out_degree":
+                return sensors.degree[rows] + sensors.unanswered[rows] * (name == "out_degree")
+            case "energy":
+                return self.prices.charge(self.counters(rows))
+            case "sent" | "heard":
+                return self.counters(rows)[:, int(name == "heard")]
+        return sensors.drops.max(axis=0)[rows].sum(axis=1)
+
+    def statistics(self, rows: Any) -> tuple[Table, Table]:
+        """Each sensor's own mean and variance, by column. NaN for the dead, and where it has no reading."""
+        sensors = self.sensors
+        lanes, reference = sensors.estimate[:, rows], sensors.reference[rows]
+        columns = reference.shape[1]
+        weight: Any = 1.0
+        if sensors.form == BLOCKS:
+            by_moment = lanes.reshape(len(lanes), -1, 3, GROUP_COLUMNS).transpose(2, 1, 0, 3)
+            weight, first, second = by_moment.reshape(3, len(reference), -1)[:, :, :columns]
+        else:
+            first, second = lanes[0, :, :columns], lanes[0, :, 1:] if sensors.form == SHADOWED else np.nan
+        with np.errstate(all="ignore"):
+            absent = np.isnan(sensors.reading[rows]) | (sensors.phase[rows] == DEAD)[:, None]
+            held = np.where(absent, np.nan, first / weight)
+            mean, gap = (reference + held, held) if sensors.centred else (held, held - reference)
+            return mean, np.maximum(second / weight - gap * gap, 0.0)
+
+    def counters(self, rows: Any) -> Ints:
+        tally = self.sensors.tally[:, rows].max(axis=0)
+        counters = np.zeros((len(tally), COUNTERS), np.int64)
+        counters[:, :2] = tally[:, :2]
+        if self.program.beacons:
+            counters[:, 2:] = self.beacons.counts[rows]
+        return counters
+
+    def write(self, name: str, rows: Ints, values: Table) -> None:
+        """Set one of the protocol's own fields, or the estimate."""
+        sensors = self.sensors
+        role, field = ("link", name.removeprefix(LINK)) if name.startswith(LINK) else ("sensor", name)
+        layout, table = (
+            self.program.records[role],
+            (sensors.link_memory if role == "link" else sensors.memory)[0],
+        )
+        if field in layout.kept:
+            changed = table[rows]
+            layout.write(changed, field, values)
+            table[rows] = changed
+            return
+        values = values.reshape(len(rows), sensors.reading.shape[1])
+        gap = values - sensors.reference[rows]
+        lanes = gap if sensors.centred else values
+        sensors.estimate[0, rows] = np.hstack([lanes, gap * gap]) if sensors.form == SHADOWED else lanes

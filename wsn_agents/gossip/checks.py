@@ -1,0 +1,118 @@
+"""Mistakes in a protocol that are found before it runs, whether or not it is to be compiled."""
+
+import dis
+import random
+from collections.abc import Iterator
+from types import FunctionType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.errors import InputError
+from wsn_agents.gossip.fields import Layout
+from wsn_agents.gossip.hooks import (
+    ARGUMENTS,
+    LOOKUPS,
+    hooks_of,
+    is_helper,
+    mistake,
+    reached,
+    start_of,
+    steps_of,
+)
+from wsn_agents.gossip.protocol import Protocol
+
+_METHODS = {"sensor": ("uniform", "normal")}
+_HIDDEN = ("stream", "draws")
+_RANDOM_MODULES = ("random.", "numpy.random.", "secrets.", "uuid.")
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+_SEEDABLE = (np.random.default_rng, np.random.PCG64, *_GENERATORS)
+
+
+def check_program(protocol: Protocol, records: dict[str, Layout], compiled: bool) -> None:
+    for layout in records.values():
+        if compiled and layout.objects:
+            raise InputError(
+                f"{type(protocol).__name__}.{layout.role.title()}.{layout.objects[0]} is not a float, "
+                "int, bool, "
+                "Values or Array[n]. Use one of those, or set gossip.compile = false, where a field "
+                "holds anything."
+            )
+    for hook, method in hooks_of(protocol).items():
+        roles = dict(zip(method.__code__.co_varnames, ARGUMENTS[hook], strict=False))
+        for name, step in _attributes(method):
+            if name in roles and (
+                problem := _field_problem(protocol, name, step, records[roles[name]], compiled)
+            ):
+                raise mistake(method.__code__, start_of(step)[0], problem)
+    for function in reached(protocol):
+        _refuse_unseeded_randomness(function, protocol)
+
+
+def _attributes(method: Any) -> Iterator[tuple[Any, dis.Instruction]]:
+    """Each read or write of an attribute, with the variable that it is of."""
+    # In `a.b += c` the store comes long after the load, so owners are kept by the attribute's place.
+    owners: dict[Any, Any] = {}
+    owner = None
+    for step in dis.get_instructions(method):
+        if step.opname in (*LOOKUPS, "STORE_ATTR") and step.positions:
+            yield owners.setdefault(step.positions, owner), step
+        if step.opname not in ("COPY", "EXTENDED_ARG"):
+            loaded = step.argval if "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF" else None
+            owner = loaded[-1] if isinstance(loaded, tuple) else loaded
+
+
+def _field_problem(protocol: Protocol, name: str, step: Any, layout: Layout, compiled: bool) -> str | None:
+    field, writes = step.argval, step.opname == "STORE_ATTR"
+    fields = [known for known in layout.kept | layout.given if known not in _HIDDEN or known in layout.kept]
+    if field not in fields:
+        if layout.role != "self":
+            offered = not writes and field in _METHODS.get(layout.role, ())
+            remedy = f"Declare it in class {layout.role.title()}."
+        else:
+            value = getattr(protocol, field, None)
+            offered = not writes and (
+                is_helper(getattr(value, "__func__", value)) or (not compiled and hasattr(protocol, field))
+            )
+            remedy = "Compiled, self holds only options that are numbers or arrays, and is read-only."
+        has = ", ".join(fields) or "none"
+        return None if offered else f"{name} has no field '{field}' (it has: {has}). {remedy}"
+    if writes and (layout.role == "self" or (field not in layout.kept and field != "estimate")):
+        return f"{name}.{field} is read-only. Keep state in a field declared in class Sensor or Link."
+    return None
+
+
+def _refuse_unseeded_randomness(function: FunctionType, protocol: Protocol) -> None:
+    for line, value in _outside_values(function, protocol):
+        module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
+        shared = isinstance(getattr(value, "__self__", value), _GENERATORS)
+        entropy = getattr(value, "__name__", "") in ("urandom", "rvs")
+        if shared or entropy or f"{module}.".startswith(_RANDOM_MODULES):
+            raise mistake(
+                function.__code__,
+                line,
+                "this randomness does not follow from the seed and the sensor, so the run could not be "
+                "repeated. Use sensor.uniform(), sensor.normal() or link.draw.",
+            )
+
+
+def _outside_values(function: FunctionType, protocol: Protocol) -> Iterator[tuple[int | None, Any]]:
+    """What each dotted name in a function stands for, but for a generator made there from a seed."""
+    code, steps = function.__code__, steps_of(function.__code__)
+    cells = dict(
+        zip(code.co_freevars, (cell.cell_contents for cell in function.__closure__ or ()), strict=True)
+    )
+    for at, step in enumerate(steps):
+        if step.opname == "IMPORT_NAME":
+            value: Any = ModuleType(step.argval)
+        elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
+            value = (function.__globals__ if step.opname == "LOAD_GLOBAL" else cells).get(step.argval)
+        elif step.opname == "LOAD_FAST" and step.argval == "self":
+            value = protocol
+        else:
+            continue
+        while steps[at := at + 1].opname in LOOKUPS:
+            value = getattr(value, steps[at].argval, None)
+        unseeded = steps[at].opname in ("PRECALL", "CALL") or steps[at].argval is None
+        if value is not protocol and (unseeded or not any(value is maker for maker in _SEEDABLE)):
+            yield start_of(step)[0], value

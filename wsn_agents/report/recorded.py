@@ -1,0 +1,80 @@
+"""What a simulation or a sweep recorded, against the round."""
+
+import warnings
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+
+from wsn_agents.files.results import Result
+from wsn_agents.report import style
+from wsn_agents.report.events import mark_events
+from wsn_agents.report.sweep import setting_text
+
+_LINE_LIMIT, _NAMED_LIMIT, _POINT_LIMIT, _PART_LIMIT = 100, 9, 2000, 3
+
+
+def drawable(result: Result) -> list[str]:
+    return [name for name in result.recorded if result[name].dtype.kind in "biuf"]
+
+
+def draw_recorded(result: Result, ax: Axes | None = None, *, name: str | None = None) -> Axes:
+    """A line for each sensor, or their range and median if there are many.
+
+    A sweep has a mean for each setting. Of an array, the first three parts are drawn.
+    """
+    style.require(result, "draw_recorded", "consensus", "sweep")
+    ax, names = style.prepared(ax), drawable(result)
+    if not names and name is None:
+        return style.left_empty(ax, "Records", "No numbers were recorded")
+    name = names[style.choice("name", name, names)]
+    record = result[name].isel(round=slice(None, None, -(-result[name].sizes["round"] // _POINT_LIMIT)))
+    rounds, values = record["round"].values, np.where(np.isfinite(record.values), record.values, np.nan)
+    values, title, key = np.clip(values, -1e150, 1e150), style.plain(name), dict[str, Any]()
+    with warnings.catch_warnings(action="ignore"):  # a round in which nothing is a number is a gap
+        if "setting" in record.dims:
+            means = np.nanmean(values.reshape(*values.shape[:3], -1), axis=(1, 3))
+            for at, row in enumerate(result.summary["table"][:_NAMED_LIMIT]):
+                label = ", ".join(
+                    setting_text(row[part]) for part in ("case", *result.summary["vary"]) if row[part] != ""
+                )
+                key[style.plain(label or name)] = ax.plot(rounds, means[at], color=style.colour(at))[0]
+            title += ", mean over " + ("sensors and replications" if values.ndim > 3 else "replications")
+        else:
+            labels = record["node"].values if "node" in record.dims else None
+            key = _draw_sensors(
+                ax, rounds, values.reshape(len(rounds), values.shape[1] if values.ndim > 1 else 1, -1), labels
+            )
+            key |= mark_events(
+                ax, result.summary["events"], "round", range(rounds[0], rounds[-1] + 1), lambda at: at
+            )
+    if name == "error" and (values > 0).any():
+        style.logarithmic(ax, "y")
+    ax.set(xlabel="round", ylabel=style.plain(name))
+    ax.xaxis.set_major_locator(MaxNLocator(6, integer=True, steps=[1, 2, 5, 10]))
+    style.rule(ax)
+    return style.finished(ax, title, key)
+
+
+def _draw_sensors(ax: Axes, rounds: Any, values: Any, labels: Any) -> dict[str, Any]:
+    """`values` is (round, sensor, part)."""
+    key, (_, sensors, parts) = {}, values.shape
+    for part in range(min(parts, _PART_LIMIT)):
+        lines, shade = values[:, :, part], style.colour(part)
+        if sensors > _LINE_LIMIT:
+            ax.fill_between(
+                rounds, np.nanmin(lines, axis=1), np.nanmax(lines, axis=1), color=shade, alpha=0.2, lw=0
+            )
+            label = f"part {part}" if parts > 1 else f"median and range of {sensors:,}"
+            key[label] = ax.plot(rounds, np.nanmedian(lines, axis=1), color=shade)[0]
+            continue
+        few = sensors <= _NAMED_LIMIT
+        drawn = ax.plot(rounds, lines, color=shade, lw=1.4 if few else 0.7, alpha=1 if few else 0.5)
+        if parts > 1:
+            key[f"part {part}"] = drawn[0]
+        elif few and labels is not None:
+            for at, line in enumerate(drawn):
+                line.set_color(style.colour(at))
+                key[style.plain(labels[at], 12)] = line
+    return key

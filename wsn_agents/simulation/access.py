@@ -1,0 +1,97 @@
+"""What a user can do to a session between two rounds. Each change is checked before any of it is made."""
+
+import copy
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Ints, Table
+from wsn_agents.engine.shard.halo import opened, sealed
+from wsn_agents.engine.shard.partition import Placement
+from wsn_agents.engine.shard.quantities import LINK
+from wsn_agents.errors import InputError
+from wsn_agents.gossip.hooks import sending_changes_state
+from wsn_agents.simulation.first_values import checked_readings, fitted, labelled
+from wsn_agents.simulation.session import Session
+from wsn_agents.topology.settings import Event
+
+
+def get(session: Session, name: str) -> Table:
+    parts = session.runtime.call("gossip.get", (name,))
+    return session.runtime.gather(map(opened, parts), by_link=name.startswith(LINK))
+
+
+def checked(session: Session, name: str, values: Any) -> tuple[Ints, Table]:
+    """The sensors or links that some values are for, and those values in the field's own form."""
+    plan, key = session.plan, f"'{name}'"
+    field, network, by_link = (
+        plan.field(name, "There is no setting"),
+        plan.links.network,
+        name.startswith(LINK),
+    )
+    own = name in plan.program.records["sensor"].kept
+    if not (own or by_link or name in ("estimate", "reading")):
+        raise InputError(f"'{name}' is measured, and cannot be set. To crash or move sensors, use apply().")
+    if not own and name != "reading" and not _all_started(session):
+        raise InputError(
+            f"'{name}' would be lost, since sensors start only after their survey. Set 'reading', or "
+            "step first."
+        )
+    chosen, values = (None, values) if by_link else labelled(values, network, key)
+    chosen = np.arange(len(network.indices) if by_link else network.size) if chosen is None else chosen
+    values = copy.deepcopy(np.array(fitted(values, field, len(chosen), key)))
+    if name == "reading" and not own:
+        values = checked_readings(values, network.ids[chosen], key)
+    return chosen, values
+
+
+def put(session: Session, name: str, chosen: Ints, values: Table) -> None:
+    plan, layout = session.plan, session.plan.program.records["sensor"]
+    if name == "reading" and name not in layout.kept:
+        before, session.readings = session.readings, session.readings.copy()
+        session.readings[chosen] = values
+        if (changed := (session.readings != before).any(axis=1)).any():
+            session.apply_changes(changed)
+        return
+    # A parameter outlasts a reboot, and whatever is set before the start must outlast that.
+    installs = name in layout.kept and (name in plan.first_given or not _all_started(session))
+    if installs and plan.installed is not None:
+        table, part = plan.installed.copy(), plan.installed[chosen]
+        layout.write(part, name, values)
+        table[chosen] = part
+        session.plan = plan = copy.copy(plan)
+        plan.installed = table
+    by_link = name.startswith(LINK)
+    value_at = np.full(len(plan.links.network.indices) if by_link else len(session.readings), -1)
+    value_at[chosen] = np.arange(len(chosen))
+
+    def arguments(place: Placement) -> tuple[Any, ...]:
+        at = value_at[place.own(by_link)]
+        installed = sealed(plan.installed[place.sensors]) if installs and plan.installed is not None else None
+        return name, np.flatnonzero(at >= 0), sealed(values[at[at >= 0]]), installed
+
+    session.runtime.exchange("gossip.put", arguments)
+    session.course.note_change()
+    # The messages that are ready have not flown, so they can still say what the sensors now hold.
+    if not sending_changes_state(plan.protocol):
+        session.speak_again()
+
+
+def apply(session: Session, event: Event) -> None:
+    session.allow_faults()
+    session.world.add(event)
+    if event.round == session.course.step:
+        session.apply_changes()
+    else:
+        session.reschedule()
+
+
+def record(session: Session, names: tuple[str, ...], chosen: Ints | None, every: int) -> None:
+    for name in names:
+        session.recorder.add(session.plan, name, chosen, every)
+    session.follow()
+    session.look(recording=True)
+
+
+def _all_started(session: Session) -> bool:
+    return session.course.setup_rounds is not None

@@ -1,0 +1,114 @@
+"""The summary and the arrays of gossip alone."""
+
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Table
+from wsn_agents.files.results import Result
+from wsn_agents.simulation import access
+from wsn_agents.simulation.conclusion import conclude
+from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
+from wsn_agents.simulation.job import digest
+from wsn_agents.simulation.outcome import Outcome
+from wsn_agents.simulation.plan import Plan
+from wsn_agents.simulation.recorder import inner_axes
+from wsn_agents.simulation.session import Session
+from wsn_agents.topology.world import World
+
+_PREDICTED_UP_TO = 20_000  # sensors; beyond it the spectrum would take longer than the gossip
+
+
+def session_result(session: Session, finish: bool) -> Result:
+    plan, world = session.plan, session.world
+    fields = {name: access.get(session, name) for name in plan.program.records["sensor"].kept}
+    result = outcome_result(plan, world, conclude(session, finish), fields)
+    variables, coordinates = session.recorder.variables(world.network.ids)
+    if variables:
+        result.data = result.data.assign_coords(coordinates).assign(variables)
+    result.summary["notes"] += session.recorder.notes()
+    return result
+
+
+def outcome_result(plan: Plan, world: World, outcome: Outcome, fields: dict[str, Table]) -> Result:
+    """`fields` are the protocol's own, by sensor. The scenario gains the events that were applied by hand."""
+    alive = outcome.component >= 0
+    numbers = {name: values for name, values in fields.items() if values.dtype != object}
+    deaths = [event["round"] for event in outcome.events if event["action"] == "battery"]
+    held = [values[alive] for values in numbers.values()]
+    summary = {
+        "command": "consensus",
+        "sensors": world.network.size,
+        "links": len(world.network.indices) // 2,
+        "alive": int(alive.sum()),
+        "components": int(outcome.component.max()) + 1,
+        **gossip_facts(plan, outcome.trace, [outcome.verdict], outcome.total("error"), outcome.drops),
+        "setup_rounds": outcome.setup_rounds,
+        "measured_factor": _measured_factor(outcome) if plan.task.has_goal else None,
+        "predicted_factor": _predicted_factor(plan),
+        "first_battery_death_round": min(deaths, default=None),
+        "events": outcome.events,
+        "digest": digest(outcome.mean, outcome.variance, outcome.joules, outcome.trace[-1], *held),
+        "notes": [*world.network.notes, *plan.notes, *_notes(plan, outcome)],
+    }
+    data = _dataset(plan, world, outcome, {} if plan.scenario.has_built_in_protocol() else fields)
+    return Result(summary, data, plan.scenario.model_copy(update={"events": world.events}).to_toml())
+
+
+def _notes(plan: Plan, outcome: Outcome) -> list[str]:
+    notes, data = [], plan.scenario.data
+    if data.source is not None:
+        notes.append(
+            f"consensus takes its readings from data.field ({data.field}); the readings file is for `wsn run`"
+        )
+    if (
+        plan.task.kind == "mean-variance"
+        and np.isnan(outcome.variance).all()
+        and np.isfinite(outcome.mean).any()
+    ):
+        notes.append(
+            'There is no variance, since the protocol is not linear in its Values. With task = "mean" its '
+            "messages need not carry one."
+        )
+    return notes
+
+
+def _measured_factor(outcome: Outcome) -> float | None:
+    """What a round multiplied the error by, over the second half of its fall after the last event."""
+    since = max([outcome.setup_rounds or 0, *(event["round"] + 1 for event in outcome.events)])
+    rounds, error = outcome.trace[outcome.trace[:, 0] >= since, :2].T
+    if outcome.verdict in ("biased", "dead") or not len(error) or not np.isfinite(error).all():
+        return None
+    # The fall ends where the sensors stop, or where rounding takes over.
+    end = int(np.argmax(error <= max(error.min(), 1e-11)))
+    half = (rounds >= (rounds[0] + rounds[end]) / 2) & (rounds <= rounds[end]) & (error > 0)
+    return float(np.exp(np.polyfit(rounds[half], np.log(error[half]), 1)[0])) if half.sum() > 1 else None
+
+
+def _predicted_factor(plan: Plan) -> float | None:
+    """Theory covers only a fixed graph with perfect links."""
+    links = plan.links
+    if plan.random_fates or plan.settings.scope == "neighbourhood" or links.network.size > _PREDICTED_UP_TO:
+        return None
+    return None if links.one_way else plan.protocol.predicted_factor(links.graph, links.weights)
+
+
+def _dataset(plan: Plan, world: World, outcome: Outcome, fields: dict[str, Table]) -> Any:
+    from wsn_agents.topology.dataset import network_dataset
+
+    task, shape = plan.task, (-1, *plan.program.form.shape)
+    by_node: dict[str, Any] = {"reading": outcome.readings.reshape(shape)}
+    if task.averages:
+        by_node["mean"] = outcome.mean.reshape(shape)
+    if task.kind == "mean-variance":
+        by_node["variance"] = outcome.variance.reshape(shape)
+    if not task.averages and "estimate" in plan.program.used and task.field == "estimate":
+        by_node["estimate"] = outcome.mean.reshape(shape)
+    by_node |= {"alive": outcome.component >= 0, "component": outcome.component, "energy": outcome.joules}
+    variables = {name: (("node", *inner_axes("reading", v.ndim - 1)), v) for name, v in by_node.items()}
+    variables |= trace_variables(outcome.trace)
+    data = network_dataset(world.network)
+    for name, values in fields.items():
+        taken = name in variables or name in data.variables or name in data.dims
+        variables[f"sensor.{name}" if taken else name] = ("node", *inner_axes(name, values.ndim - 1)), values
+    return data.assign(variables)

@@ -1,0 +1,63 @@
+"""The observer's account of a session so far, and its rule for when the session is over."""
+
+import math
+from dataclasses import dataclass, field
+from typing import Any
+
+from wsn_agents.engine.shard.observer import ALIVE, GOSSIPING, STOPPED
+from wsn_agents.simulation.plan import Plan
+
+# Sensors that still disagree get this many times as long, since a rare link may be all that is awaited.
+_MORE_PATIENCE = 10
+
+
+@dataclass
+class Course:
+    """All that the driver must remember, in a form that JSON can hold."""
+
+    step: int = 0
+    scale: float = 0.0  # what errors are relative to
+    least_error: float = math.inf  # since the last change
+    improved_at: int = 0
+    patient: bool = False  # the error stands still, and the sensors were found to disagree
+    changed_at: int | None = None
+    setup_rounds: int | None = None
+    ending: str = ""
+    trace: list[list[float]] = field(default_factory=list)  # step, error, then the counters
+    deaths: list[tuple[int, list[int]]] = field(default_factory=list)  # step, who ran out of battery
+
+    def relative(self, error: float) -> float:
+        return error / self.scale if error and self.scale else error
+
+    def note_change(self) -> None:
+        self.changed_at = self.improved_at = self.step
+        self.least_error, self.patient, self.ending = math.inf, False, ""
+
+    def judge(self, plan: Plan, step: int, error: float, look: list[Any], not_before: int, limit: int) -> str:
+        """Why the session ends at this look, if it does. "still" asks whether the sensors already agree."""
+        waiting = look[GOSSIPING] + look[STOPPED] < look[ALIVE]
+        if self.setup_rounds is None and not waiting:
+            self.setup_rounds = step
+        # A setback, as when the protocol is retuned, starts the watch for a stall afresh.
+        if waiting or not self.least_error * (1 - 1e-6) <= error <= 10 * self.least_error:
+            self.least_error, self.improved_at, self.patient = error, step, False
+        if step >= not_before and plan.stop != "never":
+            changed = self.changed_at
+            noticed = changed is None or step >= min(changed + plan.pace.settle, limit)
+            if plan.stop == "sensors" and noticed and look[STOPPED] == look[ALIVE]:
+                return "stopped"
+            if plan.stop == "observer" and (error <= plan.tolerance or not look[ALIVE]):
+                return "reached"
+            if not error < 1e30:
+                return "diverged"
+            still_for, progress_for = step - self.improved_at, self.improved_at - (changed or 0)
+            if still_for > _MORE_PATIENCE * max(plan.pace.stall, progress_for):
+                return "stalled"
+            if still_for > plan.pace.stall and not self.patient and step < limit:
+                return "still"
+        return "max_rounds" if step >= limit else ""
+
+
+def is_traced(step: int) -> bool:
+    """Every step below 128, and then 64 evenly spaced ones to each doubling."""
+    return step % (1 << max(step.bit_length() - 7, 0)) == 0

@@ -1,0 +1,144 @@
+"""Keeps a session usable through lost workers, interruptions and mistakes in the user's protocol.
+
+A run is deterministic, so any step can be reached again from a base and a journal of the changes made
+since. The base is the start, a checkpoint on disk, or a snapshot in memory.
+"""
+
+import time
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeVar
+
+from wsn_agents.engine.runtime.base import WorkerLost
+from wsn_agents.simulation import conclusion
+from wsn_agents.simulation.launch import equip
+from wsn_agents.simulation.saving.checkpoints import Checkpoints
+from wsn_agents.simulation.session import ProtocolFailure, Session
+from wsn_agents.simulation.shard_state import read_shards, write_shards
+
+T = TypeVar("T")
+_CHECKPOINT = "session"
+_JOURNAL_BYTES = 2**27
+
+
+class Snapshot(NamedTuple):
+    """All of a simulation's state in one round."""
+
+    session: Session
+    tables: list[tuple[str, Any]]
+
+    @property
+    def round(self) -> int:
+        return self.session.course.step
+
+    def __repr__(self) -> str:
+        return f"Snapshot(round={self.round})"
+
+
+class Driver:
+    def __init__(self, session: Session, checkpoints: Checkpoints, snapshot: Snapshot | None = None) -> None:
+        self.session, self.runtime, self.checkpoints = session, session.runtime, checkpoints
+        self._unstarted, self._snapshot = session.copy(), snapshot
+        self._journal: list[tuple[int, Callable[[Session], Any]]] = []
+        self._journal_bytes, self.seconds = 0, 0.0
+        # If the shards cannot be trusted, the step to bring them back to. They start with no state at all.
+        self._lost_at: int | None = 0 if snapshot is None else snapshot.round
+        self._is_new = True
+        self.read(lambda session: None)
+
+    @property
+    def step(self) -> int:
+        return self.session.course.step if self._lost_at is None else self._lost_at
+
+    def read(self, action: Callable[[Session], T]) -> T:
+        """Do something with a sound session, again if a worker is lost. A failure undoes what it did."""
+        while True:
+            step = self.step
+            try:
+                if self._lost_at is not None:
+                    self._recover()
+                return action(self.session)
+            except WorkerLost as lost:
+                self._lost_at = step
+                self.runtime.replace_workers(lost)
+            except ProtocolFailure as failure:
+                self._lost_at = max(failure.step - 1, step)
+                error = failure.error
+                if failure.step:
+                    error.args = (f"{str(error).rstrip('.')}. This was in round {failure.step:,}.",)
+                raise error from error.__cause__
+            except BaseException:
+                self._lost_at = step
+                raise
+
+    def change(self, action: Callable[[Session], Any], size: int = 0) -> None:
+        """As `read`, for an action that the session's script does not hold. It keeps `size` bytes alive."""
+        self.read(action)
+        self._journal.append((self.step, action))
+        self._journal_bytes += size
+
+    def advance(self, until: float, ends: bool, watch: conclusion.Watcher | None = None) -> None:
+        """Run to step `until` or, with `ends`, to the session's end if that is sooner."""
+        began = time.perf_counter()
+
+        def stride(session: Session) -> None:
+            if self._is_due():
+                self._secure()
+            session.stride(int(min(until, session.limit) if ends else until), ends)
+
+        while self.step < until and not (ends and self.read(_has_ended)):
+            self.read(stride)
+            if watch:
+                watch(self.step, self.session.course.trace[-1][1])
+        self.seconds += time.perf_counter() - began
+
+    def snapshot(self) -> Snapshot:
+        return self.read(lambda session: Snapshot(session.copy(), list(read_shards(self.runtime))))
+
+    def restore(self, snapshot: Snapshot) -> None:
+        self._snapshot, self._journal, self._lost_at = snapshot, [], snapshot.round
+        self.read(lambda session: None)
+
+    def _is_due(self) -> bool:
+        # Plain Python never runs a round twice, since that would print and break twice.
+        return (
+            self.checkpoints.is_due()
+            or self._journal_bytes > _JOURNAL_BYTES
+            or not self.session.plan.program.compiled
+        )
+
+    def _secure(self) -> None:
+        """Make the present step the base."""
+        plan = self.session.plan
+        if plan.program.compiled and not (self._snapshot or self._journal or plan.graphs):
+            conclusion.save(self.session, self.checkpoints, _CHECKPOINT)
+        else:
+            self._snapshot = Snapshot(self.session.copy(), list(read_shards(self.runtime)))
+            self._journal, self._journal_bytes = [], 0
+            self.checkpoints.postpone()
+
+    def _recover(self) -> None:
+        target, base = self._lost_at or 0, self._snapshot
+        self.session = session = (self._unstarted if base is None else base.session).copy(self.runtime)
+        if not self._is_new:
+            self.runtime.reload(session.plan.links.network)
+        self._is_new = False
+        equip(session.plan, self.runtime)
+        began = time.perf_counter()
+        if base is None:
+            conclusion.begin(session, self.checkpoints, _CHECKPOINT)
+        else:
+            session.prepare()
+            write_shards(self.runtime, base.tables, base.round)
+        for step, action in [*self._journal, (target, None)]:
+            while session.course.step < step:
+                session.stride(step, ends=False)
+            if action:
+                action(session)
+        self._lost_at = None
+        self.seconds += time.perf_counter() - began
+
+
+def _has_ended(session: Session) -> bool:
+    if not session.course.ending and session.course.step >= session.limit:
+        session.course.ending = "max_rounds"
+    return bool(session.course.ending)

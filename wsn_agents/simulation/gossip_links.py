@@ -1,0 +1,66 @@
+"""The links that gossip uses at one moment, and what the protocol is told about them."""
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats, Ints, Table
+from wsn_agents.errors import InputError
+from wsn_agents.gossip.protocol import Graph, Protocol
+from wsn_agents.gossip.state import DEAF, MUTE
+from wsn_agents.topology.graph import at_both_ends, components, keep_links, reverse_links, subgraph
+from wsn_agents.topology.world import World
+
+
+class GossipLinks:
+    def __init__(self, world: World, protocol: Protocol, within_clusters: bool) -> None:
+        self.source = network = world.network
+        self._used: Bools | None = None
+        if within_clusters:
+            self._used = np.equal(*at_both_ends(network.indptr, network.indices, network.clusters))
+        self.network = network = network if self._used is None else keep_links(network, self._used)
+        delivery = network.delivery
+        uniform = delivery.strides == (0,) or len(delivery) < 2
+        self.loss = 1 - np.array([delivery[0] if len(delivery) else 1.0] if uniform else delivery, float)
+
+        self.graph = Graph(network.indptr, network.indices)
+        self.ways: Table | None = None  # by link, for `Situation`
+        self.one_way = False
+        if world.exists is not None:
+            heard = self._of_used(world.exists)
+            self._reverse = reverse_links(network.indptr, network.indices)
+            self.ways = (~heard * DEAF) | (~heard[self._reverse] * MUTE)
+            self.one_way = bool((heard != heard[self._reverse]).any())
+            self.graph = Graph(*subgraph(network.indptr, network.indices, heard))
+        if self.one_way and (protocol.two_way or protocol.watches_links or protocol.surveys):
+            raise InputError(
+                f"{type(protocol).__name__} needs links that work both ways, and this network has "
+                "one-way links. "
+                'Use a protocol such as "push-sum", or remove links.one_way to drop them.'
+            )
+        self.weights = _checked(protocol, self.graph)
+        if self.weights is not None and world.exists is not None:
+            self.weights, given = np.zeros(len(heard)), self.weights
+            self.weights[heard] = given
+
+    def open(self, world: World) -> Bools:
+        return self._of_used(world.open)
+
+    def components(self, world: World | None = None) -> Ints:
+        """Who agrees with whom now or, without a world, who ever could. A one-way link joins its ends."""
+        if world is None:
+            return components(self.network.indptr, self.network.indices)
+        is_open = self.open(world)
+        joined = is_open | is_open[self._reverse] if self.one_way else is_open
+        return components(self.network.indptr, self.network.indices, joined, world.alive)
+
+    def _of_used(self, by_link: Bools) -> Bools:
+        return by_link if self._used is None else by_link[self._used]
+
+
+def _checked(protocol: Protocol, graph: Graph) -> Floats | None:
+    weights = protocol.prepare(graph)
+    if weights is not None and np.shape(weights) != graph.indices.shape:
+        raise InputError(
+            f"{type(protocol).__name__}.prepare() returned shape {np.shape(weights)}. Return None, "
+            f"or one weight for each of the {len(graph.indices)} entries of graph.indices."
+        )
+    return None if weights is None else np.asarray(weights, float)

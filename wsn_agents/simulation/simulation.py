@@ -1,0 +1,273 @@
+"""`Simulation`: a network of sensors that can be stepped, watched, changed and branched."""
+
+import math
+import time
+import weakref
+from collections.abc import Callable, Iterable
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from pydantic import ValidationError
+
+from wsn_agents.engine.shard.quantities import LINK
+from wsn_agents.errors import InputError
+from wsn_agents.files.results import Result
+from wsn_agents.progress import Progress, share_of_the_way
+from wsn_agents.scenario import Overrides, Scenario, Source, explain, load_scenario
+from wsn_agents.simulation import access
+from wsn_agents.simulation.consensus_result import session_result
+from wsn_agents.simulation.driver import Driver, Snapshot
+from wsn_agents.simulation.job import engine_facts
+from wsn_agents.simulation.launch import open_runtime
+from wsn_agents.simulation.plan import Plan
+from wsn_agents.simulation.recorder import inner_axes
+from wsn_agents.simulation.saving.destination import Destination
+from wsn_agents.simulation.session import Session
+from wsn_agents.topology.build import build_network
+from wsn_agents.topology.graph import rows
+from wsn_agents.topology.settings import Event, node_id
+from wsn_agents.topology.world import World
+
+if TYPE_CHECKING:
+    import xarray as xr
+
+DRIVER_BYTES_A_LINK = 50
+
+
+class Simulation:
+    """Takes what `wsn_agents.consensus` takes. Use it in a `with` block, or call `close`.
+
+    It starts in round 0, in which the sensors have started and written their first messages.
+    """
+
+    def __init__(
+        self,
+        scenario: Source = None,
+        set: Overrides = None,
+        *,
+        out: str | Path | None = None,
+        force: bool = False,
+        progress: bool = True,
+        **tables: Any,
+    ) -> None:
+        """With `out`, each `result()` is also saved there. Stepping shows no `progress`."""
+        settings = load_scenario(scenario, set, tables).resolved("consensus")
+        destination = Destination.of(out, force, source=scenario)
+        destination.check()
+        self._open(*plan_gossip(settings), Destination())
+        self._destination = destination
+
+    @classmethod
+    def of(cls, plan: Plan, world: World, destination: Destination, snapshot: Snapshot | None = None) -> Self:
+        """For a job that has its plan already, and keeps checkpoints in its `destination`."""
+        simulation = cls.__new__(cls)
+        simulation._open(plan, world, destination, snapshot)
+        return simulation
+
+    def _open(
+        self, plan: Plan, world: World, destination: Destination, snapshot: Snapshot | None = None
+    ) -> None:
+        if plan.settings.scope == "neighbourhood":
+            raise InputError(
+                'With gossip.scope = "neighbourhood" no protocol runs, so there is nothing to step.'
+            )
+        self._began, self._destination = time.perf_counter(), Destination()
+        self._templates: dict[str, Any] = {}
+        with ExitStack() as stack:
+            checkpoints = stack.enter_context(
+                destination.checkpoints(plan.scenario.engine.checkpoint_seconds)
+            )
+            columns, other_bytes = plan.readings.shape[1], DRIVER_BYTES_A_LINK * plan.program.links
+            session = Session(plan, None, world, plan.readings)  # type: ignore[arg-type]
+            if snapshot is None:
+                wanted = plan.scenario.record
+                for name in wanted.fields:
+                    session.recorder.add(plan, name, _chosen(wanted.nodes, world), wanted.every)
+            session.runtime = stack.enter_context(open_runtime(plan, columns, other_bytes))
+            self._live: Driver | None = Driver(session, checkpoints, snapshot)
+            self._close = weakref.finalize(self, stack.pop_all().close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: Any) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._live = None
+        self._close()
+
+    @property
+    def _driver(self) -> Driver:
+        if self._live is None:
+            raise InputError("This simulation is closed. Read what you need inside its `with` block.")
+        return self._live
+
+    @property
+    def _session(self) -> Session:
+        return self._driver.read(lambda session: session)
+
+    @property
+    def round(self) -> int:
+        return self._driver.step
+
+    @property
+    def error(self) -> float:
+        """The task's error now. NaN if there is no task."""
+        return self._driver.read(Session.look)[1]
+
+    def step(self, rounds: int = 1) -> None:
+        """Run exactly this many rounds, whether or not the scenario would have ended."""
+        if not isinstance(rounds, int | np.integer) or rounds < 0:
+            raise InputError(f"step() takes a whole number of rounds from 0, not {rounds!r}.")
+        self._session.recorder.check_room(rounds)
+        self._driver.advance(self.round + int(rounds), ends=False)
+
+    def run(self, until: Callable[[Self], Any] | None = None, progress: Progress | None = None) -> bool:
+        """Run to the scenario's end, or until `until(simulation)` holds. False if max_rounds came first."""
+        driver, session = self._driver, self._session
+        if until is not None:
+            while not until(self):
+                if self.round >= self._session.limit:
+                    return False
+                driver.advance(self.round + 1, ends=False)
+            return True
+        if session.plan.stop == "never":
+            session.recorder.check_room(max(session.limit - self.round, 0))
+        driver.advance(math.inf, ends=True, watch=partial(_show, progress, session) if progress else None)
+        return self._session.course.ending != "max_rounds"
+
+    def __getitem__(self, name: str) -> "xr.DataArray":
+        """A copy of a field or a measure, by node. `link.name` is a link's field, by link."""
+        session = self._session
+        if name in ("id", "position") and name not in session.plan.program.records["sensor"].kept:
+            values = (
+                session.world.positions.copy() if name == "position" else np.arange(len(session.readings))
+            )
+        else:
+            session.plan.field(name, "There is no reading")
+            values = self._driver.read(partial(access.get, name=name))
+        if name.startswith(LINK) or name not in self._templates:
+            self._templates[name] = _labelled(name, values, session.plan)
+        return self._templates[name].copy(deep=False, data=values)
+
+    def __setitem__(self, name: str, values: Any) -> None:
+        """Set a field: for all sensors alike, with an array by node, or with a dict of some by id."""
+        chosen, checked = access.checked(self._session, name, values)
+        self._driver.change(partial(access.put, name=name, chosen=chosen, values=checked), checked.nbytes)
+
+    def apply(self, **event: Any) -> None:
+        """Apply an event, given by the keys of `[[events]]`: now, or in a later `round`."""
+        event = {"round": self.round} | event
+        if "nodes" in event:
+            event["nodes"] = _ids(event["nodes"])
+        if "links" in event:
+            event["links"] = [_ids(ends) for ends in event["links"]]
+        if hasattr(event.get("to"), "shape"):
+            event["to"] = np.asarray(event["to"]).tolist()
+        try:
+            checked = Event.model_validate(event)
+        except ValidationError as error:
+            raise InputError(explain(error, Event, "event")) from None
+        if checked.round is None or checked.round < self.round:
+            raise InputError(
+                f"An event cannot be in the past. Leave out `round`, or give at least {self.round:,}."
+            )
+        self._session.world.copy().add(checked)  # refuses it before anything has changed
+        self._driver.change(partial(access.apply, event=checked))
+
+    def record(self, *names: str, nodes: Iterable[Any] | None = None, every: int = 1) -> None:
+        """From this round on, keep these fields or measures for `result()`, of some sensors or all."""
+        session = self._session
+        if not isinstance(every, int | np.integer) or every < 1:
+            raise InputError(f"record() takes a whole number of rounds from 1 as `every`, not {every!r}.")
+        chosen, trial = _chosen(nodes, session.world), session.recorder.copy()
+        for name in names:
+            trial.add(session.plan, name, chosen, every)
+        trial.check_room(1)
+        self._driver.change(partial(access.record, names=names, chosen=chosen, every=int(every)))
+
+    def snapshot(self) -> Snapshot:
+        """The whole state in memory, for `restore` or `branch`."""
+        return self._driver.snapshot()
+
+    def restore(self, snapshot: Snapshot) -> None:
+        """Go back to a snapshot of this simulation or of one of its branches."""
+        self._driver.restore(self._checked(snapshot))
+
+    def branch(self, snapshot: Snapshot | None = None) -> Self:
+        """A simulation of its own that goes on from a snapshot, or from now."""
+        snapshot = self.snapshot() if snapshot is None else self._checked(snapshot)
+        return self.of(snapshot.session.plan, snapshot.session.world, Destination(), snapshot)
+
+    def _checked(self, snapshot: Any) -> Snapshot:
+        scenario = self._driver.session.plan.scenario
+        if not isinstance(snapshot, Snapshot) or snapshot.session.plan.scenario is not scenario:
+            raise InputError("Give a snapshot() of this simulation, or of one of its branches.")
+        return snapshot
+
+    def result(self) -> Result:
+        """What `wsn_agents.consensus` returns, for the rounds so far. The simulation can go on."""
+        with self._destination.held():
+            result = self._destination.save(self.conclude(finish=False))
+        self._destination = replace(self._destination, force=True)
+        return result
+
+    def conclude(self, finish: bool) -> Result:
+        """The result, unsaved. With `finish` the shards free their memory first, and cannot go on."""
+        driver = self._driver
+        result = driver.read(partial(session_result, finish=finish))
+        result.summary |= engine_facts(driver.session.plan, driver.runtime, driver.seconds)
+        result.summary["seconds"] = time.perf_counter() - self._began
+        return result
+
+
+def plan_gossip(scenario: Scenario) -> tuple[Plan, World]:
+    if any(event.slot is not None for event in scenario.events):
+        raise InputError("An event has a slot, but `wsn consensus` has only rounds. Give it a round instead.")
+    clusters = scenario.gossip.scope == "cluster"
+    network = build_network(scenario.topology, scenario.links, scenario.seed, clusters=clusters)
+    world = World(network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed)
+    if world.rounds and world.rounds[-1] >= scenario.gossip.max_rounds:
+        raise InputError(
+            f"The last event is at round {world.rounds[-1]:,}, "
+            f"and gossip.max_rounds is {scenario.gossip.max_rounds:,}. "
+            "Raise max_rounds, so that the run outlasts its events."
+        )
+    return Plan(scenario, world, blockwise=False), world
+
+
+def _ids(nodes: Any) -> list[str]:
+    several = isinstance(nodes, Iterable) and not isinstance(nodes, str) and getattr(nodes, "ndim", 1) > 0
+    return [str(node_id(node)) for node in (nodes if several else [nodes])]
+
+
+def _chosen(nodes: Any, world: World) -> Any:
+    return (
+        None if nodes is None else world.network.index_of(list(dict.fromkeys(_ids(nodes))), "record's nodes")
+    )
+
+
+def _labelled(name: str, values: Any, plan: Plan) -> "xr.DataArray":
+    import xarray as xr
+
+    network, inner = plan.links.network, inner_axes(name, values.ndim - 1)
+    if not name.startswith(LINK):
+        return xr.DataArray(values, {"node": network.ids}, ["node", *inner], name)
+    ends = {"node": rows(network.indptr), "neighbour": network.indices}
+    return xr.DataArray(
+        values, {end: ("link", network.ids[at]) for end, at in ends.items()}, ["link", *inner], name
+    )
+
+
+def _show(progress: Progress, session: Session, rounds: int, error: float) -> None:
+    if session.plan.stop == "never":
+        progress.update(rounds / max(session.limit, 1), f"round {rounds:,}")
+    else:
+        progress.update(
+            share_of_the_way(error, session.plan.tolerance), f"round {rounds:,}, error {error:.1e}"
+        )

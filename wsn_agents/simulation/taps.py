@@ -1,0 +1,55 @@
+"""The quantities that shards send the driver as they run: for the task's error, and for the recorder."""
+
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Table
+from wsn_agents.engine.runtime.base import Runtime
+from wsn_agents.engine.shard.halo import opened
+from wsn_agents.engine.shard.orders import Sightings, Tap
+from wsn_agents.engine.shard.quantities import LINK
+from wsn_agents.simulation.plan import Plan
+from wsn_agents.simulation.recorder import Recorder
+
+_STRIDE_BYTES = 2**27
+
+
+class Taps:
+    def __init__(self, runtime: Runtime, plan: Plan, recorder: Recorder) -> None:
+        network = plan.links.network
+        self._for_task = plan.task.reads
+        self._recorded = [track for track in recorder.tracks.values() if track.sensors is not None]
+        wanted = [(name, np.arange(network.size), 0) for name in self._for_task]
+        wanted += [(track.name, track.rows(network), track.every) for track in self._recorded]
+        by_shard: dict[int, list[Tap]] = {id(place): [] for place in runtime.places}
+        self._orders = []
+        for name, chosen, every in wanted:
+            by_link = name.startswith(LINK)
+            wanted_at = np.full(len(network.indices) if by_link else network.size, -1)
+            wanted_at[chosen] = np.arange(len(chosen))
+            places = [wanted_at[place.own(by_link)] for place in runtime.places]
+            for place, at in zip(runtime.places, places, strict=True):
+                by_shard[id(place)].append(Tap(name, np.flatnonzero(at >= 0), every))
+            self._orders.append(np.argsort(np.concatenate([at[at >= 0] for at in places])))
+        runtime.call("gossip.follow", lambda place: (by_shard[id(place)],))
+        numbers = sum(len(chosen) * plan.field(name, "").slots for name, chosen, _ in wanted)
+        numbers += plan.readings.size * (plan.task.signal is not None)
+        self.longest_stride = max(_STRIDE_BYTES // (8 * numbers + 1), 1)
+
+    def join(self, parts: list[Sightings]) -> list[dict[int, Table]]:
+        """For each tap, its values by step, in the order in which the sensors were chosen."""
+        return [
+            {
+                step: np.concatenate([opened(part.taps[number][step]) for part in parts])[order]
+                for step in parts[0].taps[number]
+            }
+            for number, order in enumerate(self._orders)
+        ]
+
+    def for_task(self, seen: Sightings, step: int) -> dict[str, Any]:
+        return {name: values[step] for name, values in zip(self._for_task, seen.taps, strict=False)}
+
+    def recorded(self, seen: Sightings) -> dict[str, dict[int, Table]]:
+        values = seen.taps[len(self._for_task) :]
+        return {track.name: found for track, found in zip(self._recorded, values, strict=True)}

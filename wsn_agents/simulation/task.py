@@ -1,0 +1,154 @@
+"""What the sensors are trying to do, and how far they are from it. Only the observer knows."""
+
+import inspect
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from pydantic import ValidationError
+
+from wsn_agents.arrays import Bools, Floats, Ints, Table
+from wsn_agents.errors import InputError
+from wsn_agents.gossip.fields import Field
+from wsn_agents.gossip.protocol import Protocol
+from wsn_agents.gossip.settings import TaskSettings
+from wsn_agents.own_code.loading import find_object
+from wsn_agents.own_code.part import blamed_on
+from wsn_agents.scenario import Scenario, explain
+from wsn_agents.simulation.first_values import checked_readings, fitted, labelled
+from wsn_agents.simulation.verdict import Scopes
+from wsn_agents.topology.network import Network
+
+
+@dataclass(frozen=True)
+class Task:
+    kind: str = "mean-variance"
+    field: str = "estimate"
+    chosen: Bools | None = None  # by sensor
+    whole_network: bool = False
+    error: Callable[..., Any] | None = None
+    signal: Any = None  # a function of the round, or an array by round
+
+    @property
+    def averages(self) -> bool:
+        return self.kind in ("mean-variance", "mean")
+
+    @property
+    def has_goal(self) -> bool:
+        """Whether there is an end to reach."""
+        return self.kind not in ("track", "none")
+
+    @property
+    def reads(self) -> tuple[str, ...]:
+        """The quantities from which the driver works out the error, if the shards cannot."""
+        if self.error is not None:
+            wanted = inspect.signature(self.error).parameters.values()
+            return tuple(p.name for p in wanted if p.default is p.empty and p.name != "round")
+        return () if self.kind == "none" or (self.field == "estimate" and self.has_goal) else (self.field,)
+
+    def judged(self, alive: Bools) -> Bools:
+        return alive if self.chosen is None else alive & self.chosen
+
+    def target(self, labels: Ints, readings: Floats) -> Floats:
+        """By sensor and column, the right answer. NaN for a sensor that is not judged."""
+        judged = self.judged(labels >= 0)[:, None]
+        if self.kind in ("custom", "none"):
+            return np.full(readings.shape, np.nan)
+        scopes, counted = self.scopes(labels), np.where(judged, readings, np.nan)
+        found = scopes.reduce(np.fmax, counted) if self.kind == "max" else scopes.statistics(counted)[0]
+        return np.where(judged, found, np.nan)
+
+    def scopes(self, labels: Ints) -> Scopes:
+        return Scopes(np.minimum(labels, 0) if self.whole_network else labels)
+
+    def measure(self, values: Mapping[str, Table], target: Floats, alive: Bools, round: int) -> float:
+        """The error, from the quantities in `reads`."""
+        judged = self.judged(alive)
+        if self.error is not None:
+            return self._custom_error({name: found[judged] for name, found in values.items()}, round)
+        with np.errstate(all="ignore"):
+            squares = (values[self.field].reshape(len(target), -1)[judged] - target[judged]) ** 2
+            error = float(np.sqrt(squares.sum() / (max(judged.sum(), 1) if self.kind == "track" else 1)))
+        return np.inf if np.isnan(error) else error
+
+    def _custom_error(self, arguments: dict[str, Any], round: int) -> float:
+        assert self.error is not None
+        if "round" in inspect.signature(self.error).parameters:
+            arguments["round"] = round
+        with blamed_on("task's error function"):
+            error = self.error(**arguments)
+        if np.ndim(error) or not isinstance(np.asarray(error).item(), int | float):
+            raise InputError(f"task.error must return one number, and returned {str(error)[:60]}.")
+        return np.inf if np.isnan(error) else float(error)
+
+    def readings_at(self, round: int, network: Network, shape: tuple[int, ...] | None = None) -> Floats:
+        """The signal, as (sensor, ...). An array holds its last values once it ends."""
+        key = f"task.signal in round {round:,}"
+        with blamed_on("task's signal"):
+            given = (
+                self.signal(round) if callable(self.signal) else self.signal[min(round, len(self.signal) - 1)]
+            )
+        rows, values = labelled(given, network, key)
+        values = fitted(
+            values, Field("float", np.shape(values)[1:] if shape is None else shape), network.size, key
+        )
+        checked_readings(values, network.ids, key)
+        return values if rows is None else values[np.argsort(rows)]
+
+
+def find_task(
+    scenario: Scenario, protocol: Protocol, network: Network, has_estimate: bool, changing: bool
+) -> Task:
+    """The scenario's `task` laid over the protocol's own."""
+    try:
+        own = TaskSettings.model_validate(type(protocol).task or {})
+    except ValidationError as invalid:
+        raise InputError(explain(invalid, TaskSettings, f"{type(protocol).__name__}.task")) from None
+    given = {key: value for key, value in scenario.task if value is not None}
+    if "error" in given or "signal" in given:
+        given.setdefault("kind", None)
+    task = own.model_copy(update=given)
+    usual = "mean-variance" if has_estimate else "none"
+    kind = task.kind or (
+        "track"
+        if "signal" in given
+        else "custom"
+        if task.error
+        else "track"
+        if task.signal is not None
+        else "mean"
+        if task.field
+        else usual
+    )
+    for key, needed_by in (("error", "custom"), ("signal", "track")):
+        if kind == needed_by and getattr(task, key) is None:
+            raise InputError(f'The task "{kind}" needs task.{key}. Give it.')
+    if "error" in given and kind != "custom":
+        raise InputError(f'task.error takes the place of task.kind = "{kind}". Keep one.')
+    chosen = None
+    if task.nodes is not None:
+        chosen = np.zeros(network.size, bool)
+        chosen[network.index_of(task.nodes, "task.nodes")] = True
+    error = _code(task.error, "task.error") if kind == "custom" else None
+    if error is not None and not callable(error):
+        raise InputError(f"task.error must be a function, not {str(error)[:60]}.")
+    signal = _code(task.signal, "task.signal")
+    if signal is not None and not callable(signal) and not (hasattr(signal, "__len__") and len(signal)):
+        raise InputError("task.signal must be an array by round and sensor, or a function of the round.")
+    if signal is not None and kind not in ("track", "custom", "none"):
+        raise InputError(
+            f'task.signal changes the readings in every round, so the task is "track", not "{kind}".'
+        )
+    whole = changing if task.whole_network is None else task.whole_network
+    return Task(kind, task.field or "estimate", chosen, whole, error, signal)
+
+
+def _code(value: Any, key: str) -> Any:
+    if not isinstance(value, str):
+        return value.to_numpy() if hasattr(value, "iloc") else value
+    if ":" not in value or (found := find_object(value)) is None:
+        raise InputError(
+            f"{key} is '{value}', which was not found. Give module:name, or the object from Python."
+        )
+    return found
