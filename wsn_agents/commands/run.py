@@ -32,7 +32,7 @@ def run(
 
 
 def describe(summary: dict[str, Any]) -> str:
-    forwarding, battery = summary["forwarding"], summary["battery_days"]
+    forwarding = summary["forwarding"]
     lines = {
         "Network": network_line(summary),
         "Sampling": (
@@ -62,13 +62,24 @@ def describe(summary: dict[str, Any]) -> str:
     lines["Energy"] = (
         f"{_amount(summary['total_j'])} J in all, {_amount(summary['awake_j'])} J of it awake\n{causes}"
     )
-    lines["Battery life"] = (
+    lines["Battery life"] = _battery_text(summary)
+    return labelled(lines, summary["notes"])
+
+
+def _battery_text(summary: dict[str, Any]) -> str:
+    if summary["shortest_lived"] is None:
+        return "none: every sensor has crashed"
+    battery = summary["battery_days"]
+    text = (
         f"{_amount(battery['shortest'])} days for sensor {summary['shortest_lived']}, the shortest; "
         f"median {_amount(battery['median'])}"
     )
     if summary["first_battery_death_slot"] is not None:
-        lines["Battery life"] += f"; the first ran out in slot {summary['first_battery_death_slot']:,}"
-    return labelled(lines, summary["notes"])
+        text += f"; the first ran out in slot {summary['first_battery_death_slot']:,}"
+    if total := sum((spent := summary.get("shortest_lived_j", {})).values()):
+        dearest = sorted(spent, key=spent.get, reverse=True)[:3]
+        text += "\nit spent " + ", ".join(f"{spent[cause] / total:.1%} on {cause}" for cause in dearest)
+    return text
 
 
 def _amount(value: float | None) -> str:
@@ -112,7 +123,9 @@ def _score_table(summary: dict[str, Any]) -> str:
             for kind in summary["types"]
         )
         rows.append([name, "-" if snr is None else f"{snr:.1f}", *by_type])
-    unscored = max(summary["unscored_series"].values())
-    return aligned(rows) + (
-        f"\nup to {unscored:,} series had no samples or no truth, and are not scored" if unscored else ""
-    )
+    text = aligned(rows)
+    if guessed := max(summary.get("guessed_series", {}).values(), default=0):
+        text += f"\nup to {guessed:,} series were lost, and are scored by the sink's best guess"
+    if unscored := max(summary["unscored_series"].values()):
+        text += f"\nup to {unscored:,} series have no truth or no estimate, and are not scored"
+    return text

@@ -36,6 +36,8 @@ def run_answer(summary: Summary) -> Answer:
         ]
         answer.sentences.append(f"Its RMSE is {some(errors, 4)}.")
         answer.figures[f"SNR, {method}"] = decibels(summary["snr_db"][method])
+        if guessed := summary.get("guessed_series", {}).get(method):
+            answer.sentences.append(f"That counts {guessed:,} lost series at the sink's best guess.")
         if unscored := summary["unscored_series"][method]:
             answer.sentences.append(f"That leaves out {unscored:,} series with no samples or no truth.")
     answer.sentences.append(

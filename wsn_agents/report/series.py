@@ -36,6 +36,14 @@ def method_label(summary: dict[str, Any], method: str) -> str:
     return method if summary["solvers_converged"][method] else f"{method} (NOT converged)"
 
 
+def scored_truth(result: Result, kind: int) -> Floats:
+    """One type's (time, node) truth, where it counts. Results of the first release count all of it."""
+    truth = result.data["truth"].values[..., kind]
+    return (
+        np.where(result.data["scored"].values[..., kind], truth, np.nan) if "scored" in result.data else truth
+    )
+
+
 def typical_sensor(result: Result, kind: int) -> int:
     """The sensor whose error under the best method is the median, so that the picture does not flatter."""
     stride = -(-result.data.sizes["node"] // _CANDIDATE_LIMIT)
@@ -44,7 +52,8 @@ def typical_sensor(result: Result, kind: int) -> int:
             int(np.isfinite(result.data["received"].values[:, ::stride, kind]).sum(axis=0).argmax()) * stride
         )
     rebuilt = result.data["reconstruction"].sel(sink_method=method).values
-    errors = pd.DataFrame(rebuilt[:, ::stride, kind] - result.data["truth"].values[:, ::stride, kind])
+    truth = scored_truth(result, kind)[:, ::stride]
+    errors = pd.DataFrame(rebuilt[:, ::stride, kind] - truth)
     ranked = errors.pow(2).mean().dropna().sort_values(kind="stable").index
     return int(ranked[len(ranked) // 2]) * stride if len(ranked) else 0
 

@@ -55,9 +55,12 @@ class Motes:
         self.tables: dict[str, Shared] = {}
 
     def sample(
-        self, duty: Duty, truth: Floats, alive: Bools, keys: Keys, schedule_keys: Keys
+        self, duty: Duty, truth: Floats, alive: Bools, stuck: Floats, keys: Keys, schedule_keys: Keys
     ) -> tuple[Floats, Bools]:
-        """Read (time, sensor, type) truth with noise, in the scheduled slots in which a sensor is alive."""
+        """Read (time, sensor, type) truth with noise, in the scheduled slots in which a sensor is alive.
+
+        Where the (time, sensor) array `stuck` has a value, that is read instead.
+        """
         readings = np.where(alive[:, :, None], truth, np.nan)
         if duty.noise.any():
             slots = duty.start + np.arange(len(truth))
@@ -65,6 +68,7 @@ class Motes:
                 stream_key(duty.seed, "noise"), keys[:, None], node_keys(duty.types), slots[:, None, None]
             )
             readings += duty.noise * draws
+        np.copyto(readings, stuck[:, :, None], where=(alive & ~np.isnan(stuck))[:, :, None])
         scheduled = choose_slots(
             duty.policy,
             readings,

@@ -65,6 +65,7 @@ class BlockResult:
     reconstructions: dict[str, Reconstruction]
     events: list[dict[str, Any]]
     alive: Bools
+    slots_up: Ints  # by sensor
 
 
 def is_in_step(scenario: Scenario) -> bool:
@@ -98,9 +99,9 @@ class MainJob:
         job.progress.stage("Sampling")
         truth = read_truth(self.recording, self.scenario.seed, slots)
         events = [event_record("round", happening) for happening in self.world.advance_to_round(self.clock)]
-        alive = self._live_through(slots, truth, events)
+        alive, stuck = self._live_through(slots, events)
         record, remembered = job.checkpoints.remember(
-            f"{name}-sensed", lambda: vars(self._sense(name, slots, truth, alive))
+            f"{name}-sensed", lambda: vars(self._sense(name, slots, truth, alive, stuck))
         )
         job.checkpoints.forget(f"{name}-chunk")
         sensed = Sensed(**record)
@@ -125,7 +126,7 @@ class MainJob:
                 f"{name}-{method}", partial(self._reconstruct, solver, known)
             )
             reconstructions[method] = Reconstruction(**solved)
-        return BlockResult(truth, sensed, reconstructions, events, self.world.alive)
+        return BlockResult(truth, sensed, reconstructions, events, self.world.alive, alive.sum(axis=0))
 
     def _fits_within_noise(self, method: SinkMethod) -> bool:
         """By default the papers' methods and the baseline pass through the samples, as published."""
@@ -136,21 +137,21 @@ class MainJob:
     def _reconstruct(self, method: SinkMethod, known: Block) -> Record:
         return vars(self.job.runtime.call_sink("reconstruct", Request(method, self.recording.kinds), known))
 
-    def _live_through(self, slots: slice, truth: Floats, events: list[dict[str, Any]]) -> Bools:
-        """Apply the block's slot events, and return who is alive in each slot."""
-        alive = np.empty(truth.shape[:2], bool)
+    def _live_through(self, slots: slice, events: list[dict[str, Any]]) -> tuple[Bools, Floats]:
+        """Apply the block's slot events. By slot and sensor: who is alive, and at what value it is stuck."""
+        shape = slots.stop - slots.start, self.network.size
+        alive, stuck = np.empty(shape, bool), np.empty(shape)
         changes = [slots.start, *(slot for slot in self.world.slots if slots.start < slot < slots.stop)]
         for first, end in zip(changes, [*changes[1:], slots.stop], strict=True):
             for happening in self.world.advance_to_slot(first):
                 events.append(event_record("slot", happening))
                 if happening.action == "set-reading":
                     self.stuck[happening.nodes] = happening.value
-            during, stuck = slice(first - slots.start, end - slots.start), ~np.isnan(self.stuck)
-            alive[during] = self.world.alive
-            truth[during, stuck] = self.stuck[stuck, None]
-        return alive
+            during = slice(first - slots.start, end - slots.start)
+            alive[during], stuck[during] = self.world.alive, self.stuck
+        return alive, stuck
 
-    def _sense(self, name: str, slots: slice, truth: Floats, alive: Bools) -> Sensed:
+    def _sense(self, name: str, slots: slice, truth: Floats, alive: Bools, stuck: Floats) -> Sensed:
         scenario, recording, device = self.scenario, self.recording, self.scenario.energy
         noise = np.zeros(len(recording.types)) if recording.noise is None else recording.noise
         duty = Duty(
@@ -172,7 +173,7 @@ class MainJob:
 
         def to_sample(place: Placement) -> tuple[Any, ...]:
             own = place.sensors[: place.owned]
-            return duty, truth[:, own], alive[:, own], self.keys[own], self.schedule_keys[own]
+            return duty, truth[:, own], alive[:, own], stuck[:, own], self.keys[own], self.schedule_keys[own]
 
         measured, scheduled = self._by_slot("motes.sample", to_sample)
         awake = scheduled & alive

@@ -9,7 +9,7 @@ import xarray as xr
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.collection.routing import NO_ROUTE
-from wsn_agents.energy.ledger import CAUSES, battery_life_days
+from wsn_agents.energy.ledger import CAUSES
 from wsn_agents.metrics import field_errors, score
 from wsn_agents.sensing.faults import FLAG_ATTRIBUTES, SOUND, STUCK, fault_counts, fault_notes, find_faults
 from wsn_agents.sensing.kinds import intervals, unwrapped
@@ -17,9 +17,11 @@ from wsn_agents.simulation.agreement import end_to_end
 from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
 from wsn_agents.simulation.job import digest
 from wsn_agents.simulation.main_job.blocks import FORWARDING_COUNTS, BlockResult
+from wsn_agents.simulation.main_job.lifetimes import battery_days, energy_facts
 from wsn_agents.simulation.main_job.recording import Recording
 from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.plan import Plan
+from wsn_agents.sink.last_resort import with_guesses
 from wsn_agents.topology.dataset import network_dataset
 
 _CELL = ("time", "node", "type")
@@ -47,7 +49,7 @@ def run_dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[Blo
         "received": (_CELL, received),
         "reconstruction": (("sink_method", *_CELL), reconstruction),
         "energy": (("node", "cause"), energy, {"units": "J"}),
-        "battery_days": ("node", _battery_days(plan, recording, blocks, energy)),
+        "battery_days": ("node", battery_days(plan.scenario, recording.period, blocks, energy)),
         "alive": ("node", blocks[-1].alive),
         "parent": ("node", last.parent),
         "hops": ("node", last.hops),
@@ -81,10 +83,8 @@ def run_summary(
     scenario, types, sensed = plan.scenario, recording.types, [block.sensed for block in blocks]
     truth = data["truth"].where(data["scored"]).values
     faults = fault_counts(data["fault"].values, recording.network.ids, types) if "fault" in data else {}
-    scores = {
-        method: score(truth, unwrapped(values, truth, recording.kinds), types)
-        for method, values in zip(steps.methods, data["reconstruction"].values, strict=True)
-    }
+    rebuilt = dict(zip(steps.methods, data["reconstruction"].values, strict=True))
+    scores = {method: _score(truth, values, recording) for method, values in rebuilt.items()}
     verdicts = [verdict for block in sensed for verdict in block.verdicts]
     error = max(float(block.trace[-1, 1]) for block in sensed)
     unrouted = np.logical_or.reduce([(block.sensed.parent == NO_ROUTE) & block.alive for block in blocks])
@@ -125,14 +125,22 @@ def run_summary(
         "snr_db_by_type": {method: found["snr_db_by_type"] for method, found in scores.items()},
         "rmse": {method: found["rmse_by_type"] for method, found in scores.items()},
         "unscored_series": {method: found["unscored_series"] for method, found in scores.items()},
+        "guessed_series": {method: found["guessed_series"] for method, found in scores.items()},
         "solvers_converged": {
             method: all(block.reconstructions[method].converged for block in blocks) for method in scores
         },
-        **_energy_facts(plan, recording, blocks, data),
+        **energy_facts(scenario, blocks, data),
         "events": [event for block in blocks for event in block.events],
         "digest": digest(*(block.digest for block in sensed)),
         "notes": [*recording.network.notes, *recording.notes, *fault_notes(faults)],
     }
+
+
+def _score(truth: Floats, values: Floats, recording: Recording) -> dict[str, Any]:
+    guessed = with_guesses(values, recording.kinds)
+    lost = np.isnan(values) & ~np.isnan(guessed) & ~np.isnan(truth)
+    found = score(truth, unwrapped(guessed, truth, recording.kinds), recording.types)
+    return found | {"guessed_series": int(lost.any(axis=0).sum())}
 
 
 def _keep_possible(values: Floats, received: Floats, recording: Recording) -> None:
@@ -159,7 +167,7 @@ def _sd(method: str, block: BlockResult) -> Floats:
 def _filter_facts(
     plan: Plan, recording: Recording, blocks: list[BlockResult], data: xr.Dataset
 ) -> dict[str, Any]:
-    settings, truth = plan.scenario.filter, data["truth"].values
+    settings, truth = plan.scenario.filter, data["truth"].where(data["scored"]).values
     noisy = np.zeros(len(recording.types), bool) if recording.noise is None else recording.noise > 0
     gain: dict[str, float | None] = dict.fromkeys(recording.types)
     stages = {
@@ -184,34 +192,4 @@ def _filter_facts(
         "gain_db": gain,
         "field_errors": errors,
         "unfiltered_blocks": sum(block.sensed.unfiltered for block in blocks),
-    }
-
-
-def _drained_slots(plan: Plan, blocks: list[BlockResult]) -> Floats:
-    """By sensor, the slot in which its battery ran out, or NaN."""
-    length = plan.scenario.sampling.block
-    return np.fmin.reduce(
-        [at * length + block.sensed.drained_at * len(block.truth) for at, block in enumerate(blocks)]
-    )
-
-
-def _battery_days(plan: Plan, recording: Recording, blocks: list[BlockResult], energy: Floats) -> Floats:
-    projected = battery_life_days(
-        plan.scenario.energy, energy.sum(axis=1), len(recording.times) * recording.period
-    )
-    return np.fmin(projected, _drained_slots(plan, blocks) * recording.period / 86_400)
-
-
-def _energy_facts(
-    plan: Plan, recording: Recording, blocks: list[BlockResult], data: xr.Dataset
-) -> dict[str, Any]:
-    by_cause = dict(zip(CAUSES, data["energy"].values.sum(axis=0).tolist(), strict=True))
-    days, first_death = data["battery_days"].values, np.fmin.reduce(_drained_slots(plan, blocks))
-    return {
-        "energy_j": by_cause,
-        "awake_j": sum(joules for cause, joules in by_cause.items() if cause != "sleep"),
-        "total_j": sum(by_cause.values()),
-        "battery_days": {"shortest": float(days.min()), "median": float(np.median(days))},
-        "shortest_lived": str(recording.network.ids[days.argmin()]),
-        "first_battery_death_slot": None if np.isnan(first_death) else int(first_death),
     }

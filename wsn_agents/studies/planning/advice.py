@@ -72,7 +72,7 @@ def _facts(pilot: Pilot, goal: Goal, candidate: Candidate) -> dict[str, Any]:
         "awake_j_a_day": float(np.mean([run["awake_j"] for run in runs]) / sensor_days),
         "total_j_a_day": float(np.mean([run["total_j"] for run in runs]) / sensor_days),
         "battery_days": {
-            which: float(np.mean([run["battery_days"][which] for run in runs]))
+            which: float(np.array([run["battery_days"][which] for run in runs], float).mean())
             for which in ("shortest", "median")
         },
         "set": list(_assignments(merged(pilot.document, keys))),
