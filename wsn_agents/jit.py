@@ -58,10 +58,12 @@ def inlined(function: Any, bound: dict[str, Any], done: dict[Any, Any], **option
     """
     import numba
 
+    from wsn_agents.linking import Part
+
     if function not in done:
         options = _KERNEL | options
         copy = _with_compiled_calls(function, bound, done, options)
-        done[function] = numba.njit(**options | _INLINED)(copy)
+        done[function] = numba.njit(**options | _INLINED, pipeline_class=Part)(copy)
     return done[function]
 
 
@@ -102,7 +104,9 @@ def cache_folders() -> list[Path]:
 def _cached(function: Any, key: str, options: dict[str, Any]) -> Any:
     import numba
 
-    dispatcher: Any = numba.njit(**options)(function)
+    from wsn_agents.linking import Kernel
+
+    dispatcher: Any = numba.njit(**options, pipeline_class=Kernel)(function)
     dispatcher._cache = _Cache(function, (key, options))
     return dispatcher
 

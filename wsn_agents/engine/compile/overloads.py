@@ -13,8 +13,9 @@ from numba.extending import overload
 from wsn_agents.engine.compile.lanes import Lanes, lane
 from wsn_agents.engine.compile.operations import assign, number, operation
 from wsn_agents.gossip.protocol import norm
+from wsn_agents.linking import Part
 
-OPTIONS: Any = {"forceinline": True, "boundscheck": True, "error_model": "numpy"}
+OPTIONS: Any = {"forceinline": True, "boundscheck": True, "error_model": "numpy", "pipeline_class": Part}
 
 
 def _by_type(choose: Any) -> Any:

@@ -14,6 +14,7 @@ from wsn_agents.errors import InputError
 from wsn_agents.gossip.fields import Layout
 from wsn_agents.gossip.hooks import mistake
 from wsn_agents.gossip.protocol import Protocol
+from wsn_agents.linking import Part
 
 _OPTIONS: Any = overloads.OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": True}
 _REMEDY = "With gossip.compile = false the same run gives a full traceback."
@@ -36,7 +37,7 @@ class Methods:
                 function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
             )
             vars(copy)["rewriting"] = self.around, is_hook
-            self._done[function, is_hook] = numba.njit(**_OPTIONS, pipeline_class=_Pipeline)(copy)
+            self._done[function, is_hook] = numba.njit(**_OPTIONS | {"pipeline_class": _Pipeline})(copy)
         return self._done[function, is_hook]
 
 
@@ -95,7 +96,7 @@ class _Lower(typed_passes.NativeLowering):
     lowering_class = _Blaming
 
 
-class _Pipeline(compiler.CompilerBase):
+class _Pipeline(Part):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_Rewrite, untyped_passes.InlineClosureLikes)

@@ -1,0 +1,62 @@
+"""Numba's pipelines for a kernel, and for the parts that exist only to be inlined into one.
+
+Left alone, Numba optimises each part and makes machine code of it, then does both again in every caller.
+"""
+
+import gc
+from types import SimpleNamespace
+from typing import Any
+
+from numba.core import codegen, compiler
+from numba.core.errors import TypingError
+
+
+class _Tidied(codegen.JITCodeLibrary):
+    def _optimize_functions(self, ll_module: Any) -> None:
+        """As Numba's, which also builds a pass manager for each function that is only declared."""
+        ll_module.data_layout = self._codegen._data_layout
+        for function in ll_module.functions:
+            if not function.is_declaration:
+                manager, builder = self._codegen._function_pass_manager()
+                manager.run(function, builder)
+
+
+class _Unassembled(_Tidied):
+    """Stays as LLVM's intermediate code, for a kernel to link."""
+
+    codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # `Kernel` sets the environments
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        if any(name.name.startswith(".numba.unresolved") for name in self._final_module.global_variables):
+            raise TypingError("functions may not call each other in a circle")
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class Part(compiler.Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        self.state.library = _Unassembled(self.state.targetctx.codegen(), func.__qualname__)
+        return super().compile_extra(func)
+
+
+class Kernel(compiler.Compiler):
+    def compile_extra(self, func: Any) -> Any:
+        library = self.state.library = _Tidied(self.state.targetctx.codegen(), func.__qualname__)
+        library.enable_object_caching()
+        # Compiling makes millions of objects that stay alive, which the collector would scan again and again.
+        collecting = gc.isenabled()
+        gc.disable()
+        try:
+            result = super().compile_extra(func)
+        finally:
+            if collecting:
+                gc.enable()
+        for environment in result._find_referenced_environments():
+            library.codegen.set_env(environment.env_name, environment)
+        return result
