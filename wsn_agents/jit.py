@@ -226,7 +226,8 @@ def _describe(value: Any, seen: dict[Any, int], attributes: tuple[str, ...] = ()
         yield value.__name__, vars(value).get("_fields")
         if (value, attributes) not in seen:
             seen[value, attributes] = len(seen)
-            yield from _describe([vars(value).get(name) for name in attributes], seen, attributes)
+            for owner in value.__mro__[:-1] if isinstance(value, type) else [value]:
+                yield from _describe([vars(owner).get(name) for name in attributes], seen, attributes)
     elif isinstance(value, np.ndarray):
         yield str(value.dtype), value.shape, hashlib.sha256(value.tobytes()).hexdigest()
     elif isinstance(value, tuple | list | dict):

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from numpy.linalg import solve
 
-from wsn_agents import Array, Protocol, Simulation, norm
+from wsn_agents import Array, InputError, Protocol, Simulation, norm
 
 SIZE = 6
 GRAPH = nx.wheel_graph(SIZE)
@@ -19,15 +19,26 @@ FIRST = {
     "big": RNG.normal(size=(SIZE, 60)),
 }
 TABLE = np.array([0.5, -1.5, 2.0])
+LISTED, NAMED = [1.0, 2.0, 4.0], {"gain": 0.25}
 
 
-def doubled(values):
-    return values + values
+def doubled(values, *, times=2):
+    return times * values
+
+
+def unchanged(values):
+    return values
+
+
+def halve(sensor):
+    sensor.v = sensor.v / 2
 
 
 class Calculator(Protocol):
     weights = np.array([[1.0, 2.0, 0.5], [0.0, 1.0, 3.0], [4.0, 0.0, 1.0]])
     order = (2, 0, 1)
+    mask = np.array([True, False, True])
+    rule = "plain"
 
     class Sensor:
         v: Array[9]
@@ -93,8 +104,34 @@ class Aliases(Calculator):
 
 class Inherited(Aliases):
     def update(self, sensor):
+        before = unchanged(sensor.big)
         super().update(sensor)
-        sensor.out[20] = sensor.v[-1]
+        pair = sensor.M.ravel(), sensor.v
+        halve(sensor)
+        for row in sensor.M:
+            sensor.M = sensor.M + row
+        sensor.out[20:29] = pair[0] + pair[1] + before[:9]
+        same = sensor.v
+        sensor.v = same
+        same[0] = 7.0
+
+
+class Lists(Calculator):
+    @property
+    def half(self):
+        return self.order[0] / 2
+
+    def update(self, sensor):
+        v, M, out = sensor.v[:3], sensor.M, sensor.out
+        out[:3] = np.array([2 * x for x in v]) + sum([M[k] * LISTED[k] for k in range(3)])
+        out[3:6] = np.mean([v, M[0]], axis=0) + np.array((v, M[1]))[1] + np.outer(v, M[2])[1]
+        out[6:10] = np.concatenate([v[self.mask], v[[2, 0]]])
+        rows = [np.zeros(3), np.zeros(3)]
+        for k in range(2):
+            rows[k] = 2 * M[k]
+        out[10:13] = np.clip(rows[0] - rows[1], 0, None) + ((v > 0) + (M[0] > 0))
+        out[13] = np.linalg.norm(v[0]) + Calculator.order[2] + self.half
+        out[14] = NAMED["gain"] if self.rule == "plain" else 1.0
 
 
 class Copying(SimpleNamespace):
@@ -102,7 +139,9 @@ class Copying(SimpleNamespace):
         super().__setattr__(name, value if value is getattr(self, name) else np.array(value))
 
 
-@pytest.mark.parametrize("protocol", [Sums(), Elementwise(), Inherited()], ids=lambda p: type(p).__name__)
+@pytest.mark.parametrize(
+    "protocol", [Sums(), Elementwise(), Inherited(), Lists()], ids=lambda p: type(p).__name__
+)
 def test_methods_mean_what_they_do_in_numpy_and_have_the_same_bits_compiled(protocol):
     found = []
     for compile in (False, True):
@@ -118,3 +157,121 @@ def test_methods_mean_what_they_do_in_numpy_and_have_the_same_bits_compiled(prot
         for name, expected in vars(sensor).items():
             np.testing.assert_allclose(found[1][name][i], expected, rtol=1e-10, atol=1e-12, err_msg=name)
             np.testing.assert_array_equal(found[0][name][i], found[1][name][i], err_msg=name)
+
+
+def simulation(protocol, compile=True, **fields):
+    gossip = {"protocol": protocol, "compile": compile}
+    return Simulation(topology={"graph": GRAPH}, gossip=gossip, fields=fields, engine={"kind": "local"})
+
+
+class Failing(Calculator):
+    class Sensor:
+        case: int
+        whole: int
+        v: Array[3]
+
+    def update(self, sensor):
+        if sensor.case == 1:
+            sensor.whole = math.inf * sensor.case
+        elif sensor.case == 2:
+            sensor.v[0] = 2**-sensor.case
+        elif sensor.case == 3:
+            sensor.v[np.ones(2) > 0] = 1.0
+        elif sensor.case == 4:
+            sensor.v[0] = sensor.v[[0, 9]][0]
+        elif sensor.case == 5:
+            sensor.v[0] = sensor.v.sum(axis=1)
+
+
+@pytest.mark.parametrize("compile", [False, True])
+def test_what_fails_in_numpy_fails_on_its_line_and_the_simulation_goes_on(compile):
+    first = Failing.update.__code__.co_firstlineno
+    with simulation(Failing(), compile) as sim:
+        for case in range(1, 6):
+            sim["case"] = case
+            with pytest.raises(InputError, match=f"line {first + 2 * case},"):
+                sim.step()
+        sim["case"] = 0
+        sim.step()
+        assert sim.round == 1
+
+
+def array_in_a_number(sensor):
+    sensor.whole = sensor.v
+
+
+def misspelt(sensor):
+    sensor.v[0] = sensor.hole
+
+
+def read_only(sensor):
+    sensor.id = 3
+
+
+def flat(sensor):
+    sensor.v[0] = sensor.v.flat[10**9]
+
+
+def short_out(sensor):
+    np.add(sensor.v, 1.0, np.zeros(2))
+
+
+def sum_of_truths(sensor):
+    sensor.whole = (sensor.v[0] > 0) + (sensor.v[1] > 0)
+
+
+@pytest.mark.parametrize(
+    ("helper", "said"),
+    [
+        (array_in_a_number, "holds one number"),
+        (misspelt, "no field 'hole'"),
+        (read_only, "read-only"),
+        (flat, "use ravel"),
+        (short_out, "assign its result"),
+        (sum_of_truths, "ambiguous"),
+    ],
+)
+def test_a_helper_that_cannot_mean_what_it_does_in_python_is_refused(helper, said):
+    class Calling(Failing):
+        def update(self, sensor):
+            helper(sensor)
+
+    with pytest.raises(InputError, match=f"line {helper.__code__.co_firstlineno + 1},.*{said}"):
+        simulation(Calling())
+
+
+class Listed(Protocol):
+    def broadcast(self, sensor, message):
+        message.value = sensor.estimate
+
+    def receive(self, sensor, link, message):
+        sensor.estimate = sum([sensor.estimate, message.value]) / 2
+
+
+def test_values_that_pass_through_a_list_have_one_digest():
+    with simulation(Listed(), True) as compiled, simulation(Listed(), False) as plain:
+        compiled.step(3)
+        plain.step(3)
+        assert compiled.result().summary["digest"] == plain.result().summary["digest"]
+
+
+class Queued(Protocol):
+    class Sensor:
+        queue: list
+        last: float
+
+    def start(self, sensor):
+        sensor.queue = [1.0, 2.0, 3.0]
+
+    def broadcast(self, sensor, message):
+        message.value = sensor.queue.pop(0)
+
+    def receive(self, sensor, link, message):
+        sensor.last = message.value
+
+
+def test_a_write_does_not_send_again_what_was_taken_from_a_queue():
+    with simulation(Queued(), False) as sim:
+        sim["last"] = 0.0
+        sim.step()
+        assert (sim["last"] == 1.0).all()

@@ -51,6 +51,14 @@ def _each_row(room: Any, matrix: Any, vector: Any) -> Any:
     return result
 
 
+def outer(room: Any, a: Any, b: Any) -> Any:
+    product = _matrix(room, a.size, b.size)
+    for i, left in enumerate(a.flat):
+        for j, right in enumerate(b.flat):
+            product[i, j] = left * right
+    return product
+
+
 def _lines(a: Any, axis: int) -> Any:
     """The rows or columns of a matrix that a reduction along `axis` turns into one number each."""
     if not -2 <= axis < 2:
@@ -58,18 +66,24 @@ def _lines(a: Any, axis: int) -> Any:
     return a.T if axis % 2 == 0 else a
 
 
+REDUCTIONS: list[Any] = []
+
+
 def _reduction(of_line: Any) -> Any:
     def reduce(room: Any, a: Any, axis: Any = None) -> Any:
-        if a.ndim == 1:
-            return of_line(room, a)
         if axis is None:
-            return of_line(room, a.ravel())
+            return of_line(room, a) if a.ndim == 1 else of_line(room, a.ravel())
+        if a.ndim == 1:
+            if not -1 <= axis <= 0:
+                raise ValueError("the axis is out of bounds")
+            return of_line(room, a)
         lines = _lines(a, axis)
         result = _vector(room, len(lines))
         for i in range(len(lines)):
             result[i] = of_line(room[len(lines) :], lines[i])
         return result
 
+    REDUCTIONS.append(reduce)
     return reduce
 
 
@@ -274,6 +288,14 @@ def length(room: Any, x: Any, ord: Any = None, axis: Any = None) -> Any:
     raise ValueError("the norm must be the default one, or the 1, 2 or infinity norm of a vector")
 
 
+REDUCTIONS.append(length)
+
+
+def operands(function: Any) -> int:
+    """How many arrays one of these functions takes."""
+    return 2 if function in (matmul, outer, solve) else 1
+
+
 _OF_A_LINE: dict[str, Any] = {
     "sum": _sum,
     "mean": _mean,
@@ -290,5 +312,5 @@ METHODS = {name: _reduction(of_line) for name, of_line in _OF_A_LINE.items()} | 
 FUNCTIONS: dict[Any, Any] = {getattr(np, name): function for name, function in METHODS.items()} | {
     np.amin: METHODS["min"], np.amax: METHODS["max"], np.median: _reduction(_median), np.sort: sort,
     np.matmul: matmul, np.linalg.solve: solve, np.linalg.inv: inv, np.linalg.det: det,
-    np.linalg.cholesky: cholesky, np.linalg.norm: length,
+    np.linalg.cholesky: cholesky, np.linalg.norm: length, np.outer: outer,
 }  # fmt: skip

@@ -72,9 +72,11 @@ def _field_problem(protocol: Protocol, name: str, step: Any, layout: Layout, com
         else:
             value = getattr(protocol, field, None)
             offered = not writes and (
-                is_helper(getattr(value, "__func__", value)) or (not compiled and hasattr(protocol, field))
+                isinstance(value, str)
+                or is_helper(getattr(value, "__func__", value))
+                or (not compiled and hasattr(protocol, field))
             )
-            remedy = "Compiled, self holds only options that are numbers or arrays, and is read-only."
+            remedy = "Compiled, self holds only options that are numbers, arrays or text, and is read-only."
         has = ", ".join(fields) or "none"
         return None if offered else f"{name} has no field '{field}' (it has: {has}). {remedy}"
     if writes and (layout.role == "self" or (field not in layout.kept and field != "estimate")):

@@ -161,7 +161,8 @@ def option_table(protocol: Protocol, layout: Layout) -> Table:
 
 def _option(value: Any) -> Field:
     array = np.asarray(value)
-    return Field("float" if array.dtype.kind == "f" else "int", array.shape, in_place=array.ndim > 0)
+    kind: Any = {"f": "float", "b": "bool"}.get(array.dtype.kind, "int")
+    return Field(kind, array.shape, in_place=array.ndim > 0)
 
 
 def _placed(fields: dict[str, Field]) -> dict[str, Field]:

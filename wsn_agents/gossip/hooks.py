@@ -22,6 +22,11 @@ ARGUMENTS = {
 }
 RETURN_RULE = "fill the fields of `message`, and return nothing, or False to stay silent."
 LOOKUPS = ("LOAD_ATTR", "LOAD_METHOD")
+# The methods by which Python's collections and NumPy's arrays change themselves.
+_CHANGERS = (
+    "add", "append", "appendleft", "clear", "discard", "extend", "fill", "insert", "pop", "popitem",
+    "popleft", "remove", "reverse", "setdefault", "sort", "update",
+)  # fmt: skip
 _LIBRARIES = sys.stdlib_module_names | {"numpy", "scipy", "numba", "networkx", "pandas"}
 
 
@@ -85,6 +90,16 @@ def names_used(protocol: Protocol) -> frozenset[str]:
     return frozenset(step.argval for step in steps if step.opname in (*LOOKUPS, "STORE_ATTR"))
 
 
+def uses_lists(protocol: Protocol) -> bool:
+    """Whether the sensors' code makes a list or sums a sequence, where machine code keeps no shadow."""
+    return any(
+        step.opname == "BUILD_LIST"
+        or (step.opname == "LOAD_GLOBAL" and step.argval in ("list", "sorted", "sum"))
+        for function in reached(protocol)
+        for step in steps_of(function.__code__)
+    )
+
+
 def only_sets_fields(protocol: Protocol, *hooks: str) -> bool:
     """Whether these methods can neither fail, print nor loop, and so may be run on trial and undone."""
     risky = ("SUBSCR", "SLICE", "RAISE", "FOR_ITER", "BACKWARD", "BUILD_", "UNPACK")
@@ -107,7 +122,14 @@ def sending_changes_state(protocol: Protocol) -> bool:
         steps = steps_of(function.__code__)
         for at, step in enumerate(steps):
             in_place = step.opname == "BINARY_OP" and step.argrepr.endswith("=")
-            if step.opname in ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE") or in_place:
+            by_method = step.opname in LOOKUPS and step.argval in _CHANGERS
+            if by_method and steps[at - 1].opname == "LOAD_GLOBAL":  # as in `np.sort`
+                continue
+            if (
+                step.opname in ("STORE_ATTR", "STORE_SUBSCR", "STORE_SLICE", "DELETE_SUBSCR")
+                or in_place
+                or by_method
+            ):
                 # The target of an assignment is the first variable in the source that the step covers.
                 loads = [s for s in steps[:at] if "LOAD_FAST" in s.opname and start_of(s) == start_of(step)]
                 if not loads or loads[0].argval != message:

@@ -23,13 +23,18 @@ def labelled(values: Any, network: Network, key: str) -> tuple[Ints | None, Any]
         names, values = list(values), list(values.values())
     elif "node" in getattr(values, "dims", ()) and "node" in values.coords:
         names, values = values["node"].values, values.transpose("node", ...).values
-    elif hasattr(values, "iloc") and set(map(str, values.index)) <= set(network.ids):
+    elif hasattr(values, "iloc") and _names_nodes(values.index, network):
         names, values = values.index, values.to_numpy()
     else:
         return None, values
     if np.array_equal(names, network.ids):
         return None, values
     return network.index_of([str(node_id(name)) for name in names], key), values
+
+
+def _names_nodes(index: Any, network: Network) -> bool:
+    """Numbers may be only a table's row numbers. Text is meant as names, even if one is misspelt."""
+    return all(isinstance(label, str) for label in index) or set(map(str, index)) <= set(network.ids)
 
 
 def fitted(values: Any, field: Field, count: int, key: str) -> Table:

@@ -18,7 +18,7 @@ from wsn_agents.errors import InputError
 from wsn_agents.gossip.checks import check_program
 from wsn_agents.gossip.control.state import HEARTBEAT, StoppingRule
 from wsn_agents.gossip.fields import GROUP_COLUMNS, Field, Form, declared, layouts, option_table
-from wsn_agents.gossip.hooks import names_used
+from wsn_agents.gossip.hooks import names_used, uses_lists
 from wsn_agents.radio import ideal
 from wsn_agents.scenario import Scenario
 from wsn_agents.simulation.first_values import FirstValues
@@ -120,7 +120,7 @@ class Plan:
             self.readings, shape = values.reshape(len(values), -1).copy(), values.shape[1:]
         if task.kind != "mean-variance":
             return Form("plain", shape)
-        if shape or task.field != "estimate" or "estimate" in own_fields:
+        if shape or task.field != "estimate" or "estimate" in own_fields or uses_lists(self.protocol):
             self.task = replace(task, kind="mean")
             return Form("plain", shape)
         return Form("shadowed")

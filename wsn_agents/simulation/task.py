@@ -86,8 +86,9 @@ class Task:
         """The signal, as (sensor, ...). An array holds its last values once it ends."""
         key = f"task.signal in round {round:,}"
         with blamed_on("task's signal"):
+            by_round = getattr(self.signal, "iloc", self.signal)  # a table's row keeps its nodes' names
             given = (
-                self.signal(round) if callable(self.signal) else self.signal[min(round, len(self.signal) - 1)]
+                self.signal(round) if callable(self.signal) else by_round[min(round, len(self.signal) - 1)]
             )
         rows, values = labelled(given, network, key)
         values = fitted(
@@ -146,7 +147,7 @@ def find_task(
 
 def _code(value: Any, key: str) -> Any:
     if not isinstance(value, str):
-        return value.to_numpy() if hasattr(value, "iloc") else value
+        return value
     if ":" not in value or (found := find_object(value)) is None:
         raise InputError(
             f"{key} is '{value}', which was not found. Give module:name, or the object from Python."

@@ -36,7 +36,10 @@ def compiled_loop(template: Callable[..., Any], program: Program, **bound: Any) 
     protocol = program.protocol
     bases = [base.__qualname__ for base in type(protocol).__mro__]
     helpers = [(function.__qualname__, function) for function in reached(protocol)]
-    frozen = jit.fingerprint(hooks_of(protocol), helpers, bases, repr(program.records), switches)
+    texts = {
+        name: text for name in sorted(program.used) if isinstance(text := getattr(protocol, name, 0), str)
+    }
+    frozen = jit.fingerprint(hooks_of(protocol), helpers, bases, texts, repr(program.records), switches)
     loop = jit.kernel(template, frozen + _own_code(), bind)
 
     def run(*arguments: Any) -> Any:

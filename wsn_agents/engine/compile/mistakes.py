@@ -53,5 +53,9 @@ def _cause(error: Exception) -> str:
     calls = [f"there is no {line.removeprefix('>>> ')}" for line in lines if line.startswith(">>> ")]
     specific = [line for line in specific if not line.startswith(("Failed in", "No implementation"))]
     cause = (specific[-1:] or calls[-1:] or lines or [type(error).__name__])[0]
-    cause = re.sub(r"nestedarray\(float64, \((.*?),?\)\)", r"Array[\1]", cause)
+    if "yield in a closure" in cause:
+        return "a generator expression needs square brackets, which make it a list"
+    if re.search(r"\bnone\b", cause):
+        cause += " (`none` comes of a function that returns nothing, or that does not take such arguments)"
+    cause = re.sub(r"nestedarray\(float64, \((.*?),?\)\)\*?", r"Array[\1]", cause)
     return re.sub(r"Values\d+", "Values", cause)[:200].rstrip(".")

@@ -39,6 +39,8 @@ from wsn_agents.engine.compile.small_arrays import (
 )
 
 _WRITTEN_OUT = 256  # multiplications in a product
+_POWERS = (operator.pow, operator.ipow, np.power)
+_ON_TRUTHS = {operator.add: operator.or_, operator.mul: operator.and_}
 _ON_VECTORS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
 
 
@@ -57,6 +59,7 @@ def operation(function: Any, on_stack: bool, in_place: Any = None) -> Any:
             if on_arrays and all(isinstance(kind, (types.Array, *SCALARS)) for kind in kinds):
                 found = _elementwise(typing, function, kinds, on_stack or changes)
             else:
+                _refuse_ambiguous(function, kinds)
                 found = _on_numbers(typing, in_place or function, kinds)
         result, compute = found
         if changes:
@@ -74,11 +77,19 @@ def operation(function: Any, on_stack: bool, in_place: Any = None) -> Any:
 
         return (kinds[0] if changes else result)(operands), emit
 
+    if function in _POWERS:
+        apply.problem = "a whole number has a negative power, which needs a float, or shapes do not fit"
     return apply
 
 
+def _refuse_ambiguous(function: Any, kinds: tuple[Any, ...]) -> None:
+    """Python's truth values and NumPy's differ here, and machine code cannot tell one from the other."""
+    if all(kind == types.boolean for kind in kinds) and function in (operator.add, operator.invert):
+        raise TypingError("`+` and `~` on truth values are ambiguous; use int(), `or` or `not`")
+
+
 def _on_numbers(typing: Any, function: Any, kinds: tuple[Any, ...]) -> tuple[Any, Emitter]:
-    if function in (operator.pow, operator.ipow, np.power) and types.float64 in kinds:
+    if function in _POWERS and types.float64 in kinds:
         return types.float64, functools.partial(_power, kinds)
     if function in (min, max) and (common := typing.unify_types(*kinds)):
         _, compare = _on_numbers(typing, operator.lt if function is min else operator.gt, (common, common))
@@ -93,6 +104,9 @@ def _on_numbers(typing: Any, function: Any, kinds: tuple[Any, ...]) -> tuple[Any
     signature = callee.get_call_type(typing, kinds, {})
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
+        if function in _POWERS and all(isinstance(kind, types.Integer) for kind in kinds):
+            with cgutils.if_unlikely(builder, cgutils.is_neg_int(builder, values[1])):  # Numba would give 0
+                context.call_conv.return_user_exc(builder, ValueError, ("a negative power",))
         given = zip(values, kinds, signature.args, strict=True)
         return context.get_function(callee, signature)(
             builder, [context.cast(builder, *one) for one in given]
@@ -113,6 +127,8 @@ def _power(kinds: tuple[Any, ...], context: Any, builder: Any, *values: Any) -> 
 
 def _elementwise(typing: Any, function: Any, kinds: tuple[Any, ...], on_stack: bool) -> tuple[Any, Emitter]:
     items = tuple(getattr(kind, "dtype", kind) for kind in kinds)
+    if all(item == types.boolean for item in items):
+        function = _ON_TRUTHS.get(function, function)
     dtype, compute = _on_numbers(typing, function, items)
     arrays = [kind for kind in kinds if isinstance(kind, types.Array)]
     shapes: set[Any] = {getattr(kind, "shape", None) for kind in arrays}
@@ -162,9 +178,13 @@ def _elementwise(typing: Any, function: Any, kinds: tuple[Any, ...], on_stack: b
     return result, emit
 
 
-def _check_assignable(target: Any, source: Any, keeps_kind: bool = False) -> None:
+def check_writable(target: Any) -> None:
     if not target.mutable:
         raise TypingError("this array is read-only")
+
+
+def _check_assignable(target: Any, source: Any, keeps_kind: bool = False) -> None:
+    check_writable(target)
     if not issubclass(type(source), (types.Array, *SCALARS)):
         raise TypingError(f"an array cannot be filled from {source}; use np.array()")
     if keeps_kind and isinstance(source.dtype, types.Float) and not isinstance(target.dtype, types.Float):
@@ -260,20 +280,3 @@ def number(typing: Any, value: Any) -> Any:
         return impl_ret_borrowed(context, builder, result, context.cast(builder, args[0], value, result))
 
     return result(value), emit
-
-
-@intrinsic
-def detached(typing: Any, variable: Any, field: Any, copy: Any) -> Any:
-    """A variable as it must be to outlast an assignment to a field: its copy, if it lies there."""
-    arrays = isinstance(variable, types.Array) and isinstance(field, types.Array)
-    result = copy if hasattr(copy, "shape") or not arrays else typing.unify_types(variable, copy)
-
-    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if not arrays:
-            return impl_ret_borrowed(context, builder, result, args[2])
-        inner, outer = (context.make_array(signature.args[k])(context, builder, args[k]) for k in (0, 1))
-        offset = builder.sub(builder.ptrtoint(inner.data, INDEX), builder.ptrtoint(outer.data, INDEX))
-        inside = builder.icmp_unsigned("<", offset, builder.mul(outer.nitems, INDEX(8)))
-        return impl_ret_borrowed(context, builder, result, builder.select(inside, args[2], args[0]))
-
-    return result(variable, field, copy), emit

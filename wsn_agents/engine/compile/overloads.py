@@ -8,14 +8,20 @@ from typing import Any
 
 import numpy as np
 from numba import types
+from numba.core.errors import TypingError
 from numba.extending import overload
 
-from wsn_agents.engine.compile.lanes import Lanes, lane
-from wsn_agents.engine.compile.operations import assign, number, operation
+from wsn_agents.engine.compile import moves
+from wsn_agents.engine.compile.indexing import refuse_flat
+from wsn_agents.engine.compile.lanes import SCALARS, Lanes, as_number, lane
+from wsn_agents.engine.compile.operations import assign, check_writable, number, operation
 from wsn_agents.gossip.protocol import norm
 from wsn_agents.linking import Part
 
 OPTIONS: Any = {"forceinline": True, "boundscheck": True, "error_model": "numpy", "pipeline_class": Part}
+_WHOLE_LIMIT = 2.0**63
+_UNFIT = "the value does not fit the field: it has another shape, or is no whole number"
+_kept = operation(operator.pos, False)
 
 
 def _by_type(choose: Any) -> Any:
@@ -28,28 +34,110 @@ def _by_type(choose: Any) -> Any:
     return stub
 
 
+def _holds_arrays(kind: Any) -> bool:
+    items: Any = (
+        [kind.dtype] if isinstance(kind, types.List) else kind if isinstance(kind, types.BaseTuple) else []
+    )
+    return any(isinstance(item, types.Array) for item in items)
+
+
+@_by_type
+def _rows(arrays):
+    """A sequence of arrays that can be looped over. Those in a tuple may each have a type of their own."""
+    if not isinstance(arrays, types.Tuple):
+        return lambda arrays: arrays
+    if len(arrays) == 1:
+        return lambda arrays: [arrays[0].copy()]
+    return lambda arrays: [arrays[0].copy()] + list(_rows(arrays[1:]))  # noqa: RUF005
+
+
 @_by_type
 def as_array(value):
-    """Lists and tuples of numbers stand for arrays, as they do in NumPy."""
+    """Lists and tuples stand for arrays, as they do in NumPy."""
+
+    def stacked(value):
+        rows = _rows(value)
+        result = np.empty((len(rows),) + rows[0].shape, rows[0].dtype)  # noqa: RUF005
+        for at in range(len(rows)):
+            if rows[at].shape != rows[0].shape:
+                raise ValueError("the shapes differ")
+            assign(result[at], rows[at])
+        return result
+
+    if _holds_arrays(value):
+        return stacked
     if isinstance(value, types.List | types.BaseTuple):
         return lambda value: np.array(number(value))
     return lambda value: number(value)
 
 
 @_by_type
-def set_item(target, index, value):
-    if not isinstance(target, types.Array):
-        return lambda target, index, value: operator.setitem(target, index, value)
-    parts = tuple(index) if isinstance(index, types.BaseTuple) else (index,)
-    whole = sum(isinstance(part, types.Integer) for part in parts)
-    views = all(isinstance(part, types.Integer | types.SliceType | types.EllipsisType) for part in parts)
-    if views and whole < target.ndim:
-        return lambda target, index, value: assign(target[index], as_array(value))
+def as_line(value):
+    """What a sum or a norm is taken of, which may be one number."""
+    if isinstance(as_number(value), SCALARS):
+        return lambda value: np.full(1, number(value))
+    return lambda value: as_array(value)
 
-    def scatter(target, index, value):
-        target[index] = number(value)
 
-    return scatter
+@_by_type
+def copied(value):
+    return (lambda value: value.copy()) if isinstance(value, types.Array) else lambda value: as_array(value)
+
+
+@_by_type
+def joined(arrays):
+    def one_by_one(arrays):
+        result = arrays[0].copy()
+        for at in range(1, len(arrays)):
+            result = np.concatenate((result, arrays[at]))
+        return result
+
+    return one_by_one if isinstance(arrays, types.List) else lambda arrays: np.concatenate(arrays)
+
+
+@_by_type
+def total(values):
+    """Python's `sum`"""
+
+    def of_rows(values):
+        rows = as_array(values)
+        result = 0 + rows[0]
+        for at in range(1, len(rows)):
+            result = result + rows[at]
+        return result
+
+    return (
+        of_rows
+        if _holds_arrays(values) or getattr(values, "ndim", 1) > 1
+        else lambda values: sum(number(values))
+    )
+
+
+@functools.cache
+def set_item(fleeting: bool) -> Any:
+    """`target[index] = value`. A `fleeting` value may be on the stack, where a list must not point."""
+
+    @_by_type
+    def choose(target, index, value):
+        refuse_flat(target)
+        if not isinstance(target, types.Array):
+            if fleeting and isinstance(value, types.Array):
+                return lambda target, index, value: operator.setitem(target, index, _kept((value,)))
+            return lambda target, index, value: operator.setitem(target, index, value)
+        check_writable(target)
+        parts = tuple(index) if isinstance(index, types.BaseTuple) else (index,)
+        whole = sum(isinstance(part, types.Integer) for part in parts)
+        views = all(isinstance(part, types.Integer | types.SliceType | types.EllipsisType) for part in parts)
+        if views and whole < target.ndim:
+            return lambda target, index, value: assign(target[index], as_array(value))
+
+        def scatter(target, index, value):
+            target[index] = number(value)
+
+        return scatter
+
+    choose.problem = "an index is out of bounds, or the value's shape does not fit"
+    return choose
 
 
 @_by_type
@@ -61,19 +149,56 @@ def set_all(target, value):
 
 
 @functools.cache
-def set_field(name: str) -> Any:
-    """`record.name = value`. An array is copied into its field."""
+def set_field(name: str, in_place: bool) -> Any:
+    """`record.name = value`. An array is copied into its field, unless it was changed `in_place`."""
 
     @_by_type
     def choose(record, value):
-        kind = record.typeof(name)
+        kind = record.writable(name)
         if isinstance(kind, types.Array):
-            return lambda record, value: assign(getattr(record, name), as_array(value))
+            field = moves.current(name)
+            if in_place:
+                return lambda record, value: None
+            return lambda record, value: assign(field(record), as_array(value))
+        if not isinstance(value, (Lanes, *SCALARS)):
+            raise TypingError(f"`{name}` holds one number, and is given {value}")
         store = record.setter(name)
+
+        def truncate(record, value):
+            if not abs(number(value)) < _WHOLE_LIMIT:
+                raise ValueError("it is no whole number")
+            store(record, number(value))
+
+        if isinstance(kind, types.Integer) and isinstance(as_number(value), types.Float):
+            return truncate
         if isinstance(kind, Lanes):
             return lambda record, value: store(record, value)
         return lambda record, value: store(record, number(value))
 
+    choose.problem = _UNFIT
+    return choose
+
+
+@functools.cache
+def move_field(name: str) -> Any:
+    """`record.name = value` while something looks at the field's memory. See `moves`."""
+    point, in_its_place = moves.move(name), set_field(name, False)
+
+    @_by_type
+    def choose(record, value, memory):
+        record.writable(name)
+
+        def elsewhere(record, value, memory):
+            assign(memory, as_array(value))
+            point(record, memory, value)
+
+        return (
+            elsewhere
+            if moves.can_move(record, name)
+            else lambda record, value, memory: in_its_place(record, value)
+        )
+
+    choose.problem = _UNFIT
     return choose
 
 

@@ -6,10 +6,20 @@ from typing import Any
 import numba
 from llvmlite import ir as llvm
 from numba import types
-from numba.core import compiler, compiler_machinery, ir, lowering, typed_passes, untyped_passes
+from numba.core import (
+    compiler,
+    compiler_machinery,
+    inline_closurecall,
+    ir,
+    ir_utils,
+    lowering,
+    typed_passes,
+    untyped_passes,
+)
 
 from wsn_agents.engine.compile import overloads, sorting  # noqa: F401  (it registers itself)
-from wsn_agents.engine.compile.rewrite import Rewriter, Surroundings
+from wsn_agents.engine.compile.indexing import refuse_flat
+from wsn_agents.engine.compile.rewrite import Rewriter, Role, Surroundings
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.fields import Layout
 from wsn_agents.gossip.hooks import mistake
@@ -17,6 +27,7 @@ from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.linking import Part
 
 _OPTIONS: Any = overloads.OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": True}
+_UNFIT = "a shape, mask, axis or index does not fit, or an array is empty or a singular matrix"
 _REMEDY = "With gossip.compile = false the same run gives a full traceback."
 
 
@@ -26,19 +37,51 @@ class Methods:
     def __init__(self, protocol: Protocol, records: dict[str, Layout]) -> None:
         fields = [item for layout in records.values() for item in (layout.kept | layout.given).items()]
         arrays = frozenset(name for name, field in fields if field.shape and field.kind != "lanes")
-        self.around = Surroundings(type(protocol), arrays, records["sensor"].form.name == "shadowed", self.of)
-        self._done: dict[tuple[Any, bool], Any] = {}
+        self.around = Surroundings(protocol, arrays, records["sensor"].form.name == "shadowed", self.of)
+        self._done: dict[tuple[Any, Role], Any] = {}
 
-    def of(self, function: Any, is_hook: bool = False) -> Any:
-        if (function, is_hook) not in self._done:
+    def of(self, function: Any, is_hook: bool = False, watched: bool = False) -> Any:
+        role = Role(is_hook, watched)
+        if (function, role) not in self._done:
             # Numba imports a function's module when it loads cached code, and a user's may be out of reach.
             scope = function.__globals__ | {"__name__": __name__}
-            copy = FunctionType(
-                function.__code__, scope, function.__name__, function.__defaults__, function.__closure__
-            )
-            vars(copy)["rewriting"] = self.around, is_hook
-            self._done[function, is_hook] = numba.njit(**_OPTIONS | {"pipeline_class": _Pipeline})(copy)
-        return self._done[function, is_hook]
+            code, defaults = _without_keyword_only(function)
+            copy = FunctionType(code, scope, function.__name__, defaults, function.__closure__)
+            vars(copy)["rewriting"] = self.around, role
+            self._done[function, role] = numba.njit(**_OPTIONS | {"pipeline_class": _Pipeline})(copy)
+        return self._done[function, role]
+
+
+def _without_keyword_only(function: Any) -> tuple[Any, Any]:
+    """A function's code and defaults. Numba drops the defaults of arguments after a `*`."""
+    code, given = function.__code__, function.__kwdefaults__ or {}
+    count = code.co_argcount + code.co_kwonlyargcount
+    defaults = (*(function.__defaults__ or ()), *map(given.get, code.co_varnames[code.co_argcount : count]))
+    return code.replace(co_argcount=count, co_kwonlyargcount=0), defaults or None
+
+
+@compiler_machinery.register_pass(mutates_CFG=True, analysis_only=False)
+class _Inline(untyped_passes.InlineClosureLikes):
+    """Inlines comprehensions and inner functions.
+
+    Numba's pass then drops any `x[k] = ...` after which `x` is not read, even if `x` is a field. It also
+    fuses `np.array([...])` with its comprehension, in a form that the rewriting would break.
+    """
+
+    _name = "wsn_inline"
+
+    def run_pass(self, state: Any) -> bool:
+        def keep(statement: Any, _: Any, needed: set[str], *__: Any) -> Any:
+            needed.add(statement.target.name)
+            return statement
+
+        fuses, inline_closurecall.enable_inline_arraycall = inline_closurecall.enable_inline_arraycall, False
+        ir_utils.remove_dead_extensions[ir.SetItem] = keep
+        try:
+            return super().run_pass(state)
+        finally:
+            del ir_utils.remove_dead_extensions[ir.SetItem]
+            inline_closurecall.enable_inline_arraycall = fuses
 
 
 @compiler_machinery.register_pass(mutates_CFG=False, analysis_only=False)
@@ -82,10 +125,10 @@ class _Blaming(lowering.Lower):
             callee = self.typeof(value.func.name)
             if isinstance(callee, types.Dispatcher) and hasattr(callee.dispatcher.py_func, "rewriting"):
                 return None  # it names its own line
-            if getattr(callee, "typing_key", None) is not overloads.set_item:
-                return "the arrays' shapes do not fit, or one is empty or a singular matrix"
-            return "an index is out of bounds, or the value's shape does not fit"
+            named = ir_utils.guard(ir_utils.get_definition, self.func_ir, value.func)
+            return getattr(getattr(named, "value", None), "problem", _UNFIT)
         if isinstance(value, ir.Expr) and value.op.endswith("getitem"):
+            refuse_flat(self.typeof(value.value.name))
             return "an index is out of bounds"
         return "this failed"
 
@@ -100,8 +143,7 @@ class _Pipeline(Part):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_Rewrite, untyped_passes.InlineClosureLikes)
-        passes.passes = [
-            (_Lower if kind is typed_passes.NativeLowering else kind, name) for kind, name in passes.passes
-        ]
+        ours = {typed_passes.NativeLowering: _Lower, untyped_passes.InlineClosureLikes: _Inline}
+        passes.passes = [(ours.get(kind, kind), name) for kind, name in passes.passes]
         passes.finalize()
         return [passes]

@@ -13,11 +13,13 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.errors import TypingError
 from numba.extending import models, overload_method, register_model
 from numba.np.arrayobj import populate_array
 
 from wsn_agents.draws import next_normal, next_uniform
 from wsn_agents.engine.compile.lanes import Lanes, fill_lanes, intrinsic
+from wsn_agents.engine.compile.moves import NOTE, note_of
 from wsn_agents.engine.compile.overloads import OPTIONS
 from wsn_agents.engine.compile.small_arrays import Fixed, FixedElsewhere, load_vectors, store_vectors
 from wsn_agents.gossip.fields import SILENCE, Field, Layout
@@ -34,6 +36,17 @@ class Record(types.Record):
     def dtype(self) -> np.dtype:
         # NumPy has no type for a vector field, and only the size is asked for.
         return np.dtype(f"V{self.size}")
+
+    def typeof(self, key: str) -> Any:
+        if key not in self.fields:
+            raise TypingError(f"there is no field '{key}'")
+        return super().typeof(key)
+
+    def writable(self, name: str) -> Any:
+        """The type of a field that a protocol may set."""
+        if name != "estimate" and f"_{name}" in self.fields and self.offset(name) == self.offset(f"_{name}"):
+            raise TypingError(f"`{name}` is read-only")
+        return self.typeof(name)
 
     def setter(self, name: str) -> Any:
         @intrinsic
@@ -53,6 +66,8 @@ register_model(Record)(models.RecordModel)
 def _type_of(field: Field, role: str) -> Any:
     if field.kind == "lanes":
         return Lanes(field.slots)
+    if field.in_place and field.kind == "bool":  # each takes a whole slot
+        return types.Array(types.boolean, len(field.shape), "A", readonly=True)
     if field.in_place:
         return FixedElsewhere(_KINDS[field.kind], field.shape, readonly=role == "self")
     return Fixed(_KINDS[field.kind], field.shape) if field.shape else _KINDS[field.kind]
@@ -68,6 +83,9 @@ def record_type(layout: Layout) -> Record:
             offset, end = end, end + _SLOT * (5 + 2 * len(field.shape) if field.in_place else field.slots)
         members[name] = {"type": _type_of(field, layout.role), "offset": offset}
     members |= {name: members[f"_{name}"] for name in layout.given if name not in layout.kept}
+    for name, field in (layout.given | layout.kept).items():
+        if field.shape and field.kind == "float" and layout.role in ("sensor", "link", "message"):
+            members[note_of(name)], end = {"type": NOTE, "offset": end}, end + 2 * _SLOT
     return Record(list(members.items()), max(end, _SLOT), aligned=False)
 
 
@@ -233,7 +251,8 @@ def _point(
     array = context.make_array(kind)(context, builder)
     data = builder.bitcast(data, array.data.type)
     strides = [_WORD(_SLOT * int(np.prod(field.shape[axis + 1 :]))) for axis in range(len(field.shape))]
-    populate_array(array, data, [_WORD(size) for size in field.shape], strides, _SLOT, meminfo=None)
+    size = 1 if field.kind == "bool" else _SLOT
+    populate_array(array, data, list(map(_WORD, field.shape)), strides, size, meminfo=None)
     context.get_setattr(name, types.none(record, kind))(builder, (value, array._getvalue()))
 
 

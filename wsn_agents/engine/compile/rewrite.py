@@ -4,232 +4,227 @@ Arithmetic and assignments go to `operations`, NumPy's sums and solves to `algeb
 user's other functions and methods to their compiled copies.
 """
 
+import inspect
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass
-from types import ModuleType
 from typing import Any
 
 import numpy as np
-from numba.core import analysis, ir, ir_utils
+from numba.core import ir
+from numba.core.errors import TypingError
 
 from wsn_agents.engine import algebra
-from wsn_agents.engine.compile import overloads
-from wsn_agents.engine.compile.operations import detached, number, operation, product, scratch
-from wsn_agents.gossip.hooks import is_helper
-from wsn_agents.gossip.protocol import Array, norm
+from wsn_agents.engine.compile import moves, overloads
+from wsn_agents.engine.compile.indexing import checked
+from wsn_agents.engine.compile.operations import number, operation, product, scratch
+from wsn_agents.engine.compile.reading import UNKNOWN, Reader, is_op, read_by
+from wsn_agents.gossip.protocol import Array, Protocol, norm
 from wsn_agents.jit import inlined
 
-_UNKNOWN = object()
 _UNTOUCHED = (operator.is_, operator.is_not, operator.contains)
 # Functions that work value by value, with their number of arguments.
 _ELEMENTWISE: dict[Any, tuple[Any, Any]] = {
     abs: (abs, 1), np.round: (np.rint, 1), np.around: (np.rint, 1), pow: (operator.pow, 2),
     min: (min, 2), max: (max, 2), np.where: (overloads.pick, 3), np.clip: (overloads.clipped, 3),
 }  # fmt: skip
+# Functions of one list, which Numba's own do not take if it holds arrays.
+_OF_A_LIST: dict[Any, Any] = {
+    sum: overloads.total, np.array: overloads.copied, np.asarray: overloads.as_array,
+    np.stack: overloads.copied, np.concatenate: overloads.joined,
+}  # fmt: skip
 _library: dict[Any, Any] = {}
 
 
 @dataclass(frozen=True)
 class Surroundings:
-    protocol: type
+    protocol: Protocol
     arrays: frozenset[str]  # the names of the fields that are arrays
     shadowed: bool
-    compiled: Callable[[Any], Any]  # the compiled copy of one of the user's functions
+    compiled: Callable[..., Any]  # the compiled copy of one of the user's functions
+
+
+@dataclass(frozen=True)
+class Role:
+    is_hook: bool = False  # the engine calls it, and not another of the user's functions
+    watched: bool = False  # a caller may be looking at an array field
 
 
 class Rewriter:
-    def __init__(self, function_ir: Any, around: Surroundings, is_hook: bool) -> None:
-        self.ir, self.around, self.is_hook = function_ir, around, is_hook
+    def __init__(self, function_ir: Any, around: Surroundings, role: Role) -> None:
+        self.ir, self.around, self.role = function_ir, around, role
+        self.read = Reader(function_ir, around.protocol)
+        self.used_at_once = self.read.used_at_once()
+        self.callees = {call.func.name for call in self.read.all_calls()}
         self.body: list[Any] = []
+        self._find_moves()
+
+    def _find_moves(self) -> None:
+        """The assignments that must leave a field's memory alone, and the calls that may make such a one."""
+        read, arrays = self.read, self.around.arrays
+        self.watched: set[int] = set()
+        self.movable = set() if self.role.is_hook else set(arrays)
+        views = read.views_of(arrays)
+        for statement, live in read.live_after():
+            if isinstance(statement, ir.SetAttr) and statement.attr in arrays:
+                seen = self.role.watched or read.views_of(frozenset([statement.attr])) & live
+                if seen and not self._is_in_place(statement):
+                    self.watched.add(id(statement))
+                    self.movable.add(statement.attr)
+            elif is_op(call := getattr(statement, "value", None), "call") and read.helper(call):
+                self.movable |= arrays
+                if self.role.watched or views & (live | read_by(statement)):
+                    self.watched.add(id(call))
 
     def run(self) -> None:
-        blocks = self.ir.blocks
-        self.ir._definitions = ir_utils.build_definitions(blocks)
-        graph = analysis.compute_cfg_from_blocks(blocks)
-        looping = {label for loop in graph.loops().values() for label in loop.body}
-        uses = analysis.compute_use_defs(blocks)
-        live = analysis.compute_live_map(graph, blocks, uses.usemap, uses.defmap)
-        self.used_at_once = self._used_at_once()
-        for label, block in blocks.items():
+        looping = {label for loop in self.read.graph.loops().values() for label in loop.body}
+        for label, block in self.ir.blocks.items():
             self.scope, self.body = block.scope, []
             # A result may stay on the stack only if its place there is not used again while it lives.
-            self.runs_once = self.is_hook and label not in looping
-            live_out = set().union(*(live[successor] for successor, _ in graph.successors(label)))
-            for at, statement in enumerate(block.body):
+            self.runs_once = self.role.is_hook and label not in looping
+            for statement in block.body:
                 self.loc = statement.loc
-                self._rewrite(statement, _live_before(block.body[at + 1 :], live_out))
+                self._rewrite(statement)
             block.body = self.body
         self._drop_unused_names()
-        self.ir._definitions = ir_utils.build_definitions(blocks)
 
-    def _rewrite(self, statement: Any, live: Callable[[], set[str]]) -> None:
+    def _rewrite(self, statement: Any) -> None:
         if isinstance(statement, ir.SetAttr):
-            self._set_field(statement, live)
+            self._set_field(statement)
         elif isinstance(statement, ir.SetItem):
-            index = self._definition(statement.index)
-            whole = _is(index, "call") and self._value(index.func) is slice
-            if whole and all(self._value(bound) is None for bound in index.args):
-                self._emit(self._call(overloads.set_all, statement.target, statement.value))
-            else:
-                self._emit(self._call(overloads.set_item, statement.target, statement.index, statement.value))
+            self._set_item(statement)
         else:
-            if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Expr):
-                on_stack = self.runs_once or statement.target.name in self.used_at_once
-                rewritten = self._expression(statement.value, on_stack)
-                statement = ir.Assign(rewritten or statement.value, statement.target, statement.loc)
+            if isinstance(statement, ir.Assign):
+                value = self._constant(statement) or self._expression(statement) or statement.value
+                statement = ir.Assign(value, statement.target, statement.loc)
+            elif isinstance(statement, ir.Return) and self.role.is_hook:
+                for record in self.ir.arg_names[1:]:
+                    for name in sorted(self.movable):
+                        self._emit(self._call(moves.settle(name), self.scope.get_exact(record)))
             self.body.append(statement)
 
-    def _expression(self, expression: Any, on_stack: bool) -> Any:
-        if expression.op == "call":
+    def _constant(self, statement: Any) -> Any:
+        """Text options, and constants that Numba cannot reach in a list, a dict or a class."""
+        value = statement.value
+        if is_op(value, "binop"):
+            sides = self.read.value(value.lhs), self.read.value(value.rhs)
+            on_text = UNKNOWN not in map(_kind, sides) and str in map(type, sides)
+            return ir.Const(value.fn(*sides), self.loc) if on_text else None
+        known = self.read.known(value)
+        hidden = isinstance(known, str | int | float | np.number | np.ndarray | tuple)
+        if isinstance(known, list) or (hidden and isinstance(value, ir.Expr)):
+            return ir.Global("constant", _frozen(known), self.loc)
+        return None
+
+    def _expression(self, statement: Any) -> Any:
+        expression, name = statement.value, statement.target.name
+        on_stack = self.runs_once or name in self.used_at_once
+        if is_op(expression, "call"):
             return None if expression.vararg else self._function_call(expression, on_stack)
-        if expression.op in ("binop", "inplace_binop") and expression.fn not in _UNTOUCHED:
+        if is_op(expression, "binop", "inplace_binop") and expression.fn not in _UNTOUCHED:
             operands = [expression.lhs, expression.rhs]
             function = expression.immutable_fn if expression.op == "inplace_binop" else expression.fn
             if function is operator.matmul:
                 return self._algebra(algebra.matmul, operands, (), on_stack)
             in_place = expression.fn if expression.op == "inplace_binop" else None
             return self._operation(operation(function, on_stack, in_place), operands)
-        if expression.op == "unary":
+        if is_op(expression, "unary"):
             return self._operation(operation(expression.fn, on_stack), [expression.value])
-        if expression.op == "build_list" and self.around.shadowed:
+        if is_op(expression, "build_list") and self.around.shadowed:
             return ir.Expr.build_list([self._number(item) for item in expression.items], self.loc)
+        if is_op(expression, "getattr", "getitem") and self.read.known(expression) is UNKNOWN:
+            if expression.op == "getitem":
+                return ir.Expr.getitem(
+                    expression.value, self._index(expression.value, expression.index), self.loc
+                )
+            if expression.attr in self.movable and name not in self.callees:
+                return self._call(moves.current(expression.attr), expression.value)
         return None
 
     def _function_call(self, call: Any, on_stack: bool) -> Any:
-        callee, args, keywords = self._value(call.func), list(call.args), tuple(call.kws)
-        lookup: Any = self._definition(call.func)
-        if callee is _UNKNOWN and _is(lookup, "getattr"):
-            if found := self._method(lookup):
-                callee, args = found[0], [*found[1], *args]
-            elif lookup.attr in algebra.METHODS:
-                return self._algebra(algebra.METHODS[lookup.attr], [lookup.value, *args], keywords, on_stack)
-        if is_helper(callee):
-            return self._call(self.around.compiled(callee), *args, keywords=keywords)
+        callee, args, keywords = self.read.value(call.func), list(call.args), tuple(call.kws)
+        lookup = self.read.definition(call.func)
+        if found := self.read.helper(call):
+            bound = [self.scope.get(self.ir.arg_names[0])] if found[1] else []
+            compiled = self.around.compiled(found[0], watched=id(call) in self.watched)
+            return self._call(compiled, *bound, *args, keywords=keywords)
+        if callee is UNKNOWN and is_op(lookup, "getattr") and lookup.attr in algebra.METHODS:
+            return self._algebra(algebra.METHODS[lookup.attr], [lookup.value, *args], keywords, on_stack)
         if isinstance(callee, Array):
             return self._call(np.zeros, self._emit(ir.Const(callee.shape, self.loc)))
-        if callable(callee) and callee in algebra.FUNCTIONS:
+        callee = callee if callable(callee) else None
+        if callee in algebra.FUNCTIONS:
             return self._algebra(algebra.FUNCTIONS[callee], args, keywords, on_stack)
+        if callee in _OF_A_LIST and len(args) == 1 and not keywords:
+            return self._call(_OF_A_LIST[callee], *args)
         while callee in (min, max) and len(args) > 2 and not keywords:
             args[:2] = [self._emit(self._operation(operation(callee, False), args[:2]))]
+        if (
+            callee is np.clip
+            and len(args) == 3
+            and None in (bounds := [_kind(self.read.value(a)) for a in args[1:]])
+        ):
+            callee, args = (np.minimum, args[::2]) if bounds[0] is None else (np.maximum, args[:2])
         function, count = (callee, callee.nin) if isinstance(callee, np.ufunc) else (None, None)
-        function, count = _ELEMENTWISE.get(callee if callable(callee) else None, (function, count))
+        function, count = _ELEMENTWISE.get(callee, (function, count))
         if len(args) == count and not keywords:
             return self._operation(operation(function, on_stack), args)
+        if isinstance(callee, np.ufunc):  # Numba would write past the end of too short an `out`
+            raise TypingError(
+                f"np.{callee.__name__} takes only its {count} operands; assign its result", self.loc
+            )
         if self.around.shadowed and callee is not norm:
             keywords = tuple((name, self._number(value)) for name, value in keywords)
             return ir.Expr.call(call.func, [self._number(value) for value in args], keywords, self.loc)
         return None
 
-    def _method(self, lookup: Any) -> tuple[Any, list[Any]] | None:
-        """The function behind `self.name` or `super().name`, and the arguments that it is bound to."""
-        owner, classes = self._definition(lookup.value), self.around.protocol.__mro__
-        if _is(owner, "call") and self._value(owner.func) is super:
-            function = self.ir.func_id.func
-            cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
-            classes = classes[classes.index(cells["__class__"].cell_contents) + 1 :]
-        elif not (isinstance(owner, ir.Arg) and owner.name == "self"):
-            return None
-        found = next((vars(base)[lookup.attr] for base in classes if lookup.attr in vars(base)), None)
-        if isinstance(found, staticmethod):
-            return found.__func__, []
-        return (found, [self.scope.get(self.ir.arg_names[0])]) if is_helper(found) else None
+    def _is_in_place(self, assignment: Any) -> bool:
+        """Whether this ends a `sensor.x += ...`, which has changed an array already."""
+        value = self.read.definition(assignment.value)
+        if not is_op(value, "inplace_binop") or value.immutable_fn is operator.matmul:
+            return False
+        changed, field = self.read.definition(value.lhs), (assignment.attr, assignment.target.name)
+        return value.lhs.is_temp and is_op(changed, "getattr") and (changed.attr, changed.value.name) == field
 
-    def _set_field(self, statement: Any, live: Callable[[], set[str]]) -> None:
-        name, value = statement.attr, self._definition(statement.value)
-        if name in self.around.arrays:
-            changed: Any = self._definition(value.lhs) if _is(value, "inplace_binop") else None
-            same = _is(changed, "getattr") and (changed.attr, changed.value.name) == (
-                name,
-                statement.target.name,
-            )
-            if same and value.immutable_fn is not operator.matmul:
-                return  # `sensor.x += ...` has changed the field already
-            # In Python, `old = sensor.x` keeps its values through `sensor.x = new`.
-            for alias in sorted(self._views_of(name) & live()):
-                variable, field = ir.Var(self.scope, alias, self.loc), self._field(statement)
-                copy = self._emit(self._operation(operation(operator.pos, self.runs_once), [variable]))
-                kept = self._call(detached, variable, field, copy)
-                self.body.append(ir.Assign(kept, variable, self.loc))
-        self._emit(self._call(overloads.set_field(name), statement.target, statement.value))
+    def _set_field(self, statement: Any) -> None:
+        name, record = statement.attr, statement.target
+        if id(statement) in self.watched:
+            memory = self._emit(self._call(moves.spare(name, self.runs_once), record))
+            self._emit(self._call(overloads.move_field(name), record, statement.value, memory))
+        else:
+            setter = overloads.set_field(name, name not in self.movable and self._is_in_place(statement))
+            self._emit(self._call(setter, record, statement.value))
 
-    def _field(self, statement: Any) -> Any:
-        return self._emit(ir.Expr.getattr(statement.target, statement.attr, self.loc))
+    def _set_item(self, statement: Any) -> None:
+        target, value, index = statement.target, statement.value, self.read.definition(statement.index)
+        if self.read.calls(index, slice) and all(self.read.value(bound) is None for bound in index.args):
+            self._emit(self._call(overloads.set_all, target, value))
+            return
+        fleeting = value.name in self.used_at_once and is_op(
+            self.read.definition(value), "binop", "unary", "call"
+        )
+        self._emit(
+            self._call(overloads.set_item(fleeting), target, self._index(target, statement.index), value)
+        )
 
-    def _views_of(self, field: str) -> set[str]:
-        """The variables that may look at a field's memory."""
-        views: set[str] = set()
-        while True:
-            found = {
-                name
-                for name, definitions in self.ir._definitions.items()
-                for value in list[Any](definitions)
-                if (_is(value, "getattr") and value.attr == field)
-                or (isinstance(value, ir.Var) and value.name in views)
-                or (_is(value, "inplace_binop") and value.lhs.name in views)
-                or (
-                    (_is(value, "getitem") or (_is(value, "getattr") and value.attr == "T"))
-                    and value.value.name in views
-                )
-            }
-            if found == views:
-                return views
-            views = found
-
-    def _used_at_once(self) -> set[str]:
-        """The temporaries that only arithmetic and assignments read."""
-        kept: set[str] = set()
-        for statement in self._statements():
-            value: Any = getattr(statement, "value", None)
-            if isinstance(statement, ir.SetAttr | ir.SetItem):
-                kept.add(statement.target.name)
-            elif _is(value, "inplace_binop"):
-                kept.add(value.lhs.name)
-            elif not (_is(value, "binop") or _is(value, "unary")):
-                kept |= _read_by(statement)
-        return {name for name in self.ir._definitions if name.startswith("$") and name not in kept}
+    def _index(self, target: Any, index: Any) -> Any:
+        # A tuple can be indexed only by what Numba sees to be constant.
+        if isinstance(self.read.value(index), int | str) or self.read.calls(
+            self.read.definition(index), slice
+        ):
+            return index
+        return self._emit(self._call(checked, target, index))
 
     def _drop_unused_names(self) -> None:
         """Numba cannot type a plain function, a class or `super()`, even if nothing uses it any more."""
         while True:
-            read = set().union(*map(_read_by, self._statements()))
-            self.ir._definitions = ir_utils.build_definitions(self.ir.blocks)
-
-            def is_dead(statement: Any, read: set[str] = read) -> bool:
-                if not isinstance(statement, ir.Assign) or statement.target.name in read:
-                    return False
-                value = statement.value
-                named = self._value(statement.target) is not _UNKNOWN or _is(value, "getattr")
-                return named or (_is(value, "call") and self._value(value.func) is super)
-
-            if not any(map(is_dead, self._statements())):
+            read = Reader(self.ir, self.around.protocol)
+            used = set().union(*map(read_by, read.statements))
+            unused = {id(statement) for statement in read.statements if read.is_unused_name(statement, used)}
+            if not unused:
                 return
-            bodies = [[s for s in block.body if not is_dead(s)] for block in self.ir.blocks.values()]
-            for block, body in zip(self.ir.blocks.values(), bodies, strict=True):
-                block.body = body
-
-    def _statements(self) -> Iterator[Any]:
-        return (statement for block in self.ir.blocks.values() for statement in block.body)
-
-    def _definition(self, variable: Any) -> Any:
-        return ir_utils.guard(ir_utils.get_definition, self.ir, variable)
-
-    def _value(self, variable: Any) -> Any:
-        """The Python object that a variable always stands for, if there is one."""
-        found = self._definition(variable)
-        if isinstance(found, ir.Global | ir.FreeVar | ir.Const):
-            return found.value
-        if _is(found, "getattr") and isinstance(owner := self._value(found.value), ModuleType | type):
-            return getattr(owner, found.attr, _UNKNOWN)
-        if _is(found, "getitem") and self._value(found.value) is Array:
-            sizes = self._definition(found.index)
-            sizes = (
-                tuple(map(self._value, sizes.items))
-                if _is(sizes, "build_tuple")
-                else self._value(found.index)
-            )
-            return Array.__class_getitem__(sizes)
-        return _UNKNOWN
+            for block in self.ir.blocks.values():
+                block.body = [statement for statement in block.body if id(statement) not in unused]
 
     def _emit(self, value: Any) -> Any:
         variable = self.scope.redefine("$made", self.loc)
@@ -244,38 +239,25 @@ class Rewriter:
         return self._call(function, self._emit(ir.Expr.build_tuple(operands, self.loc)))
 
     def _algebra(self, function: Any, args: list[Any], keywords: Any, on_stack: bool) -> Any:
-        room = self._emit(self._call(scratch(on_stack)))
-        arrays = 2 if function in (algebra.matmul, algebra.solve) else 1
-        args[:arrays] = [self._emit(self._call(overloads.as_array, a)) for a in args[:arrays]]
+        for name, _ in keywords:
+            if name not in inspect.signature(function).parameters:
+                raise TypingError(f"this function takes no `{name}` in compiled code", self.loc)
+        room, arrays = self._emit(self._call(scratch(on_stack))), algebra.operands(function)
+        convert = overloads.as_line if function in algebra.REDUCTIONS else overloads.as_array
+        args[:arrays] = [self._emit(self._call(convert, a)) for a in args[:arrays]]
         compiled = inlined(function, {}, _library, _nrt=True)
-        return self._call(
-            product(on_stack, compiled) if function is algebra.matmul else compiled,
-            room,
-            *args,
-            keywords=keywords,
-        )
+        compiled = product(on_stack, compiled) if function is algebra.matmul else compiled
+        return self._call(compiled, room, *args, keywords=keywords)
 
     def _number(self, variable: Any) -> Any:
-        return variable if self._value(variable) is not _UNKNOWN else self._emit(self._call(number, variable))
+        known = self.read.value(variable) is not UNKNOWN
+        return variable if known else self._emit(self._call(number, variable))
 
 
-def _is(value: Any, kind: str) -> bool:
-    return isinstance(value, ir.Expr) and value.op == kind
+def _kind(value: Any) -> Any:
+    """Something that `in` can compare, whatever the value is."""
+    return value if value is None or value is UNKNOWN else type(value)
 
 
-def _read_by(statement: Any) -> set[str]:
-    value = statement.value if isinstance(statement, ir.Assign) else statement
-    if isinstance(value, ir.Var):
-        return {value.name}
-    return {variable.name for variable in value.list_vars()} if isinstance(value, ir.Inst) else set()
-
-
-def _live_before(rest: list[Any], live_out: set[str]) -> Callable[[], set[str]]:
-    def live() -> set[str]:
-        names = set(live_out)
-        for statement in reversed(rest):
-            names -= {statement.target.name} if isinstance(statement, ir.Assign) else set()
-            names |= _read_by(statement)
-        return names
-
-    return live
+def _frozen(value: Any) -> Any:
+    return tuple(map(_frozen, value)) if isinstance(value, list) else value

@@ -104,6 +104,8 @@ class _ExactArray(Array):
 def _with_copies(protocol: Any, copies: _Copies) -> Any:
     """The `self` of the methods: the protocol itself, with options as machine code would read them."""
     twin = copy.copy(protocol)
+    # An option that is a property cannot be set until a subclass hides it.
+    twin.__class__ = type(type(protocol).__name__, (type(protocol),), protocol.options())
     for name, value in protocol.options().items():
         if isinstance(value, np.ndarray | list | tuple):
             array = np.array(value)

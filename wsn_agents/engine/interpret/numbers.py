@@ -113,8 +113,10 @@ def exact(function: Any, *args: Any, **options: Any) -> Any:
 
 def _for_algebra(function: Any, args: list[Any], options: dict[str, Any]) -> list[Any] | None:
     given = [np.asarray(value) if isinstance(value, list | tuple) else value for value in args]
+    if function in algebra.REDUCTIONS and given and isinstance(given[0], int | float | np.number):
+        given[0] = np.full(1, given[0])
     arrays = [value for value in given if isinstance(value, np.ndarray)]
-    operands = 2 if function in (algebra.matmul, algebra.solve) else 1
+    operands = algebra.operands(function)
     usual = all(0 < array.ndim <= 2 and array.dtype.kind in "biuf" for array in arrays)
     parameters = list(_parameters(function))
     fits = len(given) < len(parameters) and set(options) <= set(parameters[1 + operands :])

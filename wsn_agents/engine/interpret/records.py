@@ -58,7 +58,7 @@ def _converter(field: Field, shadowed: bool) -> Callable[[Any], Any]:
         )
     if not field.shape:
         kind = _SCALARS[field.kind]
-        return lambda value: kind(_one(value))
+        return lambda value: kind(int(_one(value)) if field.kind == "int" else _one(value))
 
     def filled(value: Any) -> Any:
         array = np.empty(field.shape)

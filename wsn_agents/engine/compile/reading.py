@@ -1,0 +1,153 @@
+"""What can be told about one of the user's functions from Numba's untyped form of it."""
+
+from collections.abc import Iterator
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+from numba.core import analysis, ir, ir_utils
+
+from wsn_agents.engine import algebra
+from wsn_agents.gossip.hooks import is_helper
+from wsn_agents.gossip.protocol import Array, Protocol, norm
+
+UNKNOWN = object()
+_NEVER_A_VIEW = (len, range, float, int, bool, abs, slice, norm, np.array, np.copy, *algebra.FUNCTIONS)
+
+
+def is_op(value: Any, *kinds: str) -> bool:
+    return isinstance(value, ir.Expr) and value.op in kinds
+
+
+def read_by(statement: Any) -> set[str]:
+    value = statement.value if isinstance(statement, ir.Assign) else statement
+    if isinstance(value, ir.Var):
+        return {value.name}
+    return {variable.name for variable in value.list_vars()} if isinstance(value, ir.Inst) else set()
+
+
+class Reader:
+    """Answers for the function as it was when this was made."""
+
+    def __init__(self, function_ir: Any, protocol: Protocol) -> None:
+        self.ir, self.protocol = function_ir, protocol
+        blocks = function_ir.blocks
+        function_ir._definitions = ir_utils.build_definitions(blocks)
+        self.statements = [statement for block in blocks.values() for statement in block.body]
+        self.graph = analysis.compute_cfg_from_blocks(blocks)
+
+    def definition(self, variable: Any) -> Any:
+        return ir_utils.guard(ir_utils.get_definition, self.ir, variable)
+
+    def value(self, variable: Any) -> Any:
+        """The Python object that a variable always stands for, if there is one."""
+        return self.known(self.definition(variable))
+
+    def known(self, found: Any) -> Any:
+        if isinstance(found, ir.Global | ir.FreeVar | ir.Const):
+            return found.value
+        if is_op(found, "getattr"):
+            if isinstance(owner := self.value(found.value), ModuleType | type):
+                return getattr(owner, found.attr, UNKNOWN)
+            text = getattr(self.protocol, found.attr, None) if self.is_self(found.value) else None
+            return text if isinstance(text, str) else UNKNOWN
+        if is_op(found, "getitem"):
+            owner, index = self.value(found.value), self.value(found.index)
+            if isinstance(owner, dict):
+                return owner.get(index, UNKNOWN) if isinstance(index, int | str) else UNKNOWN
+            if owner is Array:
+                sizes = self.definition(found.index)
+                sizes = tuple(map(self.value, sizes.items)) if is_op(sizes, "build_tuple") else index
+                return Array.__class_getitem__(sizes)
+        return UNKNOWN
+
+    def is_self(self, variable: Any) -> bool:
+        found = self.definition(variable)
+        return isinstance(found, ir.Arg) and found.name == "self"
+
+    def calls(self, value: Any, function: Any) -> bool:
+        return is_op(value, "call") and self.value(value.func) is function
+
+    def helper(self, call: Any) -> tuple[Any, bool] | None:
+        """The user's function that a call is to, and whether it is bound to `self`."""
+        if is_helper(callee := self.value(call.func)):
+            return callee, False
+        lookup, classes = self.definition(call.func), type(self.protocol).__mro__
+        if not is_op(lookup, "getattr"):
+            return None
+        if self.calls(self.definition(lookup.value), super):
+            function = self.ir.func_id.func
+            cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+            classes = classes[classes.index(cells["__class__"].cell_contents) + 1 :]
+        elif not self.is_self(lookup.value):
+            return None
+        found = next((vars(base)[lookup.attr] for base in classes if lookup.attr in vars(base)), None)
+        if isinstance(found, staticmethod):
+            return found.__func__, False
+        return (found, True) if is_helper(found) else None
+
+    def all_calls(self) -> list[Any]:
+        return [s.value for s in self.statements if isinstance(s, ir.Assign) and is_op(s.value, "call")]
+
+    def live_after(self) -> Iterator[tuple[Any, set[str]]]:
+        """Each statement, with the variables whose values may be read after it."""
+        blocks = self.ir.blocks
+        uses = analysis.compute_use_defs(blocks)
+        live = analysis.compute_live_map(self.graph, blocks, uses.usemap, uses.defmap)
+        for label, block in blocks.items():
+            names: set[str] = set().union(*(live[after] for after, _ in self.graph.successors(label)))
+            for statement in reversed(block.body):
+                names = names - ({statement.target.name} if isinstance(statement, ir.Assign) else set())
+                yield statement, names
+                names = names | read_by(statement)
+
+    def views_of(self, fields: frozenset[str]) -> set[str]:
+        """The variables that may look at the memory of these fields, or hold something that does."""
+        views: set[str] = set()
+        while True:
+            found = {
+                name for statement in self.statements for name in self._viewers(statement, fields, views)
+            }
+            if found <= views:
+                return views
+            views |= found
+
+    def _viewers(self, statement: Any, fields: frozenset[str], views: set[str]) -> Iterator[str]:
+        if isinstance(statement, ir.SetItem) and statement.value.name in views:
+            yield statement.target.name
+        if not isinstance(statement, ir.Assign) or is_op(value := statement.value, "binop", "unary"):
+            return
+        inputs = {value.lhs.name} if is_op(value, "inplace_binop") else read_by(statement)
+        if is_op(value, "call"):
+            callee, lookup = self.value(value.func), self.definition(value.func)
+            method = lookup.attr if callee is UNKNOWN and is_op(lookup, "getattr") else None
+            if self.helper(value):
+                yield statement.target.name
+            if isinstance(callee, np.ufunc) or any(callee is known for known in _NEVER_A_VIEW):
+                return
+            if method in ("copy", *algebra.METHODS):
+                return
+            if method and inputs & views:  # as in `rows.append(sensor.x)`
+                yield lookup.value.name
+        if inputs & views or (is_op(value, "getattr") and value.attr in fields):
+            yield statement.target.name
+
+    def used_at_once(self) -> set[str]:
+        """The temporaries that only arithmetic and assignments read."""
+        kept: set[str] = set()
+        for statement in self.statements:
+            value: Any = getattr(statement, "value", None)
+            if isinstance(statement, ir.SetAttr | ir.SetItem):
+                kept.add(statement.target.name)
+            elif is_op(value, "inplace_binop"):
+                kept.add(value.lhs.name)
+            elif not is_op(value, "binop", "unary"):
+                kept |= read_by(statement)
+        return {name for name in self.ir._definitions if name.startswith("$") and name not in kept}
+
+    def is_unused_name(self, statement: Any, read: set[str]) -> bool:
+        if not isinstance(statement, ir.Assign) or statement.target.name in read:
+            return False
+        value = statement.value
+        named = self.value(statement.target) is not UNKNOWN or is_op(value, "getattr")
+        return named or self.calls(value, super)
