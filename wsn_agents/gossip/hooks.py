@@ -52,6 +52,11 @@ def mistake(code: CodeType, line: int | None, text: str, quote: bool = False) ->
     return InputError(f"{code.co_filename}, line {line}, in {code.co_name}(): {shown}{text}")
 
 
+def refusal(code: CodeType, line: int | None, cause: str, remedy: str | None = None) -> InputError:
+    remedy = remedy or "With gossip.compile = false it runs as plain Python."
+    return mistake(code, line, f"this cannot be compiled: {cause}. {remedy}")
+
+
 def reached(protocol: Protocol, *hooks: str) -> list[FunctionType]:
     """These hooks, or all of them, with the methods and the user's own functions that they may call."""
     found = [method for hook, method in hooks_of(protocol).items() if hook in hooks or not hooks]

@@ -8,7 +8,7 @@ from numba import types
 from wsn_agents.engine.compile.records import record_type
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.fields import Layout
-from wsn_agents.gossip.hooks import ARGUMENTS, RETURN_RULE, mistake
+from wsn_agents.gossip.hooks import ARGUMENTS, RETURN_RULE, mistake, refusal
 
 
 def check_types(hook: str, compiled: Any, records: dict[str, Layout], helpers: list[Any]) -> None:
@@ -20,7 +20,7 @@ def check_types(hook: str, compiled: Any, records: dict[str, Layout], helpers: l
     except InputError:
         raise
     except Exception as error:  # Numba raises several unrelated kinds
-        remedy = "With gossip.compile = false it runs as plain Python."
+        remedy = None
         if "Values" in str(error) and records["sensor"].form.name == "blocks":
             remedy = (
                 "In `wsn run` a Values holds many columns, which only add and scale; compare their norm()."
@@ -28,7 +28,7 @@ def check_types(hook: str, compiled: Any, records: dict[str, Layout], helpers: l
         code, line = _place(
             f"{error} {getattr(error, 'loc', '')}", [helper.__code__ for helper in helpers]
         ) or (code, None)
-        raise mistake(code, line, f"this cannot be compiled: {_cause(error)}. {remedy}") from None
+        raise refusal(code, line, _cause(error), remedy) from None
     returned = compiled.overloads[signature].signature.return_type
     returned = returned.type if isinstance(returned, types.Optional) else returned
     if hook in ("broadcast", "send") and not isinstance(returned, types.Boolean | types.NoneType):

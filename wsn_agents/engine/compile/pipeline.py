@@ -27,7 +27,7 @@ from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.linking import Part
 
 _OPTIONS: Any = overloads.OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": True}
-_UNFIT = "a shape, mask, axis or index does not fit, or an array is empty or a singular matrix"
+_UNFIT = "the arrays' shapes do not fit, or one is empty or a singular matrix"
 _REMEDY = "With gossip.compile = false the same run gives a full traceback."
 
 

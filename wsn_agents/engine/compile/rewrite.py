@@ -12,13 +12,13 @@ from typing import Any
 
 import numpy as np
 from numba.core import ir
-from numba.core.errors import TypingError
 
 from wsn_agents.engine import algebra
 from wsn_agents.engine.compile import moves, overloads
 from wsn_agents.engine.compile.indexing import checked
 from wsn_agents.engine.compile.operations import number, operation, product, scratch
 from wsn_agents.engine.compile.reading import UNKNOWN, Reader, is_op, read_by
+from wsn_agents.gossip.hooks import refusal
 from wsn_agents.gossip.protocol import Array, Protocol, norm
 from wsn_agents.jit import inlined
 
@@ -170,9 +170,7 @@ class Rewriter:
         if len(args) == count and not keywords:
             return self._operation(operation(function, on_stack), args)
         if isinstance(callee, np.ufunc):  # Numba would write past the end of too short an `out`
-            raise TypingError(
-                f"np.{callee.__name__} takes only its {count} operands; assign its result", self.loc
-            )
+            raise self._refusal(f"np.{callee.__name__} takes only its {count} operands; assign its result")
         if self.around.shadowed and callee is not norm:
             keywords = tuple((name, self._number(value)) for name, value in keywords)
             return ir.Expr.call(call.func, [self._number(value) for value in args], keywords, self.loc)
@@ -226,6 +224,9 @@ class Rewriter:
             for block in self.ir.blocks.values():
                 block.body = [statement for statement in block.body if id(statement) not in unused]
 
+    def _refusal(self, cause: str) -> Exception:
+        return refusal(self.ir.func_id.code, self.loc.line, cause)
+
     def _emit(self, value: Any) -> Any:
         variable = self.scope.redefine("$made", self.loc)
         self.body.append(ir.Assign(value, variable, self.loc))
@@ -241,7 +242,7 @@ class Rewriter:
     def _algebra(self, function: Any, args: list[Any], keywords: Any, on_stack: bool) -> Any:
         for name, _ in keywords:
             if name not in inspect.signature(function).parameters:
-                raise TypingError(f"this function takes no `{name}` in compiled code", self.loc)
+                raise self._refusal(f"this function takes no `{name}`")
         room, arrays = self._emit(self._call(scratch(on_stack))), algebra.operands(function)
         convert = overloads.as_line if function in algebra.REDUCTIONS else overloads.as_array
         args[:arrays] = [self._emit(self._call(convert, a)) for a in args[:arrays]]
