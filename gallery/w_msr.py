@@ -15,27 +15,30 @@ def spread(estimate, stubborn):
 
 class WMsr(Protocol):
     task = {"error": spread}
-    faults = 1
+    faults = 1  # at most 8
 
     class Sensor:
         stubborn: bool
-        heard: Array[32]  # room for the largest degree
+        above: Array[8]  # the widest gaps heard in this round, which are held back; 0 is an empty place
+        below: Array[8]
+        pull: float  # the sum of the other gaps
         count: int
 
     def broadcast(self, sensor, message):
         message.value = sensor.estimate
 
     def receive(self, sensor, link, message):
-        sensor.heard[sensor.count] = message.value
+        gap, above, below = message.value - sensor.estimate, sensor.above, sensor.below
+        for k in range(self.faults):  # a wider gap takes a place, and passes on the one that was there
+            above[k], gap = max(gap, above[k]), min(gap, above[k])
+            below[k], gap = min(gap, below[k]), max(gap, below[k])
+        sensor.pull += gap
         sensor.count += 1
 
     def update(self, sensor):
-        heard, own = np.sort(sensor.heard[: sensor.count]), sensor.estimate
-        low, high = 0, len(heard)
-        while low < min(self.faults, high) and heard[low] < own:
-            low += 1
-        while high > max(len(heard) - self.faults, low) and heard[high - 1] > own:
-            high -= 1
+        for k in range(self.faults):
+            sensor.count -= int(sensor.above[k] > 0) + int(sensor.below[k] < 0)
+            sensor.above[k] = sensor.below[k] = 0.0
         if not sensor.stubborn:
-            sensor.estimate = (own + heard[low:high].sum()) / (1 + high - low)
-        sensor.count = 0
+            sensor.estimate += sensor.pull / (1 + sensor.count)
+        sensor.pull, sensor.count = 0.0, 0

@@ -58,12 +58,13 @@ def inlined(function: Any, bound: dict[str, Any], done: dict[Any, Any], **option
     """
     import numba
 
-    from wsn_agents.linking import Part
+    from wsn_agents.linking import HotPart, Part
 
     if function not in done:
         options = _KERNEL | options
         copy = _with_compiled_calls(function, bound, done, options)
-        done[function] = numba.njit(**options | _INLINED, pipeline_class=Part)(copy)
+        is_hot = bound and names_in(function.__code__, "FOR_ITER")  # a loop in a template
+        done[function] = numba.njit(**options | _INLINED, pipeline_class=HotPart if is_hot else Part)(copy)
     return done[function]
 
 

@@ -26,9 +26,6 @@ class _Unassembled(_Tidied):
 
     codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # `Kernel` sets the environments
 
-    def _optimize_final_module(self) -> None:
-        pass
-
     def _finalize_final_module(self) -> None:
         if any(name.name.startswith(".numba.unresolved") for name in self._final_module.global_variables):
             raise TypingError("functions may not call each other in a circle")
@@ -39,10 +36,23 @@ class _Unassembled(_Tidied):
         return 0
 
 
+class _Unoptimised(_Unassembled):
+    def _optimize_final_module(self) -> None:
+        pass
+
+
 class Part(compiler.Compiler):
+    library_class: Any = _Unoptimised
+
     def compile_extra(self, func: Any) -> Any:
-        self.state.library = _Unassembled(self.state.targetctx.codegen(), func.__qualname__)
+        self.state.library = self.library_class(self.state.targetctx.codegen(), func.__qualname__)
         return super().compile_extra(func)
+
+
+class HotPart(Part):
+    """Optimised alone as well as in its kernel, which makes a loop over links about a tenth faster."""
+
+    library_class = _Unassembled
 
 
 class Kernel(compiler.Compiler):

@@ -95,6 +95,22 @@ def names_used(protocol: Protocol) -> frozenset[str]:
     return frozenset(step.argval for step in steps if step.opname in (*LOOKUPS, "STORE_ATTR"))
 
 
+def constant_options(protocol: Protocol) -> dict[str, Any]:
+    """The options that become part of the machine code: text, and any `n` of a `range(self.n)`.
+
+    A loop of known length is unrolled, so the small arrays that it indexes can stay in registers.
+    """
+    options, used = protocol.options(), names_used(protocol)
+    found = {name: value for name, value in options.items() if isinstance(value, str) and name in used}
+    if type(protocol).prepare is Protocol.prepare:  # or the options may change with the graph
+        for function in reached(protocol):
+            words = [step.argval for step in steps_of(function.__code__)]
+            for callee, owner, name in zip(words, words[1:], words[2:], strict=False):
+                if (callee, owner) == ("range", "self") and type(options.get(name)) is int:
+                    found[name] = options[name]
+    return found
+
+
 def uses_lists(protocol: Protocol) -> bool:
     """Whether the sensors' code makes a list or sums a sequence, where machine code keeps no shadow."""
     return any(

@@ -9,7 +9,7 @@ from wsn_agents.engine import algebra
 from wsn_agents.engine.program import Program
 from wsn_agents.gossip import shadow
 from wsn_agents.gossip.fields import SILENCE
-from wsn_agents.gossip.hooks import hooks_of, reached
+from wsn_agents.gossip.hooks import constant_options, hooks_of, reached
 
 
 def compiled_loop(template: Callable[..., Any], program: Program, **bound: Any) -> Callable[..., Any]:
@@ -36,10 +36,8 @@ def compiled_loop(template: Callable[..., Any], program: Program, **bound: Any) 
     protocol = program.protocol
     bases = [base.__qualname__ for base in type(protocol).__mro__]
     helpers = [(function.__qualname__, function) for function in reached(protocol)]
-    texts = {
-        name: text for name in sorted(program.used) if isinstance(text := getattr(protocol, name, 0), str)
-    }
-    frozen = jit.fingerprint(hooks_of(protocol), helpers, bases, texts, repr(program.records), switches)
+    constants = constant_options(protocol)
+    frozen = jit.fingerprint(hooks_of(protocol), helpers, bases, constants, repr(program.records), switches)
     loop = jit.kernel(template, frozen + _own_code(), bind)
 
     def run(*arguments: Any) -> Any:

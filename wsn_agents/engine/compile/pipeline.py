@@ -22,7 +22,7 @@ from wsn_agents.engine.compile.indexing import refuse_flat
 from wsn_agents.engine.compile.rewrite import Rewriter, Role, Surroundings
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.fields import Layout
-from wsn_agents.gossip.hooks import mistake
+from wsn_agents.gossip.hooks import constant_options, mistake
 from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.linking import Part
 
@@ -37,7 +37,9 @@ class Methods:
     def __init__(self, protocol: Protocol, records: dict[str, Layout]) -> None:
         fields = [item for layout in records.values() for item in (layout.kept | layout.given).items()]
         arrays = frozenset(name for name, field in fields if field.shape and field.kind != "lanes")
-        self.around = Surroundings(protocol, arrays, records["sensor"].form.name == "shadowed", self.of)
+        self.around = Surroundings(
+            protocol, constant_options(protocol), arrays, records["sensor"].form.name == "shadowed", self.of
+        )
         self._done: dict[tuple[Any, Role], Any] = {}
 
     def of(self, function: Any, is_hook: bool = False, watched: bool = False) -> Any:

@@ -29,8 +29,8 @@ def read_by(statement: Any) -> set[str]:
 class Reader:
     """Answers for the function as it was when this was made."""
 
-    def __init__(self, function_ir: Any, protocol: Protocol) -> None:
-        self.ir, self.protocol = function_ir, protocol
+    def __init__(self, function_ir: Any, protocol: Protocol, constants: dict[str, Any]) -> None:
+        self.ir, self.protocol, self.constants = function_ir, protocol, constants
         blocks = function_ir.blocks
         function_ir._definitions = ir_utils.build_definitions(blocks)
         self.statements = [statement for block in blocks.values() for statement in block.body]
@@ -49,8 +49,7 @@ class Reader:
         if is_op(found, "getattr"):
             if isinstance(owner := self.value(found.value), ModuleType | type):
                 return getattr(owner, found.attr, UNKNOWN)
-            text = getattr(self.protocol, found.attr, None) if self.is_self(found.value) else None
-            return text if isinstance(text, str) else UNKNOWN
+            return self.constants.get(found.attr, UNKNOWN) if self.is_self(found.value) else UNKNOWN
         if is_op(found, "getitem"):
             owner, index = self.value(found.value), self.value(found.index)
             if isinstance(owner, dict):

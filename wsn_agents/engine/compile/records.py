@@ -21,7 +21,7 @@ from wsn_agents.draws import next_normal, next_uniform
 from wsn_agents.engine.compile.lanes import Lanes, fill_lanes, intrinsic
 from wsn_agents.engine.compile.moves import NOTE, note_of
 from wsn_agents.engine.compile.overloads import OPTIONS
-from wsn_agents.engine.compile.small_arrays import Fixed, FixedElsewhere, load_vectors, store_vectors
+from wsn_agents.engine.compile.small_arrays import Fixed, FixedElsewhere
 from wsn_agents.gossip.fields import SILENCE, Field, Layout
 from wsn_agents.jit import inlined
 
@@ -199,9 +199,8 @@ def accessors(layout: Layout) -> dict[str, Any]:
             if field.in_place:
                 data = builder.gep(row, [_WORD(field.slot)])
                 if name in small:
-                    vectors = load_vectors(builder, data, field.slots)
-                    data = cgutils.alloca_once(builder, ir.DoubleType(), size=field.slots)
-                    store_vectors(builder, data, vectors)
+                    in_row, data = data, cgutils.alloca_once(builder, ir.DoubleType(), size=field.slots)
+                    cgutils.raw_memcpy(builder, data, in_row, _WORD(field.slots), _SLOT)
                 _point(context, builder, record, fetched, name, field, data)
         return fetched
 
@@ -214,8 +213,8 @@ def accessors(layout: Layout) -> dict[str, Any]:
                 context.make_array(record.typeof(name))(context, builder, held).data,
                 layout.kept[name],
             )
-            store_vectors(
-                builder, builder.gep(row, [_WORD(field.slot)]), load_vectors(builder, data, field.slots)
+            cgutils.raw_memcpy(
+                builder, builder.gep(row, [_WORD(field.slot)]), data, _WORD(field.slots), _SLOT
             )
 
     @define(record, record)

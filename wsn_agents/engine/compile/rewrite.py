@@ -39,6 +39,7 @@ _library: dict[Any, Any] = {}
 @dataclass(frozen=True)
 class Surroundings:
     protocol: Protocol
+    constants: dict[str, Any]  # the options whose values are compiled in
     arrays: frozenset[str]  # the names of the fields that are arrays
     shadowed: bool
     compiled: Callable[..., Any]  # the compiled copy of one of the user's functions
@@ -53,7 +54,7 @@ class Role:
 class Rewriter:
     def __init__(self, function_ir: Any, around: Surroundings, role: Role) -> None:
         self.ir, self.around, self.role = function_ir, around, role
-        self.read = Reader(function_ir, around.protocol)
+        self.read = Reader(function_ir, around.protocol, around.constants)
         self.used_at_once = self.read.used_at_once()
         self.callees = {call.func.name for call in self.read.all_calls()}
         self.body: list[Any] = []
@@ -104,7 +105,7 @@ class Rewriter:
             self.body.append(statement)
 
     def _constant(self, statement: Any) -> Any:
-        """Text options, and constants that Numba cannot reach in a list, a dict or a class."""
+        """Options that are compiled in, and constants in lists, dicts and classes, which Numba refuses."""
         value = statement.value
         if is_op(value, "binop"):
             sides = self.read.value(value.lhs), self.read.value(value.rhs)
@@ -216,7 +217,7 @@ class Rewriter:
     def _drop_unused_names(self) -> None:
         """Numba cannot type a plain function, a class or `super()`, even if nothing uses it any more."""
         while True:
-            read = Reader(self.ir, self.around.protocol)
+            read = Reader(self.ir, self.around.protocol, self.around.constants)
             used = set().union(*map(read_by, read.statements))
             unused = {id(statement) for statement in read.statements if read.is_unused_name(statement, used)}
             if not unused:
