@@ -60,6 +60,13 @@ def test_an_experiment_draws_its_figures(name, tmp_path):
 
 @pytest.mark.examples
 @pytest.mark.skipif(bool(reference.ABSENT), reason=str(reference.ABSENT))
+def test_the_coding_experiment_draws_its_figure(tmp_path):
+    succeed([sys.executable, "-m", "experiments.coding", "--quick", "--out", tmp_path], ROOT)
+    assert list(tmp_path.rglob("*.png"))
+
+
+@pytest.mark.examples
+@pytest.mark.skipif(bool(reference.ABSENT), reason=str(reference.ABSENT))
 @pytest.mark.parametrize(
     "command",
     [
@@ -67,6 +74,7 @@ def test_an_experiment_draws_its_figures(name, tmp_path):
         "benchmarks.scale consensus shards run sweep",
         "accuracy",
         "safe_answers",
+        "filter_harm",
     ],
 )
 def test_a_benchmark_runs(command):

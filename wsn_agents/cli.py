@@ -230,7 +230,9 @@ def denoise(
     sigma: Annotated[
         list[str] | None, typer.Option(metavar="S|TYPE=S", help="The noise's sigma (default: estimated).")
     ] = None,
-    method: Annotated[str, typer.Option(help="local-gp, eb, moving-average or module:name.")] = "local-gp",
+    method: Annotated[
+        str, typer.Option(help="local-gp, eb, james-stein, own-offset, moving-average or module:name.")
+    ] = "local-gp",
     types: Types = None,
     kind: Kinds = None,
     faults_out: FaultsFile = None,

@@ -65,7 +65,7 @@ def report(site, table, sizes, design, options):
         "Union of the K best DCT vectors": sizes.loc[[10, 25, 50, 100]],
         "µJ awake with random sampling": random.pivot_table("awake_uj", "rho", "block"),
         "µJ asleep or awake": random.pivot_table("total_uj", "rho", "block"),
-        "Series left unscored, of 69": table.pivot_table("unscored_series", "method", "block"),
+        "Series scored by a guess, of 69": table.pivot_table("guessed_series", "method", "block"),
         "Share of solves that converged, %": 100 * table.pivot_table("converged", "method", "block"),
     }
     print_tables({f"{site}: {title}": each for title, each in tables.items()})

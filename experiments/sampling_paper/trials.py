@@ -85,7 +85,7 @@ def scores(trial):
             "snr_db": summary["snr_db_by_type"][method][name],
             "rmse": summary["rmse"][method][name],
             "converged": summary["solvers_converged"][method],
-            "unscored_series": summary["unscored_series"][method],
+            "guessed_series": summary["guessed_series"][method],
             "awake_uj": 1e6 * summary["awake_j"] / (summary["sensors"] * summary["slots"]),
             "total_uj": 1e6 * summary["total_j"] / (summary["sensors"] * summary["slots"]),
         }

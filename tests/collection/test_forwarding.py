@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 
 from wsn_agents.collection import relay
 from wsn_agents.collection.forwarding import forward
+from wsn_agents.collection.packets import Format, encode
 from wsn_agents.energy.ledger import CAUSES, sensing_joules
 from wsn_agents.energy.settings import EnergySettings
 
@@ -17,17 +18,15 @@ PACKET_S, ACK_S, BEACON_S = 5e-3 + 127 * BYTE_S, 10 * BYTE_S, 5e-3 + 18 * BYTE_S
 DIAMOND = [(0, -1), (1, -1), (2, 0), (2, 1, 1, 0.5), (3, 2)]
 
 
-def collect(network, samples=1, dead=(), known_dead=(), retries=30, extra=0, **changes):
-    """By default, each sample fills one packet."""
+def collect(network, packets=1, dead=(), known_dead=(), retries=30, **changes):
+    """By default, each sensor sends `packets` full ones."""
     sensors, links = np.arange(network.size), np.ones(len(network.indices), bool)
     settings = {
         "alive": ~np.isin(sensors, dead),
         "known_alive": ~np.isin(sensors, known_dead),
         "open": links,
         "known_open": links,
-        "samples": np.broadcast_to(samples, network.size),
-        "sample_bytes": 117,
-        "extra_bytes": np.broadcast_to(extra, network.size),
+        "sizes": [[117] * count for count in np.broadcast_to(packets, network.size)],
         "device": EnergySettings(retries=retries),
         "burst": None,
         "seed": 0,
@@ -59,7 +58,8 @@ def test_a_leaf_spends_what_equation_9_says(wired, samples, packets, awake_micro
     }
 
     types = ("temperature", "humidity", "light")
-    joules = collect(wired(2, [(0, -1), (1, 0)]), samples, sample_bytes=6).joules
+    sent = encode(Format((None,) * 3), np.random.default_rng(0).normal(20, 1, (samples, 3)))
+    joules = collect(wired(2, [(0, -1), (1, 0)]), sizes=[list(map(len, sent))] * 2).joules
     joules = joules + sensing_joules(EnergySettings(), np.full(2, samples), types, np.full(2, slots), 600)
     leaf = dict(zip(CAUSES, joules[1] / slots, strict=True))
     assert {name: leaf[name] for name in expected} == pytest.approx(expected, rel=1e-12)
@@ -68,7 +68,7 @@ def test_a_leaf_spends_what_equation_9_says(wired, samples, packets, awake_micro
 
 
 def test_a_chain_pays_for_relaying_acknowledgements_and_the_service_packet(wired):
-    result = collect(wired(3, [(0, -1), (1, 0), (2, 1)]), samples=2)
+    result = collect(wired(3, [(0, -1), (1, 0), (2, 1)]), packets=2)
     relayed = np.array([4, 2, 0])
     assert cause(result, "sending") == pytest.approx(2 * PACKET_S * SEND_W)
     assert cause(result, "relaying") == pytest.approx((relayed * (PACKET_S + ACK_S) + PACKET_S) * SEND_W)
@@ -100,13 +100,14 @@ def test_bursts_keep_the_loss_rate_and_have_their_length(wired, burst, run):
     assert lost.sum() / (np.diff(lost.astype(int)) == 1).sum() == pytest.approx(run, rel=0.1)
 
 
-@pytest.mark.parametrize(("sample_bytes", "extra"), [(6, 0), (6, 400), (250, 0)])
-def test_a_sample_needs_every_packet_that_holds_part_of_it(wired, sample_bytes, extra):
-    network, size = wired(1, [(0, -1, 0.6, 1)]), sample_bytes + extra // 200
-    by_byte = np.repeat(collect(network, 500, retries=0).arrived[0], 117)
-    result = collect(network, 200, retries=0, sample_bytes=sample_bytes, extra=extra)
-    assert np.array_equal(result.arrived[0], by_byte[: 200 * size].reshape(200, size).all(axis=1))
-    assert 0 < result.arrived.sum() < 200
+def test_a_payload_that_is_too_long_needs_all_its_pieces(wired):
+    network = wired(1, [(0, -1, 0.6, 1)])
+    pieces = collect(network, 600, retries=0).arrived[0]
+    result = collect(network, retries=0, sizes=[[250] * 200])
+    assert np.array_equal(result.arrived[0], pieces.reshape(200, 3).all(axis=1))
+    assert (
+        0 < result.arrived.sum() < 200 and result.bytes == 200 * 280 + 127 + 18
+    )  # the flood, and a route request
 
 
 def test_an_orphan_finds_out_by_silence_pays_for_it_and_loses_nothing(wired):
@@ -136,10 +137,10 @@ def test_a_sensor_with_no_route_sends_no_data(wired):
     assert result.arrived.sum(axis=1).tolist() == [4, 0] and cause(result, "sending")[1] == 0
 
 
-@pytest.mark.parametrize("changes", [{"samples": 0}, {"samples": 0, "extra": 5}, {"dead": [0, 1, 2, 3]}])
+@pytest.mark.parametrize("changes", [{"packets": 0}, {"dead": [0, 1, 2, 3]}])
 def test_nothing_to_send(wired, changes):
     result = collect(wired(4, DIAMOND), **changes)
-    assert result.arrived.shape == (4, 0) and result.packets_lost == 0
+    assert not result.arrived.any() and result.packets_lost == 0
 
 
 @given(st.integers(0, 10_000))
@@ -150,7 +151,7 @@ def test_after_any_failures_exactly_the_connected_sensors_deliver(wired, seed):
     dead, known_dead = rng.choice(20, (2, 4))
     open, known_open = rng.random((2, len(network.indices))) < 0.9
     samples = rng.integers(1, 40, 20)
-    result = collect(network, samples, dead, known_dead, open=open, known_open=known_open, sample_bytes=6)
+    result = collect(network, samples, dead, known_dead, open=open, known_open=known_open)
 
     rows = np.repeat(np.arange(20), network.degrees)
     graph.remove_edges_from(zip(rows[~open], network.indices[~open], strict=True))
@@ -164,7 +165,7 @@ def test_after_any_failures_exactly_the_connected_sensors_deliver(wired, seed):
 
 def test_compiled_and_interpreted_runs_agree_and_blocks_differ(wired, monkeypatch):
     network = wired(4, [(a, b, 0.7, 0.6) for a, b, *_ in DIAMOND])
-    job = {"samples": 50, "dead": [0], "retries": 2, "burst": 3.0}
+    job = {"packets": 50, "dead": [0], "retries": 2, "burst": 3.0}
     interpreted = collect(network, **job)
     monkeypatch.setattr(relay, "INTERPRETED_HOPS", -1)
     np.testing.assert_equal(asdict(collect(network, **job)), asdict(interpreted))

@@ -59,8 +59,9 @@ class TestEveryFilter:
         for sensor, row in enumerate(rows):
             shard = [sensor, *row[::-1]]
             halo = csr([np.arange(len(row), 0, -1)])
-            alone = filter_neighbourhoods(method, samples[1:, shard], *halo, positions[shard], SIGMA)
-            np.testing.assert_array_equal(alone, whole[:, 1:, [sensor]])
+            first = 0 if method == "own-offset" else 1  # which alone looks at other slots
+            alone = filter_neighbourhoods(method, samples[first:, shard], *halo, positions[shard], SIGMA)
+            np.testing.assert_array_equal(alone, whole[:, first:, [sensor]])
 
     @pytest.mark.parametrize(("scale", "offset"), [(1, 1e6), (1e-8, 0), (-1e8, 0)])
     def test_units_change_nothing(self, method, seed, scale, offset):

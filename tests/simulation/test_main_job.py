@@ -54,7 +54,7 @@ def test_the_filter_matches_a_direct_computation(site, monkeypatch, changes, off
         expected[slot, node, kind] = gamma * np.nanmean(around) + (1 - gamma) * measured[slot, node, kind]
     assert result.summary["converged"]
     np.testing.assert_allclose(result["filtered"] - offset, expected, atol=1e-6)
-    np.testing.assert_array_equal(result["received"], result["filtered"])
+    np.testing.assert_allclose(result["received"] - offset, expected, atol=3e-3)  # 10 bits over a range of 4
 
 
 @pytest.mark.parametrize("policy", ["random", "adaptive"])
@@ -111,7 +111,8 @@ def test_the_summary_agrees_with_the_arrays():
 def test_sensors_whose_gossip_did_not_converge_forward_raw_readings():
     result = run(set={"gossip.max_rounds": 8})
     assert not result.summary["converged"] and result.summary["filter"]["unfiltered_blocks"] == 23
-    np.testing.assert_array_equal(result["received"], result["measured"])
+    np.testing.assert_array_equal(result["filtered"], result["measured"])
+    assert result["received"].count() == result["measured"].count()
     assert "NOT reached" in describe(result.summary)
 
 

@@ -1,22 +1,28 @@
-"""The sink. It sees only delivered samples, positions and public settings."""
+"""The sink. It sees only delivered bytes, positions and public settings."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
-from wsn_agents.arrays import Floats, Ints
+from wsn_agents.arrays import Floats, Ints, Keys
+from wsn_agents.collection.packets import Format, decode
 from wsn_agents.own_code.shipping import ByValue
+from wsn_agents.sensing.duty import Duty
 from wsn_agents.sensing.kinds import Kind
 from wsn_agents.sink.answer import answer
 from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.sink.method import SinkMethod
 from wsn_agents.sink.tiles import Mapper, solve_tiled
+from wsn_agents.sink.unfilter import undo_empirical_bayes
+
+Delivered = list[tuple[int, bytes]]  # packets, each with its sender
 
 
 @dataclass(frozen=True)
 class Request(ByValue):
-    """How the sink is to rebuild what it has received."""
+    """How the sink is to rebuild a block."""
 
     method: SinkMethod
     kinds: tuple[Kind, ...]
@@ -26,15 +32,32 @@ class Collector:
     def __init__(self, parallel_map: Mapper) -> None:
         self.parallel_map = parallel_map
 
-    def receive(self, sensors: int, *packets: tuple[Ints, Floats]) -> Floats:
-        """Put the shards' packets together as one block of (time, node, type) samples."""
-        slots, _, types = packets[0][1].shape
-        self.samples = np.full((slots, sensors, types), np.nan)
-        for senders, samples in packets:
-            self.samples[:, senders] = samples
-        return self.samples
+    def expect(self, duty: Duty, format: Format, schedule_keys: Keys, scopes: Ints) -> None:
+        """The public settings of the next block. Sensors of one scope filter together."""
+        self.duty, self.format, self.schedule_keys, self.scopes = duty, format, schedule_keys, scopes
 
-    def reconstruct(self, request: Request, known: Block) -> Reconstruction:
-        """Rebuild the block received, given all else that is `known`. Tiles are solved in parallel."""
-        solver = partial(solve_tiled, request.method, mapper=self.parallel_map)
-        return answer(solver, replace(known, samples=self.samples), request.kinds)
+    def receive(self, sensors: int, *shards: Delivered) -> tuple[Floats, Floats | None]:
+        """The (time, node, type) samples in these packets, and the same with any reversible filter undone."""
+        duty = self.duty
+        shape = sensors, len(duty.types), duty.slots
+        samples, filtering = np.full(shape, np.nan), np.zeros((3, *shape))
+        step, sigma, offset = filtering
+        blind = np.broadcast_to(np.nan, (duty.slots, sensors, len(duty.types)))
+        schedule = None if duty.policy.follows_readings else duty.schedule(blind, self.schedule_keys)
+        for sender, packet in chain(*shards):
+            numbered = np.arange(duty.slots) if schedule is None else np.flatnonzero(schedule[:, sender])
+            for series in decode(self.format, packet):
+                at = sender, series.type, numbered[series.numbers]
+                samples[at] = series.readings
+                if series.sigma:
+                    step[at], sigma[at], offset[at] = series.step, series.sigma, series.offset
+        samples = np.ascontiguousarray(samples.transpose(2, 0, 1))
+        step, sigma, offset = filtering.transpose(0, 3, 1, 2)
+        if not sigma.any():
+            return samples, None
+        sigma[np.isnan(duty.shareable(samples))] = 0
+        return samples, undo_empirical_bayes(samples, self.scopes, sigma, step, offset)
+
+    def reconstruct(self, request: Request, block: Block) -> Reconstruction:
+        """Tiles are solved in parallel."""
+        return answer(partial(solve_tiled, request.method, mapper=self.parallel_map), block, request.kinds)

@@ -5,6 +5,7 @@ asks its neighbours for a new route, as do its descendants and any sensor that h
 then go on along the repaired tree.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -32,7 +33,7 @@ from wsn_agents.topology.network import Network
 
 @dataclass(frozen=True)
 class Forwarded:
-    arrived: Bools  # (sensor, most samples): whether its k-th sample reached the sink
+    arrived: Bools  # (sensor, most packets): whether its k-th packet reached the sink
     joules: Floats  # (sensor, cause)
     parent: Ints  # after any repair: a sensor, -1 for the sink, -2 for no route
     hops: Ints  # 0 with no route
@@ -53,15 +54,13 @@ def forward(
     open: Bools,
     known_alive: Bools,
     known_open: Bools,
-    samples: Ints,
-    sample_bytes: int,
-    extra_bytes: Ints,
+    sizes: Sequence[Sequence[int]],
     device: EnergySettings,
     burst: float | None,
     seed: int,
     block: int,
 ) -> Forwarded:
-    """Send each living sensor's `samples`, of `sample_bytes` each, and its `extra_bytes` to the sink.
+    """Send each living sensor's packets to the sink. `sizes` has their payloads' bytes, by sensor.
 
     The tree was built for the `known_*` masks; `alive` (by sensor) and `open` (by link) hold now.
     `burst` is the mean length of a run of lost packets, or None for independent loss.
@@ -70,9 +69,10 @@ def forward(
     hops = working_hops(network, alive, open)
     known = routing_tree(network, known_alive, known_open)
     intact = tree_over(hops, known.parent)
-    samples = np.where(alive, samples, 0)
-    payload = np.where(alive, samples * sample_bytes + extra_bytes, 0).astype(np.int64)
-    packets = _pack(payload, known, device)
+    payloads = np.zeros((network.size, max(map(len, sizes), default=0)), np.int64)
+    for sensor in np.flatnonzero(alive).tolist():
+        payloads[sensor, : len(sizes[sensor])] = sizes[sensor]
+    packets, number = _in_turn(payloads, known, device)
     account = Account(device, network.size)
 
     def carry(tree: Tree, stage: str) -> Traffic:
@@ -91,10 +91,12 @@ def forward(
     # A sensor cannot tell a dead parent from bad luck until it has asked.
     account.charge_repair(hops, cut_off | (traffic.acknowledged < traffic.offered), tree)
 
+    arrived, lost = payloads > 0, packets.holder != SINK
+    arrived[packets.origin[lost], number[lost]] = False
     routed = tree.parent != NO_ROUTE
     opening_s = account.control_s + account.turn_s[~routed].sum()
     return Forwarded(
-        arrived=_arrived(packets, samples, payload, device),
+        arrived=arrived,
         joules=account.joules,
         parent=tree.parent,
         hops=tree.hops,
@@ -103,7 +105,7 @@ def forward(
         bytes=account.bytes,
         retries=account.retries,
         duplicates=account.duplicates,
-        packets_lost=int(np.count_nonzero(packets.holder != SINK)),
+        packets_lost=int(np.count_nonzero(lost)),
         repairs=int(np.count_nonzero(routed & (tree.parent != known.parent))),
         schedule=cps_schedule(tree, account.turn_s, opening_s),
     )
@@ -115,27 +117,13 @@ def _flood_depth(hops: Hops, keys: Keys, stream: np.uint64) -> Floats:
     return dijkstra(hops.graph(heard.astype(float)), indices=hops.sensors)[:-1]
 
 
-def _pack(payload: Ints, tree: Tree, device: EnergySettings) -> Packets:
-    """Cut each sensor's payload into packets, all full but the last."""
+def _in_turn(payloads: Ints, tree: Tree, device: EnergySettings) -> tuple[Packets, Ints]:
+    """What goes on the air, and its column in `payloads`. A payload that is too long goes in pieces."""
     turns = np.concatenate([tree.order, np.flatnonzero(tree.parent == NO_ROUTE)])
-    counts = packet_count(device, payload[turns])
-    origin = np.repeat(turns, counts)
-    number = np.arange(len(origin)) - np.repeat(np.cumsum(counts) - counts, counts)
-    carried = np.minimum(payload[origin] - number * device.payload_bytes, device.payload_bytes)
-    return Packets(origin, carried + device.header_bytes, origin.copy())
-
-
-def _arrived(packets: Packets, samples: Ints, payload: Ints, device: EnergySettings) -> Bools:
-    """A sample needs every packet that holds a part of it, or of its even share of the extra bytes."""
-    number = np.arange(samples.max(initial=0))
-    arrived = number < samples[:, None]
-    lost = packets.holder != SINK
-    hit = np.unique(packets.origin[lost])
-    origins, first_packets = np.unique(packets.origin, return_index=True)
-    first = first_packets[np.searchsorted(origins, hit), None]
-    size, count = payload[hit, None], np.maximum(samples[hit, None], 1)
-    begin = np.minimum(number, count) * size // (count * device.payload_bytes)
-    end = -(-np.minimum(number + 1, count) * size // (count * device.payload_bytes))
-    lost_before = np.concatenate([[0], np.cumsum(lost)])
-    arrived[hit] &= lost_before[first + begin] == lost_before[first + end]
-    return arrived
+    ordered = payloads[turns].ravel()
+    pieces = packet_count(device, ordered)
+    whole = np.repeat(np.arange(len(ordered)), pieces)
+    piece = np.arange(len(whole)) - np.repeat(np.cumsum(pieces) - pieces, pieces)
+    carried = np.minimum(ordered[whole] - piece * device.payload_bytes, device.payload_bytes)
+    turn, number = np.divmod(whole, max(payloads.shape[1], 1))
+    return Packets(turns[turn], carried + device.header_bytes, turns[turn]), number

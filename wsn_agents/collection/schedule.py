@@ -16,6 +16,7 @@ from wsn_agents.collection.routing import SINK, Tree
 class Schedule:
     start_s: Floats  # by sensor, from the start of the collection; NaN with no route
     end_s: Floats
+    delivered_s: Floats  # when its own turn ends
     duration_s: float  # must fit in the communication period
 
 
@@ -24,7 +25,8 @@ def cps_schedule(tree: Tree, turn_s: Floats, opening_s: float) -> Schedule:
     edges = opening_s + np.concatenate([[0.0], np.cumsum(turn_s[tree.order])])
     start, end = np.full((2, len(turn_s)), np.nan)
     start[tree.order], end[tree.order] = edges[:-1], edges[1:]
+    delivered = end.copy()
     for sensor in tree.order[::-1].tolist():
         if (parent := tree.parent[sensor]) != SINK:
             end[parent] = max(end[parent], end[sensor])
-    return Schedule(start, end, float(edges[-1]))
+    return Schedule(start, end, delivered, float(edges[-1]))

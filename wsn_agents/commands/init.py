@@ -29,7 +29,7 @@ _EXAMPLES: dict[str, Any] = {
     "churn.nodes": ["1", "2"], "mobility.nodes": ["1", "2"], "events.nodes": ["3"], "round": 20,
     "slot": 100, "action": "crash", "where": "x > 20", "share": 0.1, "links": [["1", "2"]],
     "to": [5.0, 5.0], "value": 30.0, "time_format": "%Y %j %H", "not_missing": [999],
-    "kinds": {"humidity": "0..100"},
+    "precision": 0.1, "kinds": {"humidity": "0..100"},
 }  # fmt: skip
 PYTHON_ONLY = ("graph", "readings")
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from wsn_agents.files.results import Result
 from wsn_agents.report.gossip_text import gossip_lines, network_line
+from wsn_agents.report.run_text import duration, filter_effect_text, has_gossiped, overrun_text
 from wsn_agents.scenario import Overrides, Source, load_scenario
 from wsn_agents.simulation.main_job.run import simulate
 from wsn_agents.simulation.saving.destination import Destination
@@ -41,8 +42,12 @@ def describe(summary: dict[str, Any]) -> str:
             f"in {plural(summary['blocks'], 'block')}"
         ),
     }
+    if has_gossiped(summary):
+        lines |= gossip_lines(summary)
     if summary["filter"]["method"] != "none":
-        lines |= gossip_lines(summary) | {"Filter": _filter_text(summary)}
+        lines["Filter"] = _filter_text(summary)
+    if "coding" in summary:  # results of the first release lack this and the readings' age
+        lines["Coding"] = _coding_text(summary["coding"])
     lines["Forwarding"] = (
         f"{forwarding['samples_received']:,} of {forwarding['samples_taken']:,} samples arrived, in "
         f"{forwarding['transmissions']:,} transmissions ({forwarding['retries']:,} repeats, "
@@ -52,10 +57,10 @@ def describe(summary: dict[str, Any]) -> str:
         lines["No route to sink"] = some(summary["no_route"])
     if not forwarding["schedule_fits"]:
         lines["Schedule"] = (
-            f"does NOT fit: collecting a block takes {forwarding['schedule_s']:,.0f} s, "
-            "longer than a block lasts. "
-            "Lower sampling.rho or raise sampling.period"
+            f"does NOT fit: {overrun_text(forwarding)}. Lower sampling.rho or raise sampling.period"
         )
+    if (age := summary.get("reading_age_s", {})).get("oldest") is not None:
+        lines["Age at the sink"] = f"{duration(age['mean'])} on average, and up to {duration(age['oldest'])}"
     if summary["snr_db"]:
         lines["Reconstruction"] = _score_table(summary)
     causes = ", ".join(f"{cause} {_amount(joules)}" for cause, joules in summary["energy_j"].items())
@@ -70,6 +75,8 @@ def _battery_text(summary: dict[str, Any]) -> str:
     if summary["shortest_lived"] is None:
         return "none: every sensor has crashed"
     battery = summary["battery_days"]
+    if battery["shortest"] in (None, math.inf):
+        return "unlimited: no sensor draws more than it is supplied"
     text = (
         f"{_amount(battery['shortest'])} days for sensor {summary['shortest_lived']}, the shortest; "
         f"median {_amount(battery['median'])}"
@@ -88,16 +95,20 @@ def _amount(value: float | None) -> str:
     return f"{value:.3g}" if value < 100 else f"{value:,.0f}"
 
 
+def _coding_text(coding: dict[str, Any]) -> str:
+    errors = [f"{name} {error:.2g}" for name, error in coding["largest_error"].items() if error is not None]
+    stepped = [name for name, step in coding["precision"].items() if step]
+    ways = [f"to the precision given for {some(stepped)}"] if stepped else []
+    if len(stepped) < len(coding["precision"]):
+        ways.append(f"{plural(coding['bits_per_sample'], 'bit')} a reading")
+    return ", else ".join(ways) + (f"; largest error: {some(errors)}" if errors else "")
+
+
 def _filter_text(summary: dict[str, Any]) -> str:
     facts = summary["filter"]
     sigma = ", ".join(f"{name} {value:.3g}" for name, value in facts["sigma"].items())
-    gains = ", ".join(f"{name} {gain:+.2f} dB" for name, gain in facts["gain_db"].items() if gain is not None)
-    share = summary["energy_j"]["gossip"] / (summary["total_j"] or 1)
-    text = (
-        f"{facts['method']} with {'estimated ' if facts['sigma_estimated'] else ''}sigma: {sigma}\n"
-        f"gain: {gains or 'not measurable without samples that have added noise'}; "
-        f"its gossip took {share:.0%} of all energy"
-    )
+    text = f"{facts['method']} with {'estimated ' if facts['sigma_estimated'] else ''}sigma: {sigma}\n"
+    text += filter_effect_text(summary).replace("; ", "\n")
     if facts["sigma_estimated"] and (idle := [name for name, value in facts["sigma"].items() if not value]):
         text += (
             f"\nthe samples of {some(idle)} show no noise, or are too few to; set filter.sigma, "

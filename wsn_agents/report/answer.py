@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wsn_agents.report.gossip_text import gossip_lines
+from wsn_agents.report.run_text import duration, filter_effect_text, has_gossiped, overrun_text
 from wsn_agents.report.series import best_method
 from wsn_agents.report.sweep import interval, is_unconverged, setting_text
 from wsn_agents.report.wording import clipped, decibels, is_number, number
@@ -44,9 +45,14 @@ def run_answer(summary: Summary) -> Answer:
         f"The {plural(summary['sensors'], 'sensor')} took {plural(forwarding['samples_taken'], 'sample')}, "
         f"and {forwarding['samples_received']:,} reached the sink."
     )
-    if summary["filter"]["method"] != "none":
+    if (oldest := summary.get("reading_age_s", {}).get("oldest")) is not None:
+        answer.sentences.append(f"A reading is up to {duration(oldest)} old when the sink has it.")
+    if has_gossiped(summary):
         _add_verdict(answer, summary)
-        answer.sentences.append(_filter_sentence(summary))
+    if summary["filter"]["method"] != "none":
+        answer.sentences.append(
+            f"The filter is {summary['filter']['method']}: {filter_effect_text(summary)}."
+        )
     if is_number(days := summary["battery_days"]["shortest"]):
         answer.sentences.append(
             f"Sensor {summary['shortest_lived']}'s battery goes first, after {number(days)} days."
@@ -54,10 +60,7 @@ def run_answer(summary: Summary) -> Answer:
     if failed := [name for name, converged in summary["solvers_converged"].items() if not converged]:
         answer.warnings.append(f"The solver did NOT converge for {some(failed)}.")
     if not forwarding["schedule_fits"]:
-        answer.warnings.append(
-            f"The schedule does NOT fit: collecting a block takes {number(forwarding['schedule_s'], 's')}, "
-            "longer than a block lasts."
-        )
+        answer.warnings.append(f"The schedule does NOT fit: {overrun_text(forwarding)}.")
     _add_losses(answer, summary, summary["no_route"])
     answer.figures |= {
         "energy awake": number(summary["awake_j"], "J"),
@@ -198,14 +201,6 @@ def _add_verdict(answer: Answer, summary: Summary) -> None:
         answer.warnings.append(f"Consensus was {gossip_lines(summary)['Consensus']}.")
     elif summary["alive"] and summary["scope"] != "neighbourhood":
         answer.sentences.append(f"Consensus was {gossip_lines(summary)['Consensus']}.")
-
-
-def _filter_sentence(summary: Summary) -> str:
-    facts = summary["filter"]
-    gains = [f"{gain:+.1f} dB for {name}" for name, gain in facts["gain_db"].items() if is_number(gain)]
-    effect = f"gained {some(gains, 4)}" if gains else "has no measurable gain here"
-    share = summary["energy_j"]["gossip"] / (summary["total_j"] or 1)
-    return f"The {facts['method']} filter {effect}, and its gossip took {100 * share:.3g}% of all energy."
 
 
 def _add_losses(answer: Answer, summary: Summary, unrouted: list[str]) -> None:

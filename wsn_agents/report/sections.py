@@ -14,6 +14,7 @@ from wsn_agents.report.fields import STAGES, draw_field, draw_map, snapshot
 from wsn_agents.report.gossip_text import gossip_lines
 from wsn_agents.report.network import draw_degrees, draw_network
 from wsn_agents.report.recorded import draw_recorded, drawable
+from wsn_agents.report.run_text import has_gossiped
 from wsn_agents.report.series import best_method, draw_series, draw_snr, method_label
 from wsn_agents.report.sweep import draw_sweep, interval, is_unconverged, setting_text
 from wsn_agents.report.view import DOT_LIMIT
@@ -56,7 +57,7 @@ def run_sections(result: Result) -> list[Section]:
         *_scores(result),
         _series(result),
         _fields(result, list(STAGES) if filtered else ["truth", "measured"]),
-        *([_gossip(result)] if filtered else []),
+        *([_gossip(result)] if has_gossiped(result.summary) else []),
         _energy(result),
         _forwarding(result),
         *_events(result),

@@ -21,7 +21,21 @@ class Filter(Part):
     noun, hook = "filter", "combine"
     needs: Literal["nothing", "moments", "neighbours"] = "neighbours"  # moments come from any gossip scope
     needs_positions = False
-    needs_sigma = True
+    needs_sigma = False  # if so, sensors do not gossip about a type whose sigma is 0
+    needs_count = False  # it defines `trust`
+
+    @property
+    def reversible(self) -> bool:
+        """Whether it is Empirical Bayes, which the sink can undo."""
+        return False
+
+    def offsets(self, samples: Floats) -> Floats:
+        """(1, node, type): what each sensor takes from its samples before it shares them."""
+        return np.zeros((1, *samples.shape[1:]))
+
+    def trust(self, count: Floats) -> Floats:
+        """The share of `shrink`'s move that is made, when the moments are those of so many samples."""
+        return np.ones_like(count)
 
     def shrink(self, samples: Floats, mean: Floats, variance: Floats, sigma: Floats) -> Filtered:
         """Cell by cell, from the mean and variance of the sensor's scope, which are NaN where unknown."""

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.sensing.filter import Filter, Filtered
+from wsn_agents.sensing.means import known_mean
 
 _CELLS_AT_ONCE = 1 << 15  # keeps the running sums in cache
 
@@ -20,7 +21,7 @@ _CELLS_AT_ONCE = 1 << 15  # keeps the running sums in cache
 class MovingAverage(Filter):
     """Moves each sample toward the mean of its scope: gamma * mean + (1 - gamma) * sample."""
 
-    name, needs, needs_sigma = "moving-average", "moments", False
+    name, needs = "moving-average", "moments"
 
     def gamma(self, variance: Floats, sigma: Floats) -> Floats | float:
         return 1.0
@@ -33,12 +34,37 @@ class MovingAverage(Filter):
 class EmpiricalBayes(MovingAverage):
     name, needs_sigma = "eb", True
 
+    @property
+    def reversible(self) -> bool:
+        return type(self) in (EmpiricalBayes, OwnOffset)  # any other subclass moves samples in some other way
+
     def gamma(self, variance: Floats, sigma: Floats) -> Floats | float:
         return sigma**2 / np.where(sigma > 0, np.maximum(variance, sigma**2), 1.0)
 
 
+class JamesStein(EmpiricalBayes):
+    """Allows for the moments' own error: gamma times (n - 3) / n, and no move with three samples or fewer."""
+
+    name, needs_count = "james-stein", True
+
+    def trust(self, count: Floats) -> Floats:
+        return 1 - 3 / np.fmax(count, 3)
+
+
+class OwnOffset(EmpiricalBayes):
+    """Filters each sample's departure from its sensor's own mean, so that steady offsets hide no noise."""
+
+    name = "own-offset"
+
+    def offsets(self, samples: Floats) -> Floats:
+        return known_mean(samples, axis=0)
+
+    def shrink(self, samples: Floats, mean: Floats, variance: Floats, sigma: Floats) -> Filtered:
+        return super().shrink(samples, mean + self.offsets(samples), variance, sigma)
+
+
 class LocalGp(Filter):
-    name, needs_positions = "local-gp", True
+    name, needs_positions, needs_sigma = "local-gp", True, True
 
     def combine_all(
         self, samples: Floats, indptr: Ints, indices: Ints, positions: Floats, sigma: Floats
@@ -49,11 +75,12 @@ class LocalGp(Filter):
 
 
 class Unfiltered(Filter):
-    name, needs, needs_sigma = "none", "nothing", False
+    name, needs = "none", "nothing"
 
 
 FILTERS: dict[str, Filter] = {
-    each.name: each for each in (EmpiricalBayes(), MovingAverage(), LocalGp(), Unfiltered())
+    each.name: each
+    for each in (EmpiricalBayes(), JamesStein(), OwnOffset(), MovingAverage(), LocalGp(), Unfiltered())
 }
 
 
@@ -65,9 +92,17 @@ def find_filter(given: Any) -> Filter:
 
 
 def shrink(
-    method: Any, samples: Floats, mean: Floats, variance: Floats, sigma: ArrayLike
+    method: Any,
+    samples: Floats,
+    mean: Floats,
+    variance: Floats,
+    sigma: ArrayLike,
+    count: Floats | None = None,
 ) -> tuple[Floats, Floats]:
-    """Filter each sample with the mean and variance of its scope. One whose mean is NaN is kept."""
+    """Filter each sample with the mean and variance of its scope. One whose mean is NaN is kept.
+
+    `count` is how many samples those come from, for a filter that needs it.
+    """
     found, by_type = find_filter(method), _checked_sigma(sigma, samples)
     if found.needs == "neighbours":
         raise InputError(f'{found.name} needs the neighbours\' readings; use gossip.scope = "neighbourhood"')
@@ -75,6 +110,11 @@ def shrink(
         return found.completed(samples, samples)
     with found.blamed():
         filtered, gamma = found.completed(found.shrink(samples.copy(), mean, variance, by_type), samples)
+    if found.needs_count:
+        if count is None:
+            raise InputError(f"{found.name} needs the number of samples behind each mean. Give count.")
+        share = found.trust(count)
+        filtered, gamma = samples + share * (filtered - samples), share * gamma
     return found.completed((np.where(np.isnan(mean), np.nan, filtered), gamma), samples)
 
 
@@ -84,13 +124,18 @@ def neighbourhood_moments(samples: Floats, indptr: Ints, indices: Ints) -> tuple
     Both are NaN where none of them sampled. The variance takes a second pass about the mean, so a
     large offset does not cancel it.
     """
+    mean, variance, _ = _counted_moments(samples, indptr, indices)
+    return mean, variance
+
+
+def _counted_moments(samples: Floats, indptr: Ints, indices: Ints) -> Floats:
     slots, nodes, types = samples.shape
     series = np.ascontiguousarray(samples.transpose(1, 0, 2), float).reshape(nodes, slots * types)
     present = ~np.isnan(series)
     values = np.where(present, series, 0.0)
     degrees = np.diff(indptr)
     by_degree = np.argsort(-degrees, kind="stable")
-    moments = np.empty((2, len(degrees), slots * types))
+    moments = np.empty((3, len(degrees), slots * types))
     step = max(1, _CELLS_AT_ONCE // max(1, slots * types))
     for first in range(0, len(degrees), step):
         rows = by_degree[first : first + step]
@@ -102,9 +147,8 @@ def neighbourhood_moments(samples: Floats, indptr: Ints, indices: Ints) -> tuple
         mean = total / count
         for members in _members(rows, indptr, indices):
             squares[: len(members)] += np.square((values[members] - mean[: len(members)]) * present[members])
-        moments[0, rows], moments[1, rows] = mean, squares / count
-    mean, variance = moments.reshape(2, len(degrees), slots, types).transpose(0, 2, 1, 3)
-    return mean, variance
+        moments[:, rows] = mean, squares / count, count
+    return moments.reshape(3, len(degrees), slots, types).transpose(0, 2, 1, 3)
 
 
 def _members(rows: Ints, indptr: Ints, indices: Ints) -> Iterator[Ints]:
@@ -124,9 +168,11 @@ def filter_neighbourhoods(
     Any further nodes serve only as neighbours. Rows leave out the sensor itself.
     """
     found, own = find_filter(method), samples[:, : len(indptr) - 1]
-    if found.needs != "neighbours":
-        moments = neighbourhood_moments(samples, indptr, indices) if found.needs == "moments" else (own, own)
-        return shrink(found, own, *moments, sigma)
+    if found.needs == "nothing":
+        return shrink(found, own, own, own, sigma)
+    if found.needs == "moments":
+        mean, variance, count = _counted_moments(samples - found.offsets(samples), indptr, indices)
+        return shrink(found, own, mean, variance, sigma, count)
     with found.blamed():
         result = found.combine_all(samples, indptr, indices, positions, _checked_sigma(sigma, samples))
     return found.completed(result, own)

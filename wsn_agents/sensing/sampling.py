@@ -96,8 +96,11 @@ def schedule_bytes(policy: Any, slots: int, samples: int | Ints) -> int | Ints:
     The sink cannot replay a rule that follows the readings, because it gets filtered values and may lose
     packets. So each sample carries its slot number, and any packet that arrives can be placed on its own.
     """
-    bits = (slots - 1).bit_length() if find_policy(policy).follows_readings else 0
-    return (samples * bits * (samples < slots) + 7) // 8
+    return (samples * slot_bits(policy, slots) * (samples < slots) + 7) // 8
+
+
+def slot_bits(policy: Any, slots: int) -> int:
+    return (slots - 1).bit_length() if find_policy(policy).follows_readings else 0
 
 
 def _mask(chosen: Ints, slots: int) -> Bools:

@@ -8,16 +8,20 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats
 from wsn_agents.sensing.kinds import Kind
 
 Filtering = Callable[[Floats, Floats], tuple[Floats, Floats]]  # from (samples, sigma) to (filtered, gamma)
 
 
-def averageable(samples: Floats, kinds: Sequence[Kind], *, angles: bool) -> Floats:
-    """The samples of the kinds that can be filtered. A mean and a variance cannot carry `angles`."""
+def can_average(kinds: Sequence[Kind], *, angles: bool) -> Bools:
+    """Which kinds can be filtered. A mean and a variance cannot carry `angles`."""
     shapes = ("free", "bounded", "circular") if angles else ("free", "bounded")
-    return np.where([kind.shape in shapes for kind in kinds], samples, np.nan)
+    return np.array([kind.shape in shapes for kind in kinds])
+
+
+def averageable(samples: Floats, kinds: Sequence[Kind], *, angles: bool) -> Floats:
+    return np.where(can_average(kinds, angles=angles), samples, np.nan)
 
 
 def fit_to_share(samples: Floats, kinds: Sequence[Kind], noise: Floats, *, angles: bool) -> Floats:

@@ -64,6 +64,7 @@ class Worker:
         chosen = {name: summary[name] for name in _METRICS if name in summary}
         if "filter" in summary:
             chosen["filter_gain_db"] = summary["filter"]["gain_db"]
+            chosen["filter_effect_db"] = summary["filter"]["reconstruction_gain_db"]
         return {
             "metrics": dict(_flattened(chosen)),
             "digest": summary["digest"],

@@ -1,52 +1,18 @@
-"""What a shard's sensors do with a block apart from gossip: sample, filter and hand over packets."""
-
-from dataclasses import dataclass
+"""What a shard's sensors do with a block apart from gossip: sample, filter and encode."""
 
 import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints, Keys
+from wsn_agents.collection.collector import Delivered
+from wsn_agents.collection.packets import Format, encode
 from wsn_agents.draws import node_keys, normal, stream_key
 from wsn_agents.engine.shard.halo import News, Shared, shared
 from wsn_agents.engine.shard.partition import Subgraph
 from wsn_agents.errors import InputError
-from wsn_agents.own_code.shipping import ByValue
-from wsn_agents.sensing.filter import Filter
+from wsn_agents.sensing.duty import Duty
 from wsn_agents.sensing.filters import filter_neighbourhoods, neighbourhood_moments, shrink
-from wsn_agents.sensing.kinds import Kind
-from wsn_agents.sensing.policy import SamplingPolicy
-from wsn_agents.sensing.sampling import choose_slots, sample_budget
+from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.sensing.screening import filter_by_kind, fit_to_share
-
-
-@dataclass(frozen=True)
-class Duty(ByValue):
-    """The public settings of one block."""
-
-    policy: SamplingPolicy
-    filter: Filter
-    rho: float
-    seed: int
-    start: int
-    period: float
-    types: tuple[str, ...]
-    kinds: tuple[Kind, ...]
-    noise: Floats  # by type
-    in_step: bool  # all who gossip together wake together, so only those slots are gossiped
-
-    def gossiped(self, samples: Floats) -> Floats:
-        """The samples that go into a scope's mean and variance."""
-        return fit_to_share(samples, self.kinds, self.noise, angles=False)
-
-
-def as_columns(samples: Floats, slots: Ints | None) -> Floats:
-    """(sensor, slot and type): what is gossiped of (time, sensor, type) samples."""
-    chosen = samples if slots is None else np.take_along_axis(samples, slots[:, :, None], axis=0)
-    return chosen.transpose(1, 0, 2).reshape(samples.shape[1], -1)
-
-
-def waking_slots(scheduled: Bools) -> Ints:
-    """(k, sensor): each sensor's k-th slot of a (time, sensor) schedule. All have the same number."""
-    return np.nonzero(scheduled.T)[1].reshape(scheduled.shape[1], -1).T
 
 
 class Motes:
@@ -69,29 +35,24 @@ class Motes:
             )
             readings += duty.noise * draws
         np.copyto(readings, stuck[:, :, None], where=(alive & ~np.isnan(stuck))[:, :, None])
-        scheduled = choose_slots(
-            duty.policy,
-            readings,
-            schedule_keys,
-            rho=duty.rho,
-            seed=duty.seed,
-            start=duty.start,
-            period=duty.period,
-        )
+        scheduled = duty.schedule(readings, schedule_keys)
         if duty.in_step and (scheduled.sum(axis=0) < sample_budget(duty.rho, len(truth))).any():
             raise InputError(
                 f"With sampling.shared, the policy {duty.policy.name} must use its whole budget."
             )
         readings[~scheduled] = np.nan
         self.hold(readings)
-        self.duty = duty
-        self.slots = waking_slots(scheduled) if duty.in_step else None
-        self.gossiped = as_columns(duty.gossiped(readings), self.slots)
-        self.mean, self.variance = np.full((2, *self.gossiped.shape), np.nan)
+        self.duty, self.scheduled = duty, scheduled
+        self.filtering = np.zeros((*readings.shape[1:], 2))  # the sigma and offset that were used
         return readings, scheduled
 
     def hold(self, samples: Floats) -> None:
         self.samples = self.filtered = samples
+
+    def offer(self, types: Bools) -> None:
+        """Get ready to gossip about these types."""
+        self.types, self.gossiped = types, self.duty.gossiped(self.samples, self.scheduled, types)
+        self.mean, self.variance = np.full((2, *self.gossiped.shape), np.nan)
 
     def columns(self, chosen: slice) -> Floats:
         """The readings for one session of gossip."""
@@ -100,13 +61,21 @@ class Motes:
     def learn(self, chosen: slice, mean: Floats, variance: Floats) -> None:
         self.mean[:, chosen], self.variance[:, chosen] = mean, variance
 
-    def shrink(self, sigma: Floats, trusting: Bools) -> tuple[Floats, Floats]:
-        """Filter with the gossiped statistics. A sensor that cannot trust them keeps its readings."""
-        moments = self._by_slot(self.mean), self._by_slot(self.variance)
+    def shrink(self, sigma: Floats, trusting: Bools, members: Ints) -> tuple[Floats, Floats]:
+        """Filter with the gossiped statistics. A sensor that cannot trust them keeps its readings.
+
+        `members` is the size of each sensor's scope at installation.
+        """
+        mean, share = self.duty.by_slot(self.mean, self.scheduled, self.types)
+        variance, _ = self.duty.by_slot(self.variance, self.scheduled, self.types)
+        shareable, used = self.duty.shareable(self.samples), trusting[:, None] & self.types
+        self.filtering[..., 0] = np.where(used, sigma, 0.0)
+        self.filtering[..., 1] = np.nan_to_num(self.duty.filter.offsets(shareable)[0])
+        count = np.rint(share * members[:, None])
         self.filtered, gamma = filter_by_kind(
-            lambda plain, sigma: shrink(self.duty.filter, plain, *moments, sigma),
+            lambda plain, sigma: shrink(self.duty.filter, plain, mean, variance, sigma, count),
             self.samples,
-            np.where(trusting[:, None], self.duty.gossiped(self.samples), np.nan),
+            np.where(used, shareable, np.nan),
             self.duty.kinds,
             sigma,
         )
@@ -125,22 +94,36 @@ class Motes:
     def neighbourhood_moments(self, heard: Bools) -> tuple[Floats, Floats]:
         return neighbourhood_moments(*self._neighbourhoods(heard))
 
-    def filter_neighbourhoods(self, sigma: Floats, heard: Bools, positions: Floats) -> tuple[Floats, Floats]:
+    def filter_neighbourhoods(
+        self, sigma: Floats, types: Bools, heard: Bools, positions: Floats
+    ) -> tuple[Floats, Floats]:
         nearby, indptr, indices = self._neighbourhoods(heard)
         self.filtered, gamma = filter_by_kind(
             lambda plain, sigma: filter_neighbourhoods(
                 self.duty.filter, plain, indptr, indices, positions, sigma
             ),
             self.samples,
-            fit_to_share(nearby, self.duty.kinds, self.duty.noise, angles=True),
+            fit_to_share(np.where(types, nearby, np.nan), self.duty.kinds, self.duty.noise, angles=True),
             self.duty.kinds,
             sigma,
         )
         return self.filtered, gamma
 
-    def packets(self, sensors: Ints, arrives: Bools) -> tuple[Ints, Floats]:
-        """What reaches the sink from these sensors, given the (time, sensor) samples that get through."""
-        return sensors, np.where(arrives[:, :, None], self.filtered, np.nan)
+    def encode(self, format: Format) -> list[list[int]]:
+        """Turn each sensor's block into packets, and return their sizes."""
+        self.outbox = []
+        for sensor, filtering in enumerate(self.filtering):
+            numbered = slice(None) if self.duty.policy.follows_readings else self.scheduled[:, sensor]
+            self.outbox.append(encode(format, self.filtered[numbered, sensor], filtering))
+        return [list(map(len, packets)) for packets in self.outbox]
+
+    def packets(self, sensors: Ints, arrives: Bools) -> Delivered:
+        """What reaches the sink from these sensors, given the (sensor, packet) mask of what gets through."""
+        return [
+            (sensor, self.outbox[at][number])
+            for at, sensor in enumerate(sensors.tolist())
+            for number in np.flatnonzero(arrives[at])
+        ]
 
     def _neighbourhoods(self, heard: Bools) -> tuple[Floats, Ints, Ints]:
         """The samples at hand, and the own sensors' rows with only the links that delivered."""
@@ -151,11 +134,3 @@ class Motes:
             indptr,
             self.subgraph.neighbour[: len(heard)][heard].astype(np.int64),
         )
-
-    def _by_slot(self, columns: Floats) -> Floats:
-        values = columns.reshape(len(columns), -1, self.samples.shape[2]).transpose(1, 0, 2)
-        if self.slots is None:
-            return values
-        spread = np.full(self.samples.shape, np.nan)
-        np.put_along_axis(spread, self.slots[:, :, None], values, axis=0)
-        return spread

@@ -4,68 +4,38 @@ Each stage's outcome is a checkpoint. When a run is resumed, finished stages are
 world and the batteries are brought forward from them.
 """
 
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.arrays import Bools, Floats
 from wsn_agents.collection.collector import Request
-from wsn_agents.collection.forwarding import Forwarded, forward
 from wsn_agents.draws import node_keys
 from wsn_agents.energy.ledger import CAUSES, sensing_joules
-from wsn_agents.engine.shard.motes import Duty, as_columns, waking_slots
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.gossip.state import DROP_CAUSES
 from wsn_agents.scenario import Scenario
-from wsn_agents.sensing.sampling import sample_budget, schedule_bytes
-from wsn_agents.simulation.agreement import exchange_outcome, exchange_samples, gossip_block, side_by_side
+from wsn_agents.sensing.duty import Duty
+from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.simulation.job import Job, digest
-from wsn_agents.simulation.main_job.recording import Recording, by_type, read_truth
+from wsn_agents.simulation.main_job.delivery import deliver, packet_format, precision_of
+from wsn_agents.simulation.main_job.filtering import (
+    Filtering,
+    call_by_slot,
+    completed_sigma,
+    scopes_of,
+    stated_sigma,
+)
+from wsn_agents.simulation.main_job.recording import Recording, read_truth
+from wsn_agents.simulation.main_job.records import FORWARDING_COUNTS, BlockResult, Sensed
 from wsn_agents.simulation.main_job.steps import Steps
-from wsn_agents.simulation.outcome import TRACE, Outcome, event_record
+from wsn_agents.simulation.main_job.supplies import Supplies
+from wsn_agents.simulation.outcome import event_record
 from wsn_agents.simulation.saving.checkpoints import Record
 from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.sink.method import SinkMethod
 from wsn_agents.topology.world import World
-
-FORWARDING_COUNTS = ("transmissions", "messages", "bytes", "retries", "duplicates", "packets_lost", "repairs")
-
-
-@dataclass
-class Sensed:
-    """A block up to its arrival at the sink."""
-
-    measured: Floats  # (time, node, type), NaN where not sampled
-    filtered: Floats
-    gamma: Floats
-    received: Floats
-    sigma: Floats  # by type
-    scheduled: float  # slots, for the mean sensor
-    joules: Floats  # (node, cause)
-    drained_at: Floats  # by node: the share of the block after which its battery was empty, or NaN
-    unfiltered: int  # sensors that were alone or could not trust their gossip
-    rounds: int
-    verdicts: list[str]
-    trace: Floats
-    drops: Ints
-    forwarding: dict[str, int]
-    parent: Ints
-    hops: Ints
-    schedule: Floats  # (2, node): start and end in seconds
-    schedule_s: float
-    digest: str
-
-
-@dataclass
-class BlockResult:
-    truth: Floats
-    sensed: Sensed
-    reconstructions: dict[str, Reconstruction]
-    events: list[dict[str, Any]]
-    alive: Bools
-    slots_up: Ints  # by sensor
 
 
 def is_in_step(scenario: Scenario) -> bool:
@@ -84,58 +54,80 @@ class MainJob:
             lowest = np.full(network.clusters.max() + 1, np.iinfo(np.uint64).max, np.uint64)
             np.minimum.at(lowest, network.clusters, self.keys)
             self.schedule_keys = lowest[network.clusters]
-        self.clock, self.spent, self.stuck = 0, np.zeros(network.size), np.full(network.size, np.nan)
+        self.supplies = Supplies.of(network, self.scenario.energy)
+        self.clock, self.charge, self.stuck = 0, self.supplies.capacity_j, np.full(network.size, np.nan)
+        self.precision = precision_of(self.scenario, recording.types)
 
     def run(self) -> list[BlockResult]:
         length, total = self.scenario.sampling.block, len(self.recording.times)
         results: list[BlockResult] = []
         for first in range(0, total, length):
-            earlier = results[-1].sensed.received if results else None
+            earlier = results[-1].sensed if results else None
             results.append(self._block(slice(first, min(first + length, total)), earlier))
         return results
 
-    def _block(self, slots: slice, earlier: Floats | None) -> BlockResult:
+    def _block(self, slots: slice, earlier: Sensed | None) -> BlockResult:
         job, name = self.job, f"block{slots.start // self.scenario.sampling.block}"
         job.progress.stage("Sampling")
         truth = read_truth(self.recording, self.scenario.seed, slots)
         events = [event_record("round", happening) for happening in self.world.advance_to_round(self.clock)]
         alive, stuck = self._live_through(slots, events)
-        record, remembered = job.checkpoints.remember(
+        record, _ = job.checkpoints.remember(
             f"{name}-sensed", lambda: vars(self._sense(name, slots, truth, alive, stuck))
         )
         job.checkpoints.forget(f"{name}-chunk")
         sensed = Sensed(**record)
-        if remembered:
-            job.runtime.call_sink(
-                "receive", self.network.size, (np.arange(self.network.size), sensed.received)
-            )
 
         self.clock += sensed.rounds
-        self.spent += sensed.joules.sum(axis=1)
+        balance = self._harvest(alive) - sensed.joules.sum(axis=1)
+        self.charge = np.minimum(self.charge + balance, self.supplies.capacity_j)
         events += [event_record("round", happening) for happening in self.world.advance_to_round(self.clock)]
         self.world.exhaust(np.flatnonzero(~np.isnan(sensed.drained_at)))
         self.known = self.world.copy()
 
-        positions = self.world.positions if self.network.located else None
-        reconstructions: dict[str, Reconstruction] = {}
+        reconstructions, without_filter = {}, None
         for method, solver in self.steps.methods.items():
             job.progress.stage(f"Reconstructing {name.replace('block', 'block ')} with {method}")
-            noise = sensed.sigma if self._fits_within_noise(solver) else None
-            known = Block(np.zeros(0), positions, self.recording.period, earlier, noise, self.scenario.seed)
-            solved, _ = job.checkpoints.remember(
-                f"{name}-{method}", partial(self._reconstruct, solver, known)
-            )
-            reconstructions[method] = Reconstruction(**solved)
-        return BlockResult(truth, sensed, reconstructions, events, self.world.alive, alive.sum(axis=0))
+            block = self._as_given_to(solver, sensed, earlier)
+            reconstructions[method] = self._reconstruct(f"{name}-{method}", solver, block)
+            if method == self.steps.judge and self.recording.is_noisy and self.steps.gossips:
+                before = None if earlier is None else self._unfiltered(earlier)
+                block = replace(block, samples=self._unfiltered(sensed), earlier=before, wanted="values")
+                without_filter = self._reconstruct(f"{name}-raw-{method}", solver, block).values
+        slots_up = alive.sum(axis=0)
+        return BlockResult(truth, sensed, reconstructions, without_filter, events, self.world.alive, slots_up)
 
-    def _fits_within_noise(self, method: SinkMethod) -> bool:
+    def _as_given_to(self, method: SinkMethod, sensed: Sensed, earlier: Sensed | None) -> Block:
         """By default the papers' methods and the baseline pass through the samples, as published."""
         noise_is_stated = self.recording.noise is not None or self.scenario.filter.sigma is not None
         fit = self.scenario.sink.fit
-        return fit == "within-noise" or (fit == "auto" and method.models_noise and noise_is_stated)
+        free = fit == "within-noise" or (fit == "auto" and method.models_noise and noise_is_stated)
+        restored = method.models_noise and fit != "exact"
+        noise = np.where(sensed.sigma > 0, np.hypot(sensed.sigma, self.precision / np.sqrt(12)), 0)
+        return Block(
+            sensed.samples(restored=restored),
+            self.world.positions if self.network.located else None,
+            self.recording.period,
+            None if earlier is None else earlier.samples(restored=restored),
+            noise if free else None,
+            self.scenario.seed,
+        )
 
-    def _reconstruct(self, method: SinkMethod, known: Block) -> Record:
-        return vars(self.job.runtime.call_sink("reconstruct", Request(method, self.recording.kinds), known))
+    def _unfiltered(self, sensed: Sensed) -> Floats:
+        """What would have arrived without the filter. It serves only to score the filter."""
+        step = np.where(self.precision > 0, self.precision, 1)
+        rounded = np.where(self.precision > 0, np.rint(sensed.measured / step) * step, sensed.measured)
+        return np.where(
+            (sensed.filtered == sensed.measured) | np.isnan(sensed.received), sensed.received, rounded
+        )
+
+    def _reconstruct(self, stage: str, method: SinkMethod, block: Block) -> Reconstruction:
+        def solve() -> Record:
+            return vars(
+                self.job.runtime.call_sink("reconstruct", Request(method, self.recording.kinds), block)
+            )
+
+        return Reconstruction(**self.job.checkpoints.remember(stage, solve)[0])
 
     def _live_through(self, slots: slice, events: list[dict[str, Any]]) -> tuple[Bools, Floats]:
         """Apply the block's slot events. By slot and sensor: who is alive, and at what value it is stuck."""
@@ -151,179 +143,95 @@ class MainJob:
             alive[during], stuck[during] = self.world.alive, self.stuck
         return alive, stuck
 
-    def _sense(self, name: str, slots: slice, truth: Floats, alive: Bools, stuck: Floats) -> Sensed:
-        scenario, recording, device = self.scenario, self.recording, self.scenario.energy
-        noise = np.zeros(len(recording.types)) if recording.noise is None else recording.noise
-        duty = Duty(
+    def _duty(self, slots: slice) -> Duty:
+        scenario, recording = self.scenario, self.recording
+        return Duty(
             self.steps.policy,
             self.steps.filter,
             scenario.sampling.rho,
             scenario.seed,
             scenario.data.start + slots.start,
+            slots.stop - slots.start,
             recording.period,
             recording.types,
             recording.kinds,
-            noise,
+            np.zeros(len(recording.types)) if recording.noise is None else recording.noise,
             is_in_step(scenario),
         )
 
-        left = device.battery_j - self.spent
-        drained_at = self._drained_by_sensing(left, alive)
+    def _sense(self, name: str, slots: slice, truth: Floats, alive: Bools, stuck: Floats) -> Sensed:
+        job, scenario, duty = self.job, self.scenario, self._duty(slots)
+        drained_at = self._drained_by_sensing(alive)
         alive = alive & ~(np.arange(1, len(truth) + 1)[:, None] > drained_at * len(truth))
+        left = self.charge + self._harvest(alive)
 
         def to_sample(place: Placement) -> tuple[Any, ...]:
             own = place.sensors[: place.owned]
             return duty, truth[:, own], alive[:, own], stuck[:, own], self.keys[own], self.schedule_keys[own]
 
-        measured, scheduled = self._by_slot("motes.sample", to_sample)
-        awake = scheduled & alive
-        samples, sigma = awake.sum(axis=0), self._sigma(measured)
-        sample_bytes = -(-len(recording.types) * device.bits_per_sample // 8)
-        extra_bytes = schedule_bytes(duty.policy, len(truth), samples)
+        measured, scheduled = call_by_slot(job, "motes.sample", to_sample)
+        awake, stated = scheduled & alive, stated_sigma(scenario, self.recording)
+        joules, sigma = (
+            self._sensing_joules(awake.sum(axis=0), alive),
+            completed_sigma(stated, measured, self.world),
+        )
 
-        final, world = slots.stop == len(recording.times), self.world.copy()
+        world = self.world.copy()
         world.exhaust(np.flatnonzero(drained_at < 1))
-        joules = sensing_joules(device, samples, recording.types, alive.sum(axis=0), recording.period)
-        filtered, gamma = measured, np.where(np.isnan(measured), np.nan, 0.0)
-        outcomes: list[Outcome] = []
-        if self.steps.gossips and scenario.gossip.scope == "neighbourhood":
-            filtered, gamma, outcomes = self._filter_by_exchange(
-                world, sigma, samples * sample_bytes + extra_bytes, final
-            )
-        elif self.steps.gossips:
-            columns = as_columns(duty.gossiped(measured), waking_slots(scheduled) if duty.in_step else None)
-            outcomes = gossip_block(
-                self.job, world, columns, name, self.clock, final, left - joules.sum(axis=1)
-            )
-            trusting = np.logical_and.reduce([outcome.trusting for outcome in outcomes])
-            filtered, gamma = self._by_slot(
-                "motes.shrink",
-                lambda place: (sigma, trusting[place.sensors[: place.owned]]),
-            )
-        rounds = max((outcome.rounds for outcome in outcomes), default=0)
-        world.advance_to_round(self.clock + rounds)
-
+        filtering = Filtering(job, world, duty, name, self.clock, slots.stop == len(self.recording.times))
+        filtered = filtering.run(measured, scheduled, awake, sigma, left - joules.sum(axis=1))
+        outcomes, gossip_s = filtered.outcomes, filtered.airtime_s(scenario)
+        world.advance_to_round(self.clock + filtered.rounds)
         joules[:, CAUSES.index("gossip")] = sum(outcome.joules for outcome in outcomes)
         empty = joules.sum(axis=1) >= left
         for outcome in outcomes:
             empty[outcome.drained] = True
         world.exhaust(np.flatnonzero(empty))
-        forwarded, received = self._forward(world, slots, awake, sample_bytes, extra_bytes)
-        joules += forwarded.joules
-        drained_at = np.fmin(drained_at, np.where(empty | (joules.sum(axis=1) >= left), 1.0, np.nan))
 
+        format = packet_format(scenario, duty, stated)
+        job.runtime.call_sink("expect", duty, format, self.schedule_keys, scopes_of(scenario, self.network))
+        forwarded, received, restored = deliver(job, world, self.known, format, slots.start)
+        joules += forwarded.joules
+        statistics = (part for outcome in outcomes for part in (outcome.mean, outcome.variance))
         return Sensed(
             measured,
-            filtered,
-            gamma,
+            filtered.values,
+            filtered.gamma,
             received,
+            restored,
             sigma,
             float(scheduled.sum(axis=0).mean()),
             joules,
-            drained_at,
-            unfiltered=self._count_unfiltered(world, outcomes),
-            rounds=rounds,
+            drained_at=np.fmin(drained_at, np.where(empty | (joules.sum(axis=1) >= left), 1.0, np.nan)),
+            gossiped=bool(outcomes),
+            unfiltered=filtered.count_unfiltered(world.alive),
+            rounds=filtered.rounds,
             verdicts=[outcome.verdict for outcome in outcomes],
-            trace=side_by_side([outcome.trace for outcome in outcomes])
-            if outcomes
-            else np.zeros((1, len(TRACE))),
+            trace=filtered.trace,
             drops=sum((outcome.drops for outcome in outcomes), np.zeros(len(DROP_CAUSES), int)),
             forwarding={count: int(getattr(forwarded, count)) for count in FORWARDING_COUNTS},
             parent=forwarded.parent,
             hops=forwarded.hops,
             schedule=np.array([forwarded.schedule.start_s, forwarded.schedule.end_s]),
             schedule_s=forwarded.schedule.duration_s,
-            digest=digest(
-                filtered, received, joules, *(part for o in outcomes for part in (o.mean, o.variance))
-            ),
+            gossip_s=gossip_s,
+            arrival_s=gossip_s + forwarded.schedule.delivered_s,
+            digest=digest(filtered.values, received, joules, *statistics),
         )
 
-    def _drained_by_sensing(self, left: Floats, alive: Bools) -> Floats:
+    def _sensing_joules(self, samples: Floats, alive: Bools) -> Floats:
+        device, period, slots = self.scenario.energy, self.recording.period, alive.sum(axis=0)
+        joules = sensing_joules(device, samples, self.recording.types, slots, period)
+        joules[:, CAUSES.index("sleep")] += slots * period * self.supplies.extra_leak_w(device)
+        return joules
+
+    def _harvest(self, alive: Bools) -> Floats:
+        return self.supplies.harvest_w * alive.sum(axis=0) * self.recording.period
+
+    def _drained_by_sensing(self, alive: Bools) -> Floats:
         """The share of the block after which sleep and sampling alone empty each battery, or NaN."""
-        recording, slots = self.recording, alive.sum(axis=0)
+        slots = alive.sum(axis=0)
         samples = slots * sample_budget(self.scenario.sampling.rho, len(alive)) / len(alive)
-        needed = sensing_joules(self.scenario.energy, samples, recording.types, slots, recording.period).sum(
-            axis=1
-        )
-        return np.divide(left, needed, out=np.full(len(left), np.nan), where=(needed > left) & (slots > 0))
-
-    def _sigma(self, measured: Floats) -> Floats:
-        """The filter's sigma by type: as given, else the noise that was added, else an estimate."""
-        given, types = self.scenario.filter.sigma, self.recording.types
-        sigma = (
-            np.full(len(types), np.nan) if given is None else by_type(given, types, "filter.sigma", np.nan)
-        )
-        if self.recording.noise is not None:
-            sigma = np.where(np.isnan(sigma), self.recording.noise, sigma)
-        if np.isnan(sigma).any():
-            from wsn_agents.sensing.noise import estimate_sigma
-
-            estimate = estimate_sigma(
-                measured, self.network.indptr, self.network.indices, self.world.positions
-            )
-            sigma = np.where(np.isnan(sigma), estimate, sigma)
-        return sigma
-
-    def _filter_by_exchange(
-        self, world: World, sigma: Floats, payload_bytes: Ints, final: bool
-    ) -> tuple[Floats, Floats, list[Outcome]]:
-        clock = max([self.clock, *world.rounds]) if final else self.clock
-        world.advance_to_round(clock)
-        exchange = exchange_samples(self.job, world, payload_bytes, clock)
-
-        def to_filter(place: Placement) -> tuple[Any, ...]:
-            heard = exchange.heard[place.links[: place.owned_links]]
-            return sigma, heard, world.positions[place.sensors]
-
-        filtered, gamma = self._by_slot("motes.filter_neighbourhoods", to_filter)
-        unkept = np.zeros((self.network.size, 0))
-        outcome = exchange_outcome(self.job, world, exchange, unkept, unkept, unkept)
-        # A sensor filters with whichever neighbours it has heard.
-        return (
-            filtered,
-            gamma,
-            [replace(outcome, rounds=outcome.rounds + clock - self.clock, trusting=world.alive)],
-        )
-
-    def _forward(
-        self, world: World, slots: slice, awake: Bools, sample_bytes: int, extra_bytes: Ints
-    ) -> tuple[Forwarded, Floats]:
-        self.job.progress.stage("Forwarding")
-        forwarded = forward(
-            replace(self.network, sink=world.sink),
-            alive=world.alive,
-            open=world.open,
-            known_alive=self.known.alive,
-            known_open=self.known.open,
-            samples=awake.sum(axis=0),
-            sample_bytes=sample_bytes,
-            extra_bytes=extra_bytes,
-            device=self.scenario.energy,
-            burst=self.scenario.links.burst,
-            seed=self.scenario.seed,
-            block=slots.start,
-        )
-        sensor, slot = np.nonzero(awake.T & world.alive[:, None])
-        arrives = np.zeros_like(awake)
-        arrives[slot, sensor] = forwarded.arrived[sensor, np.cumsum(awake, axis=0)[slot, sensor] - 1]
-
-        def to_send(place: Placement) -> tuple[Any, ...]:
-            own = place.sensors[: place.owned]
-            return own, arrives[:, own]
-
-        return forwarded, self.job.runtime.send_to_sink(self.network.size, to_send)
-
-    def _count_unfiltered(self, world: World, outcomes: list[Outcome]) -> int:
-        if not outcomes:
-            return 0
-        component = outcomes[0].component
-        alone = np.bincount(component + 1)[component + 1] == 1
-        trusting = np.logical_and.reduce([outcome.trusting for outcome in outcomes])
-        return int((world.alive & (alone | ~trusting)).sum())
-
-    def _by_slot(self, method: str, arguments: Any) -> tuple[Any, ...]:
-        """Call the shards, and join each of the (time, sensor, ...) arrays that they return."""
-        runtime = self.job.runtime
-        return tuple(
-            runtime.gather(parts, axis=1) for parts in zip(*runtime.call(method, arguments), strict=True)
-        )
+        needed = self._sensing_joules(samples, alive).sum(axis=1) - self._harvest(alive)
+        empties = (needed > self.charge) & (slots > 0)
+        return np.divide(self.charge, needed, out=np.full(len(slots), np.nan), where=empties)

@@ -6,18 +6,23 @@ import numpy as np
 import xarray as xr
 
 from wsn_agents.arrays import Floats
-from wsn_agents.energy.ledger import CAUSES, battery_life_days
+from wsn_agents.energy.ledger import CAUSES
 from wsn_agents.scenario import Scenario
-from wsn_agents.simulation.main_job.blocks import BlockResult
+from wsn_agents.simulation.main_job.recording import Recording
+from wsn_agents.simulation.main_job.records import BlockResult
+from wsn_agents.simulation.main_job.supplies import Supplies
 
 
-def battery_days(scenario: Scenario, period: float, blocks: list[BlockResult], energy: Floats) -> Floats:
+def battery_days(
+    scenario: Scenario, recording: Recording, blocks: list[BlockResult], energy: Floats
+) -> Floats:
     """By sensor: when its battery ran out, or would at the power that it drew while it was up.
 
-    NaN for one that ends the run dead of another cause.
+    Infinite on mains or enough harvest, and NaN for one that ends the run dead of another cause.
     """
+    period, supplies = recording.period, Supplies.of(recording.network, scenario.energy)
     up_s = period * sum(block.slots_up for block in blocks)
-    projected = battery_life_days(scenario.energy, energy.sum(axis=1) / np.where(up_s > 0, up_s, np.nan), 1)
+    projected = supplies.life_days(energy.sum(axis=1) / np.where(up_s > 0, up_s, np.nan))
     drained = _drained_slots(scenario, blocks) * period / 86_400
     return np.where(np.isnan(drained) & blocks[-1].alive, projected, drained)
 

@@ -31,6 +31,11 @@ class Recording:
     kinds: tuple[Kind, ...] = ()  # by type
     notes: tuple[str, ...] = ()
 
+    @property
+    def is_noisy(self) -> bool:
+        """Whether the sensors are noisier than the truth."""
+        return self.noise is not None and bool(self.noise.any())
+
 
 def open_recording(scenario: Scenario) -> Recording:
     data, sampling = scenario.data, scenario.sampling

@@ -9,15 +9,17 @@ from wsn_agents.scenario import Scenario
 from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.simulation.job import carry_out
 from wsn_agents.simulation.main_job.blocks import MainJob, is_in_step
+from wsn_agents.simulation.main_job.delivery import precision_of
 from wsn_agents.simulation.main_job.recording import Recording, by_type, open_recording
 from wsn_agents.simulation.main_job.steps import Steps
+from wsn_agents.simulation.main_job.supplies import Supplies
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.text import plural
 from wsn_agents.topology.world import World
 
 # Copies of a (time, node, type) array that a run holds at its peak, besides those of each sink method.
-_COPIES, _COPIES_A_METHOD = 18, 2
+_COPIES, _COPIES_A_METHOD = 22, 2
 
 
 def simulate(scenario: Scenario, destination: Destination, progress: Progress) -> Result:
@@ -28,6 +30,8 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
         recording.network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed
     )
     _check(scenario, recording, world, steps)
+    precision_of(scenario, recording.types)  # these two refuse bad input before any worker starts
+    Supplies.of(recording.network, scenario.energy)
     plan = Plan(scenario, world, blockwise=True)
     cells = len(recording.times) * recording.network.size * len(recording.types)
     blocks, engine = carry_out(
@@ -35,7 +39,7 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
         plan,
         destination,
         progress,
-        columns=_widest_session(plan, recording) if steps.gossips else 0,
+        columns=_widest_session(plan, recording, steps) if steps.gossips else 0,
         other_bytes=8 * cells * (_COPIES + _COPIES_A_METHOD * len(scenario.sink.methods)),
     )
     from wsn_agents.simulation.main_job.run_result import run_dataset, run_summary
@@ -91,10 +95,10 @@ def _check(scenario: Scenario, recording: Recording, world: World, steps: Steps)
         )
 
 
-def _widest_session(plan: Plan, recording: Recording) -> int:
+def _widest_session(plan: Plan, recording: Recording, steps: Steps) -> int:
     scenario = plan.scenario
     if scenario.gossip.scope == "neighbourhood":
         return 0
     slots = min(scenario.sampling.block, len(recording.times))
     gossiped = sample_budget(scenario.sampling.rho, slots) if is_in_step(scenario) else slots
-    return plan.chunks(gossiped * len(recording.types))[0].stop
+    return plan.chunks(gossiped * (len(recording.types) + steps.filter.needs_count))[0].stop

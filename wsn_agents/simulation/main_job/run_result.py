@@ -7,21 +7,23 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
-from wsn_agents.arrays import Bools, Floats
+from wsn_agents.arrays import Floats
 from wsn_agents.collection.routing import NO_ROUTE
 from wsn_agents.energy.ledger import CAUSES
-from wsn_agents.metrics import field_errors, score
-from wsn_agents.sensing.faults import FLAG_ATTRIBUTES, SOUND, STUCK, fault_counts, fault_notes, find_faults
-from wsn_agents.sensing.kinds import intervals, unwrapped
+from wsn_agents.sensing.faults import FLAG_ATTRIBUTES, fault_counts, fault_notes
+from wsn_agents.sensing.kinds import intervals
 from wsn_agents.simulation.agreement import end_to_end
 from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
 from wsn_agents.simulation.job import digest
-from wsn_agents.simulation.main_job.blocks import FORWARDING_COUNTS, BlockResult
+from wsn_agents.simulation.main_job.delivery import precision_of
+from wsn_agents.simulation.main_job.filter_effect import filter_facts
 from wsn_agents.simulation.main_job.lifetimes import battery_days, energy_facts
 from wsn_agents.simulation.main_job.recording import Recording
+from wsn_agents.simulation.main_job.records import FORWARDING_COUNTS, BlockResult
+from wsn_agents.simulation.main_job.scores import keep_possible, method_score, scored_cells
 from wsn_agents.simulation.main_job.steps import Steps
+from wsn_agents.simulation.main_job.timing import reading_ages, timing_facts
 from wsn_agents.simulation.plan import Plan
-from wsn_agents.sink.last_resort import with_guesses
 from wsn_agents.topology.dataset import network_dataset
 
 _CELL = ("time", "node", "type")
@@ -39,7 +41,7 @@ def run_dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[Blo
         np.concatenate([block.reconstructions[method].values for block in blocks], out=reconstruction[at])
     received = joined(lambda block: block.sensed.received)
     for values in reconstruction:
-        _keep_possible(values, received, recording)
+        keep_possible(values, received, recording, precision_of(plan.scenario, recording.types))
     energy = np.sum([block.sensed.joules for block in blocks], axis=0)
     variables = {
         "truth": (_CELL, truth),
@@ -49,7 +51,7 @@ def run_dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[Blo
         "received": (_CELL, received),
         "reconstruction": (("sink_method", *_CELL), reconstruction),
         "energy": (("node", "cause"), energy, {"units": "J"}),
-        "battery_days": ("node", battery_days(plan.scenario, recording.period, blocks, energy)),
+        "battery_days": ("node", battery_days(plan.scenario, recording, blocks, energy)),
         "alive": ("node", blocks[-1].alive),
         "parent": ("node", last.parent),
         "hops": ("node", last.hops),
@@ -59,7 +61,7 @@ def run_dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[Blo
     if methods:
         faults = joined(lambda block: block.reconstructions[methods[0]].faults)
         variables["fault"] = (_CELL, faults, FLAG_ATTRIBUTES)
-    variables["scored"] = (_CELL, _scored(truth, recording))
+    variables["scored"] = (_CELL, scored_cells(truth, recording))
     for method, values in zip(methods, reconstruction, strict=True):
         if steps.methods[method].gives_sd or any(b.reconstructions[method].sd is not None for b in blocks):
             sd = joined(partial(_sd, method))
@@ -84,7 +86,7 @@ def run_summary(
     truth = data["truth"].where(data["scored"]).values
     faults = fault_counts(data["fault"].values, recording.network.ids, types) if "fault" in data else {}
     rebuilt = dict(zip(steps.methods, data["reconstruction"].values, strict=True))
-    scores = {method: _score(truth, values, recording) for method, values in rebuilt.items()}
+    scores = {method: method_score(truth, values, recording) for method, values in rebuilt.items()}
     verdicts = [verdict for block in sensed for verdict in block.verdicts]
     error = max(float(block.trace[-1, 1]) for block in sensed)
     unrouted = np.logical_or.reduce([(block.sensed.parent == NO_ROUTE) & block.alive for block in blocks])
@@ -110,16 +112,18 @@ def run_summary(
             error,
             sum(block.drops for block in sensed),
         ),
-        "filter": {"method": steps.filter.name, **_filter_facts(plan, recording, blocks, data)},
+        "filter": {
+            "method": steps.filter.name,
+            **filter_facts(scenario, recording, steps, blocks, data, scores),
+        },
         "forwarding": {
             **{count: sum(block.forwarding[count] for block in sensed) for count in FORWARDING_COUNTS},
             "samples_taken": int(data["measured"].count()),
             "samples_received": int(data["received"].count()),
-            "schedule_s": max(block.schedule_s for block in sensed),
-            "schedule_fits": all(
-                block.schedule_s <= scenario.sampling.block * recording.period for block in sensed
-            ),
+            **timing_facts(scenario, recording.period, sensed),
         },
+        "reading_age_s": reading_ages(recording.period, sensed),
+        "coding": _coding_facts(plan, recording, data),
         "no_route": recording.network.ids[unrouted].tolist(),
         "snr_db": {method: found["snr_db"] for method, found in scores.items()},
         "snr_db_by_type": {method: found["snr_db_by_type"] for method, found in scores.items()},
@@ -136,60 +140,19 @@ def run_summary(
     }
 
 
-def _score(truth: Floats, values: Floats, recording: Recording) -> dict[str, Any]:
-    guessed = with_guesses(values, recording.kinds)
-    lost = np.isnan(values) & ~np.isnan(guessed) & ~np.isnan(truth)
-    found = score(truth, unwrapped(guessed, truth, recording.kinds), recording.types)
-    return found | {"guessed_series": int(lost.any(axis=0).sum())}
-
-
-def _keep_possible(values: Floats, received: Floats, recording: Recording) -> None:
-    """Mend what no single block shows: a counter's fall between blocks, and the noise that was added."""
-    for at, kind in enumerate(recording.kinds):
-        noisy = recording.noise is not None and recording.noise[at] > 0
-        if noisy or kind.shape == "cumulative":
-            own, samples = values[..., at], received[..., at]
-            np.copyto(own, kind.nearest_possible(own, samples), where=noisy | np.isnan(samples))
-
-
-def _scored(truth: Floats, recording: Recording) -> Bools:
-    """A recording's own wild readings are no truth to measure a method against."""
-    if recording.values is None:
-        return ~np.isnan(truth)
-    return ~np.isnan(truth) & np.isin(find_faults(truth, recording.kinds), (SOUND, STUCK))
+def _coding_facts(plan: Plan, recording: Recording, data: xr.Dataset) -> dict[str, Any]:
+    steps = precision_of(plan.scenario, recording.types).tolist()
+    errors = np.fmax.reduce(np.abs(data["received"].values - data["filtered"].values), axis=(0, 1)).tolist()
+    return {
+        "bits_per_sample": plan.scenario.energy.bits_per_sample,
+        "precision": {name: step or None for name, step in zip(recording.types, steps, strict=True)},
+        "largest_error": {
+            name: None if np.isnan(error) else error
+            for name, error in zip(recording.types, errors, strict=True)
+        },
+    }
 
 
 def _sd(method: str, block: BlockResult) -> Floats:
     sd = block.reconstructions[method].sd
     return np.full(block.truth.shape, np.nan) if sd is None else sd
-
-
-def _filter_facts(
-    plan: Plan, recording: Recording, blocks: list[BlockResult], data: xr.Dataset
-) -> dict[str, Any]:
-    settings, truth = plan.scenario.filter, data["truth"].where(data["scored"]).values
-    noisy = np.zeros(len(recording.types), bool) if recording.noise is None else recording.noise > 0
-    gain: dict[str, float | None] = dict.fromkeys(recording.types)
-    stages = {
-        stage: unwrapped(data[stage].values, truth, recording.kinds) for stage in ("measured", "filtered")
-    }
-    errors = {}
-    for at, name in enumerate(recording.types):
-        # Without added noise the truth is the recording, and any change would count as a loss.
-        if noisy[at] and data["measured"][..., at].count():
-            errors[name] = {
-                stage: field_errors(truth[..., at], values[..., at]) for stage, values in stages.items()
-            }
-            before, after = (errors[name][stage]["d1"] for stage in ("measured", "filtered"))
-            gain[name] = float(20 * np.log10(before / after)) if before and after else None
-    sigma = np.mean([block.sensed.sigma for block in blocks], axis=0)
-    stated = settings.sigma is not None and (
-        not isinstance(settings.sigma, dict) or len(settings.sigma) == len(sigma)
-    )
-    return {
-        "sigma": dict(zip(recording.types, sigma.tolist(), strict=True)),
-        "sigma_estimated": recording.noise is None and not stated,
-        "gain_db": gain,
-        "field_errors": errors,
-        "unfiltered_blocks": sum(block.sensed.unfiltered for block in blocks),
-    }

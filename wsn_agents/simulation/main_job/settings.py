@@ -9,6 +9,7 @@ from pydantic import (
     Field,
     NonNegativeFloat,
     PlainSerializer,
+    PositiveFloat,
     PositiveInt,
     field_serializer,
     field_validator,
@@ -104,7 +105,8 @@ class FilterSettings(Settings):
     """How each sensor denoises its samples."""
 
     method: Annotated[Step, _known(find_filter)] = Field(
-        "eb", description="eb, moving-average, local-gp, none (which skips gossip) or `module:name`"
+        "eb",
+        description="eb, james-stein, own-offset, moving-average, local-gp, none or `module:name`",
     )
     sigma: Sigma | None = Field(
         None, description="the noise's sigma, for all types or by type (default: data.noise, else estimated)"
@@ -122,7 +124,19 @@ class SamplingSettings(Settings):
     period: float | None = Field(
         None, gt=0, description="seconds between slots (a file's own step, else 600)"
     )
+    precision: PositiveFloat | dict[str, PositiveFloat] | None = Field(
+        None,
+        description="code samples to within half of this, for all types or by type (default: a fixed rate)",
+    )
     shared: bool = Field(False, description="give all the sensors of a cluster the same slots")
+
+    @field_validator("precision")
+    @classmethod
+    def _divides(cls, precision: Any) -> Any:
+        steps = precision.values() if isinstance(precision, dict) else [precision or 1]
+        if min(steps, default=1) < 1e-100:
+            raise ValueError("that is too close to 0; keep it above 1e-100")
+        return precision
 
     @model_validator(mode="after")
     def _can_share(self) -> Self:

@@ -27,6 +27,11 @@ class Steps:
     def gossips(self) -> bool:
         return self.filter.needs != "nothing"
 
+    @property
+    def judge(self) -> str | None:
+        """The method on which the filter's effect is measured: the first that models noise, or the first."""
+        return min(self.methods, key=lambda name: not self.methods[name].models_noise, default=None)
+
     def inside(self, scenario: Scenario) -> Scenario:
         """The scenario with these objects in place of their names, for a worker that lacks the files."""
         tables = {

@@ -129,7 +129,7 @@ def _notes(search: Search, choice: Candidate) -> Iterator[str]:
     if pilot.scenario.data.path is None:
         yield "the pilot came from Python, so to repeat the plan give it again, as data.readings or data.path"
     if not run["forwarding"]["schedule_fits"]:
-        yield "collecting a block takes longer than a block lasts; raise sampling.period"
+        yield "a block's traffic takes longer than a block lasts; raise sampling.period"
     if choice.meets and choice.setting.samples == pilot.block:
         yield "every slot must be sampled, and the pilot cannot show what happens between its slots"
     if choice.meets and choice.setting.samples == 1:
@@ -189,7 +189,7 @@ def _obstacle(nearest: dict[str, Any]) -> str:
         return f"{nearest['unanswered']:.0%} of the readings never reach the sink."
     if not nearest["solver_converged"]:
         return "The solver did not converge: try other sink.methods."
-    return "Sampling every slot still leaves too much noise or loss."
+    return "Sampling every slot still leaves too much noise, loss or rounding to energy.bits_per_sample."
 
 
 def _setting_text(facts: dict[str, Any]) -> str:

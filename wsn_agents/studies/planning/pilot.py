@@ -66,7 +66,7 @@ class Pilot:
     @property
     def is_noisy(self) -> bool:
         """Whether the deployed sensors are said to be noisier than the pilot's."""
-        return self.recording.noise is not None and bool(self.recording.noise.any())
+        return self.recording.is_noisy
 
     @property
     def knows_neighbours(self) -> bool:

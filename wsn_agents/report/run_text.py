@@ -1,0 +1,41 @@
+"""What both the printed summary and the page say about a run. Results of any release can be given."""
+
+from typing import Any
+
+from wsn_agents.report.wording import is_number
+from wsn_agents.text import some
+
+
+def has_gossiped(summary: dict[str, Any]) -> bool:
+    return bool(summary["filter"].get("gossiped_blocks", summary["filter"]["method"] != "none"))
+
+
+def filter_effect_text(summary: dict[str, Any]) -> str:
+    facts = summary["filter"]
+    if not has_gossiped(summary):
+        return "it could improve no type here, so the sensors did not gossip"
+    rebuilt = [
+        f"{gain:+.2f} dB in the SNR of {name}"
+        for name, gain in facts.get("reconstruction_gain_db", {}).items()
+    ]
+    gains = [f"{name} {gain:+.2f} dB" for name, gain in facts["gain_db"].items() if is_number(gain)]
+    gossip_j = summary["energy_j"]["gossip"]
+    cost = (
+        f"gossip that took {gossip_j:,.4g} J, {100 * gossip_j / (summary['total_j'] or 1):.3g}% of all energy"
+    )
+    if not gains:
+        return f"its gain is not measurable without samples that have added noise; it needed {cost}"
+    effect = f"against no filter it gave {some(rebuilt)}, for" if rebuilt else "it needed"
+    return f"{effect} {cost}; its gain in the samples was {some(gains, 4)}"
+
+
+def overrun_text(forwarding: dict[str, Any]) -> str:
+    total = forwarding.get("traffic_s", forwarding["schedule_s"])
+    gossip_s = total - forwarding["schedule_s"]
+    share = f" ({duration(gossip_s)} of it gossip)" if gossip_s else ""
+    return f"a block's traffic takes {duration(total)}{share}, longer than a block lasts"
+
+
+def duration(seconds: float) -> str:
+    size, unit = (3600, "h") if seconds >= 7200 else (60, "min") if seconds >= 120 else (1, "s")
+    return f"{seconds / size:.3g} {unit}" if seconds < 100 * size else f"{seconds / size:,.0f} {unit}"

@@ -1,0 +1,66 @@
+"""The public settings of one block, which sensors and the sink both know."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats, Ints, Keys
+from wsn_agents.own_code.shipping import ByValue
+from wsn_agents.sensing.filter import Filter
+from wsn_agents.sensing.kinds import Kind
+from wsn_agents.sensing.policy import SamplingPolicy
+from wsn_agents.sensing.sampling import choose_slots
+from wsn_agents.sensing.screening import fit_to_share
+
+
+@dataclass(frozen=True)
+class Duty(ByValue):
+    policy: SamplingPolicy
+    filter: Filter
+    rho: float
+    seed: int
+    start: int
+    slots: int
+    period: float
+    types: tuple[str, ...]
+    kinds: tuple[Kind, ...]
+    noise: Floats  # by type
+    in_step: bool  # all who gossip together wake together, so only those slots are gossiped
+
+    def schedule(self, readings: Floats, keys: Keys) -> Bools:
+        return choose_slots(
+            self.policy, readings, keys, rho=self.rho, seed=self.seed, start=self.start, period=self.period
+        )
+
+    def shareable(self, samples: Floats) -> Floats:
+        """The samples that go into a scope's mean and variance."""
+        return fit_to_share(samples, self.kinds, self.noise, angles=False)
+
+    def gossiped(self, samples: Floats, scheduled: Bools, types: Bools) -> Floats:
+        """(sensor, slot and type): what sensors average, of the chosen types of their samples.
+
+        If the filter needs to know how many sampled, each slot ends with 1 for those who did, and else 0.
+        """
+        values = self.shareable(samples)
+        values = (values - self.filter.offsets(values))[..., types]
+        if self.filter.needs_count:
+            values = np.concatenate([values, ~np.isnan(values).all(axis=2, keepdims=True)], axis=2)
+        if self.in_step:
+            values = np.take_along_axis(values, _waking_slots(scheduled)[:, :, None], axis=0)
+        return values.transpose(1, 0, 2).reshape(samples.shape[1], -1)
+
+    def by_slot(self, columns: Floats, scheduled: Bools, types: Bools) -> tuple[Floats, Floats]:
+        """Averages laid out as `gossiped`: those by (time, sensor, type), and those of any count."""
+        width = np.count_nonzero(types)
+        values = columns.reshape(len(columns), -1, width + self.filter.needs_count).transpose(1, 0, 2)
+        if self.in_step:
+            values, taken = np.full((self.slots, *values.shape[1:]), np.nan), values
+            np.put_along_axis(values, _waking_slots(scheduled)[:, :, None], taken, axis=0)
+        by_type = np.full((*scheduled.shape, len(types)), np.nan)
+        by_type[..., types] = values[..., :width]
+        return by_type, values[..., width:]
+
+
+def _waking_slots(scheduled: Bools) -> Ints:
+    """(k, sensor): each sensor's k-th slot of a (time, sensor) schedule. All have the same number."""
+    return np.nonzero(scheduled.T)[1].reshape(scheduled.shape[1], -1).T
