@@ -7,8 +7,11 @@ import gc
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler
+from numba.core import codegen, compiler, config
 from numba.core.errors import TypingError
+
+_settings: Any = config
+_BOUNDS_AS_SET = _settings.BOUNDSCHECK
 
 
 class _Tidied(codegen.JITCodeLibrary):
@@ -46,7 +49,13 @@ class Part(compiler.Compiler):
 
     def compile_extra(self, func: Any) -> Any:
         self.state.library = self.library_class(self.state.targetctx.codegen(), func.__qualname__)
-        return super().compile_extra(func)
+        # Numba does not pass `boundscheck` on to its own NumPy functions, so one could read anywhere.
+        before = _settings.BOUNDSCHECK
+        _settings.BOUNDSCHECK = self.state.flags.boundscheck or _BOUNDS_AS_SET
+        try:
+            return super().compile_extra(func)
+        finally:
+            _settings.BOUNDSCHECK = before
 
 
 class HotPart(Part):

@@ -35,7 +35,7 @@ def quantised():
 
 def w_msr():
     stubborn = np.isin(np.arange(SIZE), [0, 9])
-    first = x = np.where(stubborn, 100.0 * (np.arange(SIZE) - 4), READINGS)
+    first = x = np.where(stubborn, 1e30 * (np.arange(SIZE) - 4), READINGS)
     for _ in range(ROUNDS):
         new = x.copy()
         for i in np.flatnonzero(~stubborn):

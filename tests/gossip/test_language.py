@@ -1,11 +1,15 @@
 """What a protocol's methods may say, and that it means what it does in NumPy, compiled or not."""
 
+import functools
 import math
 from types import SimpleNamespace
 
 import networkx as nx
 import numpy as np
+import pandas as pd
 import pytest
+import scipy.stats
+import xarray as xr
 from numpy.linalg import solve
 
 from wsn_agents import Array, InputError, Protocol, Simulation, norm
@@ -132,6 +136,13 @@ class Lists(Calculator):
         out[10:13] = np.clip(rows[0] - rows[1], 0, None) + ((v > 0) + (M[0] > 0))
         out[13] = np.linalg.norm(v[0]) + Calculator.order[2] + self.half
         out[14] = NAMED["gain"] if self.rule == "plain" else 1.0
+        out[15:17] = np.array([[1, v[0]], [0, 1]]) @ v[np.sort(np.array([2, 0], dtype=int))]
+        by_key = {}
+        for k in reversed(range(0, 3, 2)):
+            by_key[k] = M[k] + out[:3]
+            out[:3] = by_key[k]
+        out[17:20] = by_key[2]
+        M @= M
 
 
 class Copying(SimpleNamespace):
@@ -171,6 +182,8 @@ class Failing(Calculator):
         v: Array[3]
 
     def update(self, sensor):
+        if sensor.case > 7:
+            late = 2 * sensor.v
         if sensor.case == 1:
             sensor.whole = math.inf * sensor.case
         elif sensor.case == 2:
@@ -181,13 +194,17 @@ class Failing(Calculator):
             sensor.v[0] = sensor.v[[0, 9]][0]
         elif sensor.case == 5:
             sensor.v[0] = sensor.v.sum(axis=1)
+        elif sensor.case == 6:
+            sensor.v[:1] = np.take_along_axis(sensor.v, np.array([10**9]), 0)
+        elif sensor.case == 7:
+            sensor.v = late
 
 
 @pytest.mark.parametrize("compile", [False, True])
 def test_what_fails_in_numpy_fails_on_its_line_and_the_simulation_goes_on(compile):
-    first = Failing.update.__code__.co_firstlineno
+    first = Failing.update.__code__.co_firstlineno + 2
     with simulation(Failing(), compile) as sim:
-        for case in range(1, 6):
+        for case in range(1, 8):
             sim["case"] = case
             with pytest.raises(InputError, match=f"line {first + 2 * case},"):
                 sim.step()
@@ -275,3 +292,36 @@ def test_a_write_does_not_send_again_what_was_taken_from_a_queue():
         sim["last"] = 0.0
         sim.step()
         assert (sim["last"] == 1.0).all()
+
+
+GENERATORS, DRAW = [np.random.default_rng()], functools.partial(np.random.default_rng().normal, 0)
+
+
+@pytest.mark.parametrize(
+    "draw", [lambda: GENERATORS[0].normal(), lambda: DRAW(), lambda: scipy.stats.norm().rvs()]
+)
+def test_randomness_is_refused_however_it_is_held(draw):
+    class Drawing(Calculator):
+        def update(self, sensor):
+            sensor.v = draw()
+
+    with pytest.raises(InputError, match="does not follow from the seed"):
+        simulation(Drawing(), False)
+
+
+def test_labelled_values_go_by_their_labels():
+    class Marked(Calculator):
+        class Link:
+            mark: int
+
+    names, signal = list("543210"), np.arange(SIZE**2.0).reshape(SIZE, SIZE)
+    for given in pd.DataFrame(signal, columns=names), xr.DataArray(signal.T, {"node": names}, ["node", "t"]):
+        gossip, task = {"protocol": Marked(), "compile": False}, {"kind": "none", "signal": given}
+        with Simulation(topology={"graph": GRAPH}, gossip=gossip, task=task) as sim:
+            sim.step()
+            np.testing.assert_array_equal(sim["reading"], signal[1, ::-1])
+            sim["link.mark"] = np.arange(20)
+            sim["link.mark"] = -sim["link.mark"][:17:-1]
+            assert sim["link.mark"].values.tolist() == [*range(18), -18, -19]
+            with pytest.raises(InputError, match="'O', which does not exist"):
+                sim["v"] = pd.DataFrame(FIRST["v"], list("54321O"))

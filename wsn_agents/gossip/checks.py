@@ -87,7 +87,15 @@ def _field_problem(protocol: Protocol, name: str, step: Any, layout: Layout, com
 def _refuse_unseeded_randomness(function: FunctionType, protocol: Protocol) -> None:
     for line, value in _outside_values(function, protocol):
         module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        shared = isinstance(getattr(value, "__self__", value), _GENERATORS)
+        held = (
+            list(value.values())
+            if isinstance(value, dict)
+            else value
+            if isinstance(value, list | tuple)
+            else [value]
+        )
+        held = [getattr(one, "func", one) for one in held]  # of a `functools.partial`
+        shared = any(isinstance(getattr(one, "__self__", one), _GENERATORS) for one in held)
         entropy = getattr(value, "__name__", "") in ("urandom", "rvs")
         if shared or entropy or f"{module}.".startswith(_RANDOM_MODULES):
             raise mistake(
@@ -104,13 +112,17 @@ def _outside_values(function: FunctionType, protocol: Protocol) -> Iterator[tupl
     cells = dict(
         zip(code.co_freevars, (cell.cell_contents for cell in function.__closure__ or ()), strict=True)
     )
+    own_name = code.co_varnames[0] if function in hooks_of(protocol).values() else "self"
     for at, step in enumerate(steps):
         if step.opname == "IMPORT_NAME":
             value: Any = ModuleType(step.argval)
         elif step.opname in ("LOAD_GLOBAL", "LOAD_DEREF"):
             value = (function.__globals__ if step.opname == "LOAD_GLOBAL" else cells).get(step.argval)
-        elif step.opname == "LOAD_FAST" and step.argval == "self":
+        elif step.opname == "LOAD_FAST" and step.argval == own_name:
             value = protocol
+        elif step.opname in LOOKUPS and step.argval == "rvs":  # of a SciPy distribution made on the spot
+            yield start_of(step)[0], random
+            continue
         else:
             continue
         while steps[at := at + 1].opname in LOOKUPS:

@@ -112,9 +112,9 @@ def constant_options(protocol: Protocol) -> dict[str, Any]:
 
 
 def uses_lists(protocol: Protocol) -> bool:
-    """Whether the sensors' code makes a list or sums a sequence, where machine code keeps no shadow."""
+    """Whether the sensors' code has lists, dicts or `sum`, in which machine code keeps no shadow."""
     return any(
-        step.opname == "BUILD_LIST"
+        step.opname in ("BUILD_LIST", "BUILD_MAP")
         or (step.opname == "LOAD_GLOBAL" and step.argval in ("list", "sorted", "sum"))
         for function in reached(protocol)
         for step in steps_of(function.__code__)

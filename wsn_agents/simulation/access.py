@@ -13,6 +13,8 @@ from wsn_agents.errors import InputError
 from wsn_agents.gossip.hooks import sending_changes_state
 from wsn_agents.simulation.first_values import checked_readings, fitted, labelled
 from wsn_agents.simulation.session import Session
+from wsn_agents.topology.graph import find_links
+from wsn_agents.topology.network import Network
 from wsn_agents.topology.settings import Event
 
 
@@ -37,12 +39,25 @@ def checked(session: Session, name: str, values: Any) -> tuple[Ints, Table]:
             f"'{name}' would be lost, since sensors start only after their survey. Set 'reading', or "
             "step first."
         )
-    chosen, values = (None, values) if by_link else labelled(values, network, key)
+    chosen, values = (
+        (_links_named(values, network, key), values) if by_link else labelled(values, network, key)
+    )
     chosen = np.arange(len(network.indices) if by_link else network.size) if chosen is None else chosen
     values = copy.deepcopy(np.array(fitted(values, field, len(chosen), key)))
     if name == "reading" and not own:
         values = checked_readings(values, network.ids[chosen], key)
     return chosen, values
+
+
+def _links_named(values: Any, network: Network, key: str) -> Ints | None:
+    """The links of a DataArray that was read from a simulation, and may since have been cut or sorted."""
+    if not ({"node", "neighbour"} <= set(getattr(values, "coords", ())) and "link" in values.dims):
+        return None
+    hearers, senders = (network.index_of(list(values[end].values), key) for end in ("node", "neighbour"))
+    links = find_links(network.indptr, network.indices, hearers, senders)
+    if (links < 0).any():
+        raise InputError(f"{key} is given for a link that the network does not have.")
+    return links
 
 
 def put(session: Session, name: str, chosen: Ints, values: Table) -> None:

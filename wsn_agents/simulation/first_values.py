@@ -58,7 +58,7 @@ def fitted(values: Any, field: Field, count: int, key: str) -> Table:
     allowed = (
         np.isin(numbers, (0, 1))
         if field.kind == "bool"
-        else (numbers % 1 == 0) & (abs(numbers) < 2.0**63)
+        else (numbers == np.floor(numbers)) & (abs(numbers) < 2.0**63)
         if field.kind == "int"
         else None
     )

@@ -47,6 +47,8 @@ class Recorder:
 
     def add(self, plan: Plan, name: str, sensors: Ints | None, every: int) -> None:
         network = plan.links.network
+        if not isinstance(name, str):
+            raise InputError(f"Give each name by itself, as in record('estimate', 'error'), not {name!r}.")
         if name in self.tracks:
             raise InputError(f"'{name}' is being recorded already.")
         if name in TRACE[1:] and name not in plan.program.records["sensor"].kept:

@@ -131,6 +131,10 @@ class Simulation:
         """Run to the scenario's end, or until `until(simulation)` holds. False if max_rounds came first."""
         driver, session = self._driver, self._session
         if until is not None:
+            if not callable(until):
+                raise InputError(
+                    "run() takes a function of the simulation. For a number of rounds, use step()."
+                )
             while not until(self):
                 if self.round >= self._session.limit:
                     return False

@@ -135,6 +135,8 @@ def find_task(
     if error is not None and not callable(error):
         raise InputError(f"task.error must be a function, not {str(error)[:60]}.")
     signal = _code(task.signal, "task.signal")
+    if getattr(signal, "dims", ())[:1] == ("node",) and signal.ndim > 1:
+        signal = signal.transpose(signal.dims[1], ...)  # the round first
     if signal is not None and not callable(signal) and not (hasattr(signal, "__len__") and len(signal)):
         raise InputError("task.signal must be an array by round and sensor, or a function of the round.")
     if signal is not None and kind not in ("track", "custom", "none"):

@@ -11,17 +11,26 @@ from numba import types
 from numba.core.errors import TypingError
 from numba.extending import overload
 
+from wsn_agents.engine import algebra
 from wsn_agents.engine.compile import moves
 from wsn_agents.engine.compile.indexing import refuse_flat
 from wsn_agents.engine.compile.lanes import SCALARS, Lanes, as_number, lane
 from wsn_agents.engine.compile.operations import assign, check_writable, number, operation
 from wsn_agents.gossip.protocol import norm
+from wsn_agents.jit import inlined
 from wsn_agents.linking import Part
 
 OPTIONS: Any = {"forceinline": True, "boundscheck": True, "error_model": "numpy", "pipeline_class": Part}
 _WHOLE_LIMIT = 2.0**63
 _UNFIT = "the value does not fit the field: it has another shape, or is no whole number"
 _kept = operation(operator.pos, False)
+
+
+_library: dict[Any, Any] = {}
+
+
+def from_algebra(function: Any) -> Any:
+    return inlined(function, {}, _library, _nrt=True)
 
 
 def _by_type(choose: Any) -> Any:
@@ -35,20 +44,37 @@ def _by_type(choose: Any) -> Any:
 
 
 def _holds_arrays(kind: Any) -> bool:
-    items: Any = (
-        [kind.dtype] if isinstance(kind, types.List) else kind if isinstance(kind, types.BaseTuple) else []
-    )
-    return any(isinstance(item, types.Array) for item in items)
+    if isinstance(kind, types.List):
+        return isinstance(kind.dtype, types.Array)
+    items: Any = kind if isinstance(kind, types.BaseTuple) else ()
+    return any(isinstance(k, types.Array | types.List) for k in items)
 
 
 @_by_type
 def _rows(arrays):
     """A sequence of arrays that can be looped over. Those in a tuple may each have a type of their own."""
-    if not isinstance(arrays, types.Tuple):
+    if isinstance(arrays, types.List):
         return lambda arrays: arrays
+    dtypes = {as_number(getattr(kind, "dtype", types.float64)) for kind in arrays}
+    dtype = dtypes.pop() if len(dtypes) == 1 else types.float64
+    return lambda arrays: _converted(arrays, dtype)
+
+
+@_by_type
+def _converted(arrays, dtype):
     if len(arrays) == 1:
-        return lambda arrays: [arrays[0].copy()]
-    return lambda arrays: [arrays[0].copy()] + list(_rows(arrays[1:]))  # noqa: RUF005
+        return lambda arrays, dtype: [np.ascontiguousarray(as_array(arrays[0]).astype(dtype))]
+    return lambda arrays, dtype: _converted(arrays[:1], dtype) + _converted(arrays[1:], dtype)
+
+
+@_by_type
+def backward(items):
+    """`reversed`"""
+
+    def of_range(items):
+        return range(items.start + (len(items) - 1) * items.step, items.start - items.step, -items.step)
+
+    return of_range if isinstance(items, types.RangeType) else lambda items: items[::-1]
 
 
 @_by_type
@@ -77,6 +103,15 @@ def as_line(value):
     if isinstance(as_number(value), SCALARS):
         return lambda value: np.full(1, number(value))
     return lambda value: as_array(value)
+
+
+@_by_type
+def in_order(room, values):
+    """`np.sort`, which leaves whole numbers whole."""
+    if isinstance(getattr(values, "dtype", None), types.Integer):
+        return lambda room, values: np.sort(as_array(values))
+    sort = from_algebra(algebra.sort)
+    return lambda room, values: sort(room, as_array(values))
 
 
 @_by_type

@@ -20,6 +20,7 @@ from numba.core import (
 from wsn_agents.engine.compile import overloads, sorting  # noqa: F401  (it registers itself)
 from wsn_agents.engine.compile.indexing import refuse_flat
 from wsn_agents.engine.compile.rewrite import Rewriter, Role, Surroundings
+from wsn_agents.engine.compile.unbound import guard_variables
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.fields import Layout
 from wsn_agents.gossip.hooks import constant_options, mistake
@@ -94,6 +95,7 @@ class _Rewrite(compiler_machinery.FunctionPass):
         super().__init__()
 
     def run_pass(self, state: Any) -> bool:
+        guard_variables(state.func_ir)
         Rewriter(state.func_ir, *state.func_id.func.rewriting).run()
         state.typingctx.refresh()  # to know the functions that were just made
         state.targetctx.refresh()

@@ -64,6 +64,18 @@ class Reader:
         found = self.definition(variable)
         return isinstance(found, ir.Arg) and found.name == "self"
 
+    def is_dict(self, variable: Any) -> bool:
+        """Numba learns the type of a dict from its assignments, so they must stay as they are."""
+        return is_op(found := self.definition(variable), "build_map") or self.calls(found, dict)
+
+    def is_matrix_literal(self, assignment: Any) -> bool:
+        """Whether this makes a `[[1, x], [0, 1]]` that is passed on, and not kept in a variable."""
+        rows = assignment.value.items if is_op(assignment.value, "build_list") else []
+        if not (rows and all(is_op(self.definition(row), "build_list") for row in rows)):
+            return False
+        copies = (s for s in self.statements if isinstance(s, ir.Assign) and isinstance(s.value, ir.Var))
+        return assignment.target.is_temp and all(s.value.name != assignment.target.name for s in copies)
+
     def calls(self, value: Any, function: Any) -> bool:
         return is_op(value, "call") and self.value(value.func) is function
 
@@ -136,7 +148,7 @@ class Reader:
         kept: set[str] = set()
         for statement in self.statements:
             value: Any = getattr(statement, "value", None)
-            if isinstance(statement, ir.SetAttr | ir.SetItem):
+            if isinstance(statement, ir.SetAttr | ir.SetItem) and not self.is_dict(statement.target):
                 kept.add(statement.target.name)
             elif is_op(value, "inplace_binop"):
                 kept.add(value.lhs.name)

@@ -20,7 +20,6 @@ from wsn_agents.engine.compile.operations import number, operation, product, scr
 from wsn_agents.engine.compile.reading import UNKNOWN, Reader, is_op, read_by
 from wsn_agents.gossip.hooks import refusal
 from wsn_agents.gossip.protocol import Array, Protocol, norm
-from wsn_agents.jit import inlined
 
 _UNTOUCHED = (operator.is_, operator.is_not, operator.contains)
 # Functions that work value by value, with their number of arguments.
@@ -28,12 +27,12 @@ _ELEMENTWISE: dict[Any, tuple[Any, Any]] = {
     abs: (abs, 1), np.round: (np.rint, 1), np.around: (np.rint, 1), pow: (operator.pow, 2),
     min: (min, 2), max: (max, 2), np.where: (overloads.pick, 3), np.clip: (overloads.clipped, 3),
 }  # fmt: skip
-# Functions of one list, which Numba's own do not take if it holds arrays.
+# Functions of one list, which Numba lacks, or has only for a list of numbers.
 _OF_A_LIST: dict[Any, Any] = {
     sum: overloads.total, np.array: overloads.copied, np.asarray: overloads.as_array,
-    np.stack: overloads.copied, np.concatenate: overloads.joined,
+    np.stack: overloads.copied, np.concatenate: overloads.joined, reversed: overloads.backward,
 }  # fmt: skip
-_library: dict[Any, Any] = {}
+_DTYPES: dict[Any, Any] = {int: np.int64, float: np.float64, bool: np.bool_}
 
 
 @dataclass(frozen=True)
@@ -92,7 +91,7 @@ class Rewriter:
     def _rewrite(self, statement: Any) -> None:
         if isinstance(statement, ir.SetAttr):
             self._set_field(statement)
-        elif isinstance(statement, ir.SetItem):
+        elif isinstance(statement, ir.SetItem) and not self.read.is_dict(statement.target):
             self._set_item(statement)
         else:
             if isinstance(statement, ir.Assign):
@@ -126,11 +125,17 @@ class Rewriter:
             operands = [expression.lhs, expression.rhs]
             function = expression.immutable_fn if expression.op == "inplace_binop" else expression.fn
             if function is operator.matmul:
-                return self._algebra(algebra.matmul, operands, (), on_stack)
+                result = self._algebra(algebra.matmul, operands, (), on_stack)
+                if expression.op == "binop":
+                    return result
+                self._emit(self._call(overloads.set_all, expression.lhs, self._emit(result)))
+                return expression.lhs
             in_place = expression.fn if expression.op == "inplace_binop" else None
             return self._operation(operation(function, on_stack, in_place), operands)
         if is_op(expression, "unary"):
             return self._operation(operation(expression.fn, on_stack), [expression.value])
+        if self.read.is_matrix_literal(statement):  # the rows of a list would need one type
+            return ir.Expr.build_tuple(expression.items, self.loc)
         if is_op(expression, "build_list") and self.around.shadowed:
             return ir.Expr.build_list([self._number(item) for item in expression.items], self.loc)
         if is_op(expression, "getattr", "getitem") and self.read.known(expression) is UNKNOWN:
@@ -154,6 +159,8 @@ class Rewriter:
         if isinstance(callee, Array):
             return self._call(np.zeros, self._emit(ir.Const(callee.shape, self.loc)))
         callee = callee if callable(callee) else None
+        if callee is np.sort and len(args) == 1 and not keywords:
+            return self._call(overloads.in_order, self._emit(self._call(scratch(on_stack))), *args)
         if callee in algebra.FUNCTIONS:
             return self._algebra(algebra.FUNCTIONS[callee], args, keywords, on_stack)
         if callee in _OF_A_LIST and len(args) == 1 and not keywords:
@@ -172,15 +179,21 @@ class Rewriter:
             return self._operation(operation(function, on_stack), args)
         if isinstance(callee, np.ufunc):  # Numba would write past the end of too short an `out`
             raise self._refusal(f"np.{callee.__name__} takes only its {count} operands; assign its result")
-        if self.around.shadowed and callee is not norm:
-            keywords = tuple((name, self._number(value)) for name, value in keywords)
-            return ir.Expr.call(call.func, [self._number(value) for value in args], keywords, self.loc)
-        return None
+        if callee in (norm, isinstance):
+            return None
+        keywords = tuple((name, self._argument(value)) for name, value in keywords)
+        return ir.Expr.call(call.func, [self._argument(value) for value in args], keywords, self.loc)
+
+    def _argument(self, variable: Any) -> Any:
+        """A value as a library's function takes it: a number with no shadow, and a type as NumPy's."""
+        if isinstance(known := self.read.value(variable), type) and known in _DTYPES:
+            return self._emit(ir.Global("dtype", _DTYPES[known], self.loc))
+        return self._number(variable) if self.around.shadowed else variable
 
     def _is_in_place(self, assignment: Any) -> bool:
         """Whether this ends a `sensor.x += ...`, which has changed an array already."""
         value = self.read.definition(assignment.value)
-        if not is_op(value, "inplace_binop") or value.immutable_fn is operator.matmul:
+        if not is_op(value, "inplace_binop"):
             return False
         changed, field = self.read.definition(value.lhs), (assignment.attr, assignment.target.name)
         return value.lhs.is_temp and is_op(changed, "getattr") and (changed.attr, changed.value.name) == field
@@ -207,6 +220,8 @@ class Rewriter:
         )
 
     def _index(self, target: Any, index: Any) -> Any:
+        if self.read.is_dict(target):
+            return index
         # A tuple can be indexed only by what Numba sees to be constant.
         if isinstance(self.read.value(index), int | str) or self.read.calls(
             self.read.definition(index), slice
@@ -247,7 +262,7 @@ class Rewriter:
         room, arrays = self._emit(self._call(scratch(on_stack))), algebra.operands(function)
         convert = overloads.as_line if function in algebra.REDUCTIONS else overloads.as_array
         args[:arrays] = [self._emit(self._call(convert, a)) for a in args[:arrays]]
-        compiled = inlined(function, {}, _library, _nrt=True)
+        compiled = overloads.from_algebra(function)
         compiled = product(on_stack, compiled) if function is algebra.matmul else compiled
         return self._call(compiled, room, *args, keywords=keywords)
 

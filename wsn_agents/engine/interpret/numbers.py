@@ -122,6 +122,8 @@ def _for_algebra(function: Any, args: list[Any], options: dict[str, Any]) -> lis
     fits = len(given) < len(parameters) and set(options) <= set(parameters[1 + operands :])
     if function is algebra.length and len(args) + len(options) > 1 + ("axis" in options):
         fits &= bool(arrays) and arrays[0].ndim == 1 and [*args[1:], options.get("ord")][0] in (1, 2, np.inf)
+    if function is algebra.sort and len(args) + len(options) == 1:
+        fits &= all(array.dtype.kind != "i" for array in arrays)
     return given if usual and fits and len(arrays) == operands else None
 
 
@@ -161,6 +163,10 @@ class Exact(np.ndarray):
 
     def __ipow__(self, exponent: Any) -> Any:  # type: ignore[override]
         self[...] = self**exponent
+        return self
+
+    def __imatmul__(self, other: Any) -> Any:  # type: ignore[misc]
+        self[...] = self @ other
         return self
 
     def __repr__(self) -> str:
