@@ -32,7 +32,9 @@ def test_fewest_needs_no_slope():
 def trial(rmse_by_node, answered=100, converged=True):
     counts = np.ones((1, len(rmse_by_node), 1))
     squares = answered * np.square(rmse_by_node).reshape(counts.shape)
-    return Trial({"solvers_converged": {"any": converged}}, squares, answered * counts, 100 * counts)
+    return Trial(
+        {"solvers_converged": {"any": converged}}, squares, answered * counts, 100 * counts, answered * counts
+    )
 
 
 def goal(nodes):

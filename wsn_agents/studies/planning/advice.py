@@ -125,7 +125,7 @@ def _notes(search: Search, choice: Candidate) -> Iterator[str]:
     if run["no_route"]:
         yield f"no route to the sink from {some(run['no_route'])}; raise topology.range or move topology.sink"
     if unanswered := max(map(search.goal.unanswered, choice.trials)):
-        yield f"the RMSE leaves out up to {unanswered:.2%} of the readings, in series that sent no sample"
+        yield f"up to {unanswered:.2%} of the readings are in series that sent no sample, and were guessed"
     if pilot.scenario.data.path is None:
         yield "the pilot came from Python, so to repeat the plan give it again, as data.readings or data.path"
     if not run["forwarding"]["schedule_fits"]:

@@ -31,7 +31,7 @@ class Goal:
     def unanswered(self, trial: Trial) -> float:
         """The largest share of a type's readings for which the sink has no estimate."""
         known = self.total(trial.known)
-        return float(np.max((known - self.total(trial.answered)) / np.maximum(known, 1)))
+        return float(np.max((known - self.total(trial.rebuilt)) / np.maximum(known, 1)))
 
     def is_sound(self, trial: Trial) -> bool:
         return self.unanswered(trial) <= MAX_UNANSWERED and all(trial.summary["solvers_converged"].values())

@@ -19,6 +19,7 @@ from wsn_agents.simulation.main_job.recording import open_recording
 from wsn_agents.simulation.main_job.run import simulate
 from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.saving.destination import Destination
+from wsn_agents.sink.last_resort import with_guesses
 
 MIN_READINGS = 8  # of one series: with fewer there is nothing to leave out and still rebuild
 
@@ -39,6 +40,7 @@ class Trial:
     squares: Floats  # the sum of squared errors
     answered: Floats  # the number of readings in that sum
     known: Floats  # the number of readings in the pilot
+    rebuilt: Floats  # the number that the method estimated; the others are scored by the best guess
 
 
 class Pilot:
@@ -134,9 +136,15 @@ class Pilot:
             validated(merged(self.document, changed)).resolved("run"), Destination(), Progress()
         )
         truth = result["truth"].where(result["scored"]).values
-        error = unwrapped(result["reconstruction"].values[0], truth, self.recording.kinds) - truth
+        values, kinds = result["reconstruction"].values[0], self.recording.kinds
+        error = unwrapped(with_guesses(values, kinds), truth, kinds) - truth
         by_block = (
             np.add.reduceat(cells, range(0, len(truth), self.block), dtype=float)
-            for cells in (np.nan_to_num(error) ** 2, ~np.isnan(error), ~np.isnan(truth))
+            for cells in (
+                np.nan_to_num(error) ** 2,
+                ~np.isnan(error),
+                ~np.isnan(truth),
+                ~np.isnan(values - truth),
+            )
         )
         return Trial(result.summary, *by_block)
