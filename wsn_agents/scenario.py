@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
 import tomli_w
-from pydantic import BaseModel, Field, ValidationError, field_serializer
+from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_serializer, field_validator
 
 from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.engine.settings import EngineSettings
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.settings import GossipSettings, RecordSettings, TaskSettings, as_written
+from wsn_agents.radio.settings import RadioSettings
 from wsn_agents.sensing.filters import find_filter
 from wsn_agents.settings import Settings
 from wsn_agents.simulation.main_job.settings import (
@@ -47,6 +48,7 @@ class Scenario(Settings):
     seed: int = Field(0, description="every random draw follows from it")
     topology: TopologySettings = Field(default_factory=TopologySettings)
     links: LinkSettings = Field(default_factory=LinkSettings)
+    radio: RadioSettings = Field(default_factory=RadioSettings)
     data: DataSettings = Field(default_factory=DataSettings)
     gossip: GossipSettings = Field(default_factory=GossipSettings)
     task: TaskSettings = Field(default_factory=TaskSettings)
@@ -54,7 +56,7 @@ class Scenario(Settings):
     record: RecordSettings = Field(default_factory=RecordSettings)
     filter: FilterSettings = Field(default_factory=FilterSettings)
     sampling: SamplingSettings = Field(default_factory=SamplingSettings)
-    energy: EnergySettings = Field(default_factory=EnergySettings)
+    energy: EnergySettings = Field(default_factory=EnergySettings, validate_default=True)
     sink: SinkSettings = Field(default_factory=SinkSettings)
     engine: EngineSettings = Field(default_factory=EngineSettings)
     churn: ChurnSettings | None = None
@@ -64,6 +66,11 @@ class Scenario(Settings):
     @field_serializer("fields")
     def _first_values(self, fields: dict[str, Any]) -> Any:
         return as_written(fields)
+
+    @field_validator("energy")
+    @classmethod
+    def _draw_the_current_of_the_power(cls, energy: EnergySettings, info: ValidationInfo) -> EnergySettings:
+        return energy.at_power(info.data["radio"].transmit_dbm) if "radio" in info.data else energy
 
     def resolved(self, command: str) -> Self:
         """With the defaults that depend on the command filled in."""

@@ -7,7 +7,17 @@ import numpy as np
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.energy.settings import EnergySettings
 
-CAUSES = ("wake-up", "sampling", "storage", "gossip", "sending", "relaying", "receiving", "sleep")
+CAUSES = (
+    "wake-up",
+    "sampling",
+    "storage",
+    "gossip",
+    "sending",
+    "relaying",
+    "receiving",
+    "listening",
+    "sleep",
+)
 
 
 def ledger(joules: Mapping[str, Floats]) -> Floats:

@@ -1,0 +1,136 @@
+"""All the state of a medium, as arrays. A copy of them is a snapshot.
+
+Times are whole nanoseconds. Powers are whole numbers, in units of which the noise has `NOISE_POWER`, so
+that their sums are exact in any order. A row of `links` is the direction in which its owner *sends*.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wsn_agents.arrays import Table
+from wsn_agents.draws import mix
+
+SECOND, MICROSECOND = 10**9, 1000
+EVERYONE = -1  # in place of a link: a broadcast
+NOISE_POWER = 2.0**16
+MOST_POWER = 2.0**40
+
+# Classes of traffic, which are counted apart. Relay is others' data and the network's own upkeep.
+TRAFFIC = ("protocol", "control", "data", "relay")
+PROTOCOL, CONTROL, DATA, RELAY = range(4)
+
+# Rows of `counts`. Frames that never left are counted at the sender, and those lost on the way at the
+# receiver, once for each attempt.
+FRAME_COUNTS = ("offered", "sent", "retries", "received", "duplicates", "delivered")
+OFFERED, SENT, RETRIES, RECEIVED, DUPLICATES, DELIVERED = range(6)
+DROP_CAUSES = (
+    "queue_full", "busy_channel", "no_ack", "sender_dead", "collision", "noise", "link_down", "receiver_dead"
+)  # fmt: skip
+QUEUE_FULL, BUSY_CHANNEL, NO_ACK, SENDER_DEAD, COLLISION, NOISE, LINK_DOWN, RECEIVER_DEAD = range(6, 14)
+SENDING_TIME, RECEIVING_TIME, LISTENING_TIME = range(14, 17)
+COUNTERS = 17
+
+# Kinds of event, in the order in which those of one instant run.
+FRAME_END, ACK_OVERDUE, ACCESS, FRAME_START = range(4)
+# What a radio has on the air, or is about to.
+NOTHING, DATA_FRAME, ACK_FRAME = range(3)
+# What a draw is for.
+FOR_FRAME, FOR_BACKOFF, FOR_LOSS, FOR_FADING, FOR_BITS, FOR_CELL = map(np.uint64, range(6))
+
+
+def _record(**fields: str) -> np.dtype[Any]:
+    return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
+
+
+RULES = _record(
+    medium="i8",  # its place in `MEDIA`
+    whole_bytes="i8",  # the most payload in a message of one frame
+    piece_bytes="i8",  # and in each frame of a longer one
+    header_bytes="i8",
+    byte_time="f8",
+    setup_time="i8",
+    latency="i8",  # negative for the frames' air time
+    retries="i8",
+    unicast_slots="i8",
+    broadcast_slots="i8",
+    beacon_slots="i8",
+    channels="i8",
+    guard="i8",
+)
+# What a passing signal touches: one cache line for each sensor.
+RADIO = _record(
+    total="f8",  # the power of all signals here
+    errors="f8",  # bit errors expected so far in the frame that it is locked on
+    since="i8",  # up to when
+    deaf_until="i8",
+    loud_at="i8",  # when a new signal last took the total to that of a busy channel
+    key="u8",
+    signal="f4",
+    locked="i4",  # the sender, or -1
+    channel="i4",
+    alive="?",
+)
+MAC = _record(
+    head="i4",
+    length="i4",
+    longest="i4",
+    piece="i4",  # which frame of the first message is being sent
+    waited="i8",  # the times at which messages left the queue, less those at which they came
+    ready_at="i8",
+    draws="u8",
+    frame_key="u8",
+    number="i8",  # of that frame, among all of this sensor's
+    started="i8",  # when what is on the air began, or -1
+    ack_due="i8",  # -1 unless it waits for an acknowledgement
+    acking="i8",  # what it acknowledges: a sequence number, or on TSCH a link
+    airing="i4",
+    traffic="i4",
+    attempts="i4",
+    backoffs="i4",
+    woke="i8",
+    lived="i8",  # before that
+)
+CELLS = _record(unicast="i8", offset="i8", beacon="i8", tuned="i8")
+MESSAGE = _record(due="i8", link="i4", size="i4", frames="i4", traffic="i4")
+LINK = _record(neighbour="u4", reverse="i4", loss="u4", open="?")  # `loss` is the next frame's, out of 2³²
+ASSEMBLY = _record(number="i8", whole="?")  # the last frame that crossed a link, and whether none is missing
+SIGNAL = _record(hearer="u4", mean="f4", power="f4")
+
+
+class Air(NamedTuple):
+    now: Table  # one number: the time of the latest event, and so of the arrivals
+    arrived: Table  # rows of (receiver, receiver's link, sender, slot)
+    rules: Table
+    events: Table
+    counts: Table  # by traffic, counter and sensor
+    radios: Table
+    macs: Table
+    cells: Table
+    queue: Table  # by slot and sensor, as most queues are short
+    indptr: Table
+    links: Table
+    bursts: Table  # by link, the chance of loss after a delivery and after a loss; no rows without bursts
+    assembly: Table
+    signal_ptr: Table
+    signals: Table  # for each sender, its links in their order and then those whom it only disturbs
+    error_rates: Table
+    fades: Table  # equally likely gains; empty without shadowing
+
+    @property
+    def queue_size(self) -> int:
+        return len(self.queue)
+
+    def snapshot(self) -> "Air":
+        return Air(*(array.copy() for array in self))
+
+
+def next_draw(air: Air, node: int, purpose: Any) -> Any:
+    """64 bits from the sensor's key, the purpose and its own count of draws."""
+    mac = air.macs[node]
+    mac.draws += np.uint64(1)
+    return mix(mix(air.radios[node].key, purpose), mac.draws)
+
+
+def draw_below_power_of_two(air: Air, node: int, exponent: int) -> Any:
+    return np.int64(next_draw(air, node, FOR_BACKOFF) >> np.uint64(64 - exponent))

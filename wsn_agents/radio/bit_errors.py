@@ -1,0 +1,53 @@
+"""The bit errors of IEEE 802.15.4's O-QPSK at 2.4 GHz.
+
+BER = (1/30) Σ_{k=2..16} (-1)^k C(16, k) exp(20 SINR (1/k - 1))
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Table
+from wsn_agents.radio.frames import BYTE_TIME, HEADER_BYTES
+
+SENSITIVITY_SNR_DB = 0.41  # where 1% of 20-byte frames are lost, which is what sensitivity means
+LOCK_SINR = 10 ** (-5 / 10)
+BUSY_SNR = 10 ** ((SENSITIVITY_SNR_DB + 10) / 10)
+# A link's `delivery` is that of a frame with 50 bytes of payload.
+USUAL_FRAME_BITS = 8 * (50 + HEADER_BYTES)
+_STEPS, _CLEAN_SINR = 128, 3  # table entries for each unit of SINR, and where the BER is under 1e-12
+
+
+def bit_error_chance(sinr: Any) -> Any:
+    return sum((-1) ** k * math.comb(16, k) * np.exp(20 * sinr * (1 / k - 1)) for k in range(2, 17)) / 30
+
+
+def error_rate_table() -> Floats:
+    """-ln(1 - BER) for each nanosecond, by SINR. It ends in two zeros."""
+    rates = -np.log1p(-bit_error_chance(_tabled_sinr())) * 8 / BYTE_TIME
+    return np.append(rates[:-1], [0.0, 0.0])
+
+
+def error_rate(table: Table, sinr: float) -> float:
+    place = min(sinr, float(_CLEAN_SINR)) * _STEPS
+    below = np.uint32(place)
+    return table[below] + (table[below + np.uint32(1)] - table[below]) * (place - np.float64(below))
+
+
+def delivery_at_snr(snr: Floats) -> Floats:
+    """The chance that a usual frame arrives when it is alone on the air."""
+    return np.exp(-np.interp(snr, _tabled_sinr(), _usual_frame_errors()))
+
+
+def snr_for_delivery(delivery: Any) -> Floats:
+    errors = -np.log(np.maximum(delivery, 1e-300))
+    return np.interp(errors, _usual_frame_errors()[::-1], _tabled_sinr()[::-1])
+
+
+def _tabled_sinr() -> Floats:
+    return np.arange(_CLEAN_SINR * _STEPS + 1) / _STEPS
+
+
+def _usual_frame_errors() -> Floats:
+    return error_rate_table()[:-1] * USUAL_FRAME_BITS * BYTE_TIME / 8

@@ -1,0 +1,148 @@
+"""The link budget, which ties a network's range to the strength of its signals.
+
+transmit - loss at 1 m - 10 η log10(range) = sensitivity + margin
+
+Where the radio's figures are given, this sets the range. Otherwise the layout's range sets the loss.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Ints, Table
+from wsn_agents.energy.devices import DEVICES
+from wsn_agents.energy.settings import EnergySettings
+from wsn_agents.errors import InputError
+from wsn_agents.radio.air import MOST_POWER, NOISE_POWER, SIGNAL
+from wsn_agents.radio.bit_errors import SENSITIVITY_SNR_DB, delivery_at_snr, snr_for_delivery
+from wsn_agents.radio.settings import RadioSettings
+from wsn_agents.topology.build import build_network
+from wsn_agents.topology.graph import as_matrix, reverse_links, rows
+from wsn_agents.topology.links import link_lengths, within_range
+from wsn_agents.topology.network import Network
+from wsn_agents.topology.placed import PLACED
+from wsn_agents.topology.settings import LinkSettings, TopologySettings
+
+FREE_SPACE_DB = 40.05  # 20 log10(4π · 1 m / λ) at 2.4 GHz
+_FAINTEST_DB = -10.0
+_FLAWLESS_SNR = 100.0  # of a listed link that loses nothing: loud enough to make the channel busy
+_LEAST_DELIVERY = 1e-6
+
+
+class Budget:
+    def __init__(self, radio: RadioSettings, links: LinkSettings, device: EnergySettings) -> None:
+        self.radio, self.links = radio, links
+        usual = DEVICES[device.device].sensitivity_dbm
+        sensitivity = usual if radio.sensitivity_dbm is None else radio.sensitivity_dbm
+        self._lossless_db = (radio.transmit_dbm or 0.0) - sensitivity + SENSITIVITY_SNR_DB
+        # With shadowing, the range is where half the frames arrive.
+        half_db = 10 * float(np.log10(snr_for_delivery(0.5)))
+        self._edge_db = half_db if links.shadowing else SENSITIVITY_SNR_DB + radio.margin_db
+        self._decade_db = 10 * links.path_loss_exponent
+
+    def radio_range(self) -> float:
+        """The range that the radio's own figures give."""
+        loss = FREE_SPACE_DB if self.radio.ref_loss_db is None else self.radio.ref_loss_db
+        spare = self._lossless_db - loss - self._edge_db
+        if spare < 0:
+            raise InputError(
+                f"the signal is {-spare:.1f} dB too weak even at 1 m; raise radio.transmit_dbm, "
+                "or lower radio.ref_loss_db, radio.sensitivity_dbm or radio.margin_db"
+            )
+        return 10 ** (spare / self._decade_db)
+
+    def snr(self, distances: Floats, radio_range: float) -> Floats:
+        nearest = 1.0 if self.radio.range_keys else 1e-9 * radio_range + 1e-300
+        closeness = radio_range / np.maximum(distances, nearest)
+        return 10 ** (self._edge_db / 10) * np.minimum(closeness**self.links.path_loss_exponent, 1e12)
+
+    def signals(self, network: Network, positions: Floats) -> tuple[Ints, Table]:
+        """`Air.signal_ptr` and `Air.signals`."""
+        indptr, indices = network.indptr, network.indices
+        if network.radio_range is None:
+            delivery = np.asarray(network.delivery)[reverse_links(indptr, indices)] / (1 - self.links.loss)
+            snr = np.where(delivery < 1 - 1e-9, snr_for_delivery(delivery), _FLAWLESS_SNR)
+        else:
+            reach = self._reach(network.radio_range)
+            indptr, indices = _links_then_others(network, positions, reach)
+            lengths = link_lengths(positions, indptr, indices)
+            snr = np.where(lengths <= reach, self.snr(lengths, network.radio_range), 0.0)
+        signals = np.zeros(len(indices), SIGNAL)
+        signals["hearer"], signals["mean"] = indices, np.rint(np.minimum(snr * NOISE_POWER, MOST_POWER))
+        return np.array(indptr, np.int64), signals
+
+    def _reach(self, radio_range: float) -> float:
+        """The distance beyond which a signal is ignored."""
+        if self.radio.max_loss_db is None:
+            faintest = min(_FAINTEST_DB, self._edge_db) - 1.3 * self.links.shadowing
+        else:
+            faintest = self._lossless_db - self.radio.max_loss_db
+        return radio_range * 10 ** ((self._edge_db - faintest) / self._decade_db) * (1 + 1e-9)
+
+
+def _links_then_others(network: Network, positions: Floats, reach: float) -> tuple[Ints, Ints]:
+    try:
+        near = within_range(positions, reach)
+    except InputError:
+        raise InputError(
+            f"signals carry {reach:,.4g} m, so too many sensors would disturb each other; "
+            "lower radio.max_loss_db, the range or the number of sensors"
+        ) from None
+    linked = as_matrix(network.indptr, network.indices, np.ones(len(network.indices), bool))
+    others = as_matrix(*near, np.ones(len(near[1]), bool)) > linked
+    indptr = network.indptr + others.indptr
+    is_link = np.zeros(indptr[-1], bool)
+    is_link[np.arange(len(network.indices)) + others.indptr[rows(network.indptr)]] = True
+    indices = np.empty(indptr[-1], np.int32)
+    indices[is_link], indices[~is_link] = network.indices, others.indices
+    return indptr, indices
+
+
+def radio_network(
+    topology: TopologySettings,
+    links: LinkSettings,
+    radio: RadioSettings,
+    device: EnergySettings,
+    seed: int,
+    clusters: bool = True,
+) -> Network:
+    """`build_network`, with the range and the quality of links that the radio gives."""
+    _refuse_rivals(topology, links, radio)
+    budget = Budget(radio, links, device)
+    if radio.range_keys and _links_by_distance(topology):
+        topology = topology.model_copy(update={"range": budget.radio_range()})
+    network = build_network(topology, links, seed, clusters)
+    radio_range, sink = network.radio_range, network.sink
+    if radio_range is None or links.shadowing or (radio.mac == "ideal" and radio.margin_db >= 0):
+        return network
+
+    def delivery(distances: Floats) -> Floats:
+        chance = delivery_at_snr(budget.snr(distances, radio_range))
+        return (1 - links.loss) * np.maximum(chance, _LEAST_DELIVERY)
+
+    to_sink = delivery(np.linalg.norm(network.positions[sink.neighbours] - sink.position, axis=1))
+    return replace(
+        network,
+        delivery=delivery(link_lengths(network.positions, network.indptr, network.indices)),
+        sink=replace(sink, uplink=to_sink, downlink=to_sink),
+    )
+
+
+def _links_by_distance(topology: TopologySettings) -> bool:
+    return topology.kind in PLACED or (topology.kind == "file" and topology.links is None)
+
+
+def _refuse_rivals(topology: TopologySettings, links: LinkSettings, radio: RadioSettings) -> None:
+    for key in ("range", "degree"):
+        if radio.range_keys and _links_by_distance(topology) and getattr(topology, key) is not None:
+            raise InputError(f"{radio.range_keys[0]} and topology.{key} both say who hears whom; keep one")
+    if radio.margin_db and links.shadowing:
+        raise InputError(
+            "with links.shadowing it is links.min_delivery that says how weak a link may be; "
+            "remove radio.margin_db"
+        )
+    for key in ("ref_loss_db", "sensitivity_dbm", "max_loss_db", "margin_db"):
+        if getattr(radio, key) and not _links_by_distance(topology):
+            raise InputError(
+                f"radio.{key} needs links that come from distance, and this network's do not; remove it"
+            )

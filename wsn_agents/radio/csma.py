@@ -1,0 +1,136 @@
+"""Unslotted CSMA-CA of IEEE 802.15.4: back off, assess the channel, send, and wait for an acknowledgement.
+
+The radio never sleeps. It is deaf while it turns round between receiving and sending.
+"""
+
+from wsn_agents.radio.air import (
+    ACCESS,
+    ACK_FRAME,
+    ACK_OVERDUE,
+    BUSY_CHANNEL,
+    DATA_FRAME,
+    EVERYONE,
+    FRAME_END,
+    FRAME_START,
+    MICROSECOND,
+    NO_ACK,
+    RECEIVED,
+    Air,
+    draw_below_power_of_two,
+)
+from wsn_agents.radio.frames import ACK_BYTES, BYTE_TIME, PREAMBLE_BYTES
+from wsn_agents.radio.heap import first, first_time, pop, push
+from wsn_agents.radio.queues import abandon, current_frame_time, enqueue, finish_frame, first_message
+from wsn_agents.radio.reception import end_frame, frame_fate, receive_data, start_frame, was_clear
+
+BACKOFF_UNIT, ASSESSMENT, TURNAROUND = 320 * MICROSECOND, 128 * MICROSECOND, 192 * MICROSECOND
+ACK_TIME, ACK_WAIT = ACK_BYTES * BYTE_TIME, 864 * MICROSECOND
+SHORT_GAP, LONG_GAP = 192 * MICROSECOND, 640 * MICROSECOND
+LEAST_EXPONENT, MOST_EXPONENT, MOST_ASSESSMENTS = 3, 5, 5
+_SHORT_FRAME = (18 + PREAMBLE_BYTES) * BYTE_TIME
+_SEQUENCE_MASK = 0xFF
+
+
+def offer(air: Air, now: int, node: int, link: int, size: int, traffic: int) -> int:
+    slot = enqueue(air, now, node, link, size, traffic)
+    if slot >= 0 and air.macs[node].length == 1:
+        _contend(air, max(now, air.macs[node].ready_at), node)
+    return slot
+
+
+def advance(air: Air, until: int) -> int:
+    while first_time(air.events) < until:
+        now, kind, node = first(air.events)
+        pop(air.events)
+        air.now[0] = now
+        if kind == ACCESS:
+            _assess(air, now, node)
+        elif kind == FRAME_START:
+            duration = ACK_TIME if air.macs[node].airing == ACK_FRAME else current_frame_time(air, node)
+            start_frame(air, now, node, False)
+            push(air.events, now + duration, FRAME_END, node)
+        elif kind == FRAME_END:
+            count = 0
+            if air.macs[node].airing == ACK_FRAME:
+                _end_ack(air, now, node)
+            else:
+                count = _end_data(air, now, node)
+            end_frame(air, now, node)
+            if count:
+                return count
+        elif air.macs[node].ack_due == now:
+            _retry(air, now, node)
+    return 0
+
+
+def _contend(air: Air, when: int, node: int) -> None:
+    """Start afresh on whatever is first in the queue."""
+    mac = air.macs[node]
+    mac.ready_at, mac.backoffs, mac.ack_due = when, 0, -1
+    if mac.length:
+        _back_off(air, when, node)
+
+
+def _back_off(air: Air, when: int, node: int) -> None:
+    exponent = min(LEAST_EXPONENT + air.macs[node].backoffs, MOST_EXPONENT)
+    wait = draw_below_power_of_two(air, node, exponent) * BACKOFF_UNIT
+    push(air.events, when + wait + ASSESSMENT, ACCESS, node)
+
+
+def _assess(air: Air, now: int, node: int) -> None:
+    mac, radio = air.macs[node], air.radios[node]
+    if radio.deaf_until > now - ASSESSMENT:  # it was acknowledging another's frame
+        _back_off(air, radio.deaf_until, node)
+    elif was_clear(radio, now - ASSESSMENT):
+        _turn_to_send(air, now, node, DATA_FRAME, current_frame_time(air, node))
+    elif mac.backoffs + 1 < MOST_ASSESSMENTS:
+        mac.backoffs += 1
+        _back_off(air, now, node)
+    else:
+        abandon(air, now, node, BUSY_CHANNEL)
+        _contend(air, now, node)
+
+
+def _turn_to_send(air: Air, now: int, node: int, what: int, duration: int) -> None:
+    air.macs[node].airing = what
+    air.radios[node].deaf_until = now + TURNAROUND + duration + TURNAROUND
+    push(air.events, now + TURNAROUND, FRAME_START, node)
+
+
+def _end_data(air: Air, now: int, node: int) -> int:
+    mac, link = air.macs[node], first_message(air, node).link
+    count, heard = receive_data(air, now, node)
+    if link == EVERYONE:
+        _succeed(air, now, node)
+        return count
+    mac.ack_due = now + ACK_WAIT
+    push(air.events, mac.ack_due, ACK_OVERDUE, node)
+    if heard:
+        receiver = int(air.links[link].neighbour)
+        air.macs[receiver].acking, air.macs[receiver].traffic = mac.number & _SEQUENCE_MASK, mac.traffic
+        _turn_to_send(air, now, receiver, ACK_FRAME, ACK_TIME)
+    return count
+
+
+def _end_ack(air: Air, now: int, node: int) -> None:
+    """An acknowledgement has no address, so any neighbour that waits for one judges it by its number."""
+    for at in range(air.indptr[node], air.indptr[node + 1]):
+        other = int(air.links[at].neighbour)
+        waits = air.radios[other].locked == node and air.macs[other].ack_due >= 0
+        if waits and frame_fate(air, now, node, at) == RECEIVED:
+            if air.macs[other].number & _SEQUENCE_MASK == air.macs[node].acking:
+                _succeed(air, now, other)
+            else:
+                _retry(air, now, other)
+
+
+def _succeed(air: Air, now: int, node: int) -> None:
+    gap = SHORT_GAP if current_frame_time(air, node) <= _SHORT_FRAME else LONG_GAP
+    finish_frame(air, now, node)
+    _contend(air, now + gap, node)
+
+
+def _retry(air: Air, now: int, node: int) -> None:
+    if air.macs[node].attempts > air.rules[0].retries:
+        abandon(air, now, node, NO_ACK)
+    _contend(air, now, node)

@@ -1,0 +1,97 @@
+"""Whether the channel can carry a load: a forecast before a run, and a verdict from its counters."""
+
+from bisect import bisect_left
+from dataclasses import dataclass
+
+import numpy as np
+
+from wsn_agents.arrays import Floats, Ints
+from wsn_agents.radio import csma
+from wsn_agents.radio.accounts import Accounts
+from wsn_agents.radio.air import NOISE_POWER, SECOND, Air
+from wsn_agents.radio.bit_errors import LOCK_SINR
+from wsn_agents.radio.cells import SLOT
+from wsn_agents.radio.frames import frame_count, message_time
+from wsn_agents.radio.medium import medium_of
+
+# The share of the air, or of a shared cell, that may be in use around a sensor. Past it, collisions with
+# senders that cannot hear each other take a quarter of the frames and more.
+_SHARED = 0.25
+# The share of its time that a sensor may need for its own frames, which leaves room for repeats.
+_OWN = 0.5
+_CSMA_PAUSE = (
+    (2**csma.LEAST_EXPONENT - 1) * csma.BACKOFF_UNIT // 2 + csma.ASSESSMENT + csma.TURNAROUND + csma.LONG_GAP
+)
+_MOST_UNSENT, _MOST_COLLIDED, _FEW_FRAMES, _LONG_QUEUE = 0.1, 0.3, 20, 64
+
+
+@dataclass(frozen=True)
+class Fit:
+    load: float  # at the busiest sensor, as a share of what it can carry
+    busiest: int
+    period: float  # the shortest that fits this payload, in seconds
+    payload: int | None  # the most bytes, up to those asked for, that fit this period; None if none do
+
+    @property
+    def fits(self) -> bool:
+        return self.load <= 1
+
+
+def channel_fit(
+    air: Air, payload: int, period: float, messages: float | Floats | Ints = 1, unicast: bool = False
+) -> Fit:
+    """Judge `messages` (one number, or by sensor) of `payload` bytes in each `period`, at random moments.
+
+    Unicast messages are taken to be spread evenly over a sensor's links.
+    """
+    rules, medium = air.rules[0], medium_of(air)
+    own = np.broadcast_to(np.asarray(messages, float), len(air.macs))
+    around = _inbound(air, own) if unicast and medium.slotted else own + _overheard(air, own)
+
+    def needed(size: int) -> Floats:
+        """By sensor, the shortest period in seconds."""
+        frames = frame_count(rules, size)
+        air_time = message_time(rules, size, frames)
+        if not medium.contended:
+            return own * (air_time if rules.latency < 0 else rules.latency / air.queue_size / _OWN) / SECOND
+        if medium.slotted:
+            shared = alone = frames * SLOT * (rules.unicast_slots if unicast else rules.broadcast_slots)
+        else:
+            shared = air_time + unicast * frames * (csma.TURNAROUND + csma.ACK_TIME)
+            alone = shared + frames * _CSMA_PAUSE
+        return np.maximum(around * shared / _SHARED, own * alone / _OWN) / SECOND
+
+    periods = needed(payload)
+    too_big = bisect_left(range(payload + 1), True, key=lambda size: bool(needed(size).max() > period))
+    shortest = float(periods.max())
+    return Fit(shortest / period, int(periods.argmax()), shortest, too_big - 1 if too_big else None)
+
+
+def _overheard(air: Air, messages: Floats) -> Floats:
+    audible = air.signals["mean"] > LOCK_SINR * NOISE_POWER
+    sent = np.repeat(messages, np.diff(air.signal_ptr))
+    return np.bincount(air.signals["hearer"][audible], sent[audible], len(messages))
+
+
+def _inbound(air: Air, messages: Floats) -> Floats:
+    degrees = np.diff(air.indptr)
+    sent = np.repeat(messages / np.maximum(degrees, 1), degrees)
+    return np.bincount(air.links["neighbour"], sent, len(messages))
+
+
+def overload(accounts: Accounts) -> str | None:
+    """Why the counters show more load than the channel could carry, or None if they do not."""
+    frames = {name: count.sum(axis=0) for name, count in (accounts.frames | accounts.dropped).items()}
+    for cause, words in (("queue_full", "a full queue"), ("busy_channel", "a busy channel")):
+        lost, offered = frames[cause], np.maximum(frames["offered"], 1)
+        if lost.sum() >= _FEW_FRAMES and lost.sum() > _MOST_UNSENT * offered.sum():
+            return f"{lost.sum() / offered.sum():.0%} of all frames were dropped for {words}"
+        if (worst := (lost / offered * (lost >= _FEW_FRAMES)).max()) > _MOST_UNSENT:
+            return f"a sensor dropped {worst:.0%} of its frames for {words}"
+    collided, received = frames["collision"].sum(), frames["received"].sum()
+    if collided >= _FEW_FRAMES and collided > _MOST_COLLIDED * (collided + received):
+        return f"{collided / (collided + received):.0%} of the frames that could have arrived collided"
+    behind = accounts.queued * (accounts.queued > _MOST_UNSENT * frames["offered"])
+    if behind.max() > _LONG_QUEUE:
+        return f"a sensor's queue has grown to {behind.max():,} messages"
+    return None

@@ -1,0 +1,68 @@
+"""The `[radio]` table."""
+
+import itertools
+import math
+from typing import Literal, Self
+
+from pydantic import Field, model_validator
+
+from wsn_agents.settings import Settings
+
+
+class RadioSettings(Settings):
+    """How sensors share the air. Keys of another `mac` are kept and unused, so that a study can vary it."""
+
+    mac: Literal["ideal", "csma", "tsch"] = Field(
+        "ideal", description="no contention, unslotted IEEE 802.15.4, or slots with channel hopping"
+    )
+    latency: float | None = Field(
+        None, ge=0, le=1e6, description="ideal: seconds that a message takes (default: its frames' air time)"
+    )
+    queue: int | None = Field(
+        None, ge=1, le=1_000_000,
+        description="messages that a sensor can hold for sending (twice the highest degree, from 16 to 64)",
+    )  # fmt: skip
+    retries: int | None = Field(
+        None, ge=0, le=7, description="most repeats of an unacknowledged frame (csma 3, tsch 7)"
+    )
+
+    transmit_dbm: float | None = Field(
+        None, ge=-60, le=30, description="transmit power (0); sets the range and energy.send_a"
+    )
+    ref_loss_db: float | None = Field(
+        None, ge=0, le=150, description="path loss at 1 m (40.05, free space at 2.4 GHz); sets the range"
+    )
+    sensitivity_dbm: float | None = Field(
+        None, ge=-150, le=0, description="where 1% of short frames are lost (the device's); sets the range"
+    )
+    margin_db: float = Field(
+        0.0, ge=-10, le=60, description="signal above sensitivity at the range; -6 keeps every weak link"
+    )
+    max_loss_db: float | None = Field(
+        None, gt=0, le=1000,
+        description="signals that lose more do not even interfere (default: 10 dB under the noise)",
+    )  # fmt: skip
+
+    unicast_slots: int = Field(17, ge=2, le=65_535, description="tsch: slots between a sensor's own cells")
+    broadcast_slots: int = Field(31, ge=2, le=65_535, description="tsch: slots between broadcast cells")
+    beacon_slots: int = Field(397, ge=2, le=65_535, description="tsch: slots between a sensor's beacons")
+    channels: int = Field(16, ge=1, le=16, description="tsch: channels to hop over")
+    guard: float = Field(
+        0.0022, ge=0.0002, le=0.004, description="tsch: seconds that a receiver waits for a frame in a cell"
+    )
+
+    @model_validator(mode="after")
+    def _keep_slotframes_coprime(self) -> Self:
+        for one, other in itertools.combinations(("unicast_slots", "broadcast_slots", "beacon_slots"), 2):
+            if (factor := math.gcd(getattr(self, one), getattr(self, other))) > 1:
+                raise ValueError(
+                    f"{one} and {other} are both multiples of {factor}, so some cells would always clash; "
+                    "use lengths with no common factor, such as two primes"
+                )
+        return self
+
+    @property
+    def range_keys(self) -> list[str]:
+        """The keys that were given and that set the range."""
+        keys = ("transmit_dbm", "ref_loss_db", "sensitivity_dbm")
+        return [f"radio.{key}" for key in keys if getattr(self, key) is not None]
