@@ -95,7 +95,7 @@ CELLS = _record(unicast="i8", offset="i8", beacon="i8", tuned="i8")
 MESSAGE = _record(due="i8", link="i4", size="i4", frames="i4", traffic="i4")
 LINK = _record(neighbour="u4", reverse="i4", loss="u4", open="?")  # `loss` is the next frame's, out of 2³²
 ASSEMBLY = _record(number="i8", whole="?")  # the last frame that crossed a link, and whether none is missing
-SIGNAL = _record(hearer="u4", mean="f4", power="f4")
+SIGNAL = _record(hearer="u4", link="i4", mean="f4", power="f4")
 
 
 class Air(NamedTuple):
@@ -113,7 +113,7 @@ class Air(NamedTuple):
     bursts: Table  # by link, the chance of loss after a delivery and after a loss; no rows without bursts
     assembly: Table
     signal_ptr: Table
-    signals: Table  # for each sender, its links in their order and then those whom it only disturbs
+    signals: Table  # for each sender, its links and then, with link -1, those whom it only disturbs
     error_rates: Table
     fades: Table  # equally likely gains; empty without shadowing
 

@@ -19,13 +19,6 @@ from wsn_agents.radio.air import (
 from wsn_agents.radio.queues import first_message
 
 
-def addressed(air: Air, node: int, link: int) -> tuple[int, int]:
-    """The range of the sender's links that a message is for."""
-    if link == EVERYONE:
-        return air.indptr[node], air.indptr[node + 1]
-    return int(link), int(link) + 1
-
-
 def link_fate(air: Air, at: int, frame_key: Any) -> int:
     """`RECEIVED`, or why the link itself lost a frame."""
     link = air.links[at]

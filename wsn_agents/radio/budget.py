@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wsn_agents.arrays import Floats, Ints, Table
+from wsn_agents.arrays import Bools, Floats, Ints, Table
 from wsn_agents.energy.devices import DEVICES
 from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.errors import InputError
@@ -59,17 +59,22 @@ class Budget:
     def signals(self, network: Network, positions: Floats) -> tuple[Ints, Table]:
         """`Air.signal_ptr` and `Air.signals`."""
         indptr, indices = network.indptr, network.indices
+        is_link: Bools = np.ones(len(indices), bool)
         if network.radio_range is None:
             delivery = np.asarray(network.delivery)[reverse_links(indptr, indices)] / (1 - self.links.loss)
             snr = np.where(delivery < 1 - 1e-9, snr_for_delivery(delivery), _FLAWLESS_SNR)
         else:
             reach = self._reach(network.radio_range)
-            indptr, indices = _links_then_others(network, positions, reach)
+            indptr, indices, is_link = _links_then_others(network, positions, reach)
             lengths = link_lengths(positions, indptr, indices)
             snr = np.where(lengths <= reach, self.snr(lengths, network.radio_range), 0.0)
         signals = np.zeros(len(indices), SIGNAL)
         signals["hearer"], signals["mean"] = indices, np.rint(np.minimum(snr * NOISE_POWER, MOST_POWER))
-        return np.array(indptr, np.int64), signals
+        signals["link"] = np.where(is_link, np.cumsum(is_link, dtype=np.int32) - 1, -1)
+        # With the strongest first, a frame's fates come in runs, which the processor predicts.
+        part = (2 * rows(indptr).astype(np.int64) + ~is_link) << 32
+        order = np.argsort(part - signals["mean"].view(np.int32), kind="stable")
+        return np.array(indptr, np.int64), signals.take(order)
 
     def _reach(self, radio_range: float) -> float:
         """The distance beyond which a signal is ignored."""
@@ -80,7 +85,7 @@ class Budget:
         return radio_range * 10 ** ((self._edge_db - faintest) / self._decade_db) * (1 + 1e-9)
 
 
-def _links_then_others(network: Network, positions: Floats, reach: float) -> tuple[Ints, Ints]:
+def _links_then_others(network: Network, positions: Floats, reach: float) -> tuple[Ints, Ints, Bools]:
     try:
         near = within_range(positions, reach)
     except InputError:
@@ -95,7 +100,7 @@ def _links_then_others(network: Network, positions: Floats, reach: float) -> tup
     is_link[np.arange(len(network.indices)) + others.indptr[rows(network.indptr)]] = True
     indices = np.empty(indptr[-1], np.int32)
     indices[is_link], indices[~is_link] = network.indices, others.indices
-    return indptr, indices
+    return indptr, indices, is_link
 
 
 def radio_network(

@@ -20,8 +20,16 @@ from wsn_agents.radio.air import (
 )
 from wsn_agents.radio.frames import ACK_BYTES, BYTE_TIME, PREAMBLE_BYTES
 from wsn_agents.radio.heap import first, first_time, pop, push
+from wsn_agents.radio.prefetch import look_ahead
 from wsn_agents.radio.queues import abandon, current_frame_time, enqueue, finish_frame, first_message
-from wsn_agents.radio.reception import end_frame, frame_fate, receive_data, start_frame, was_clear
+from wsn_agents.radio.reception import (
+    end_frame,
+    frame_fate,
+    linked_signals,
+    receive_data,
+    start_frame,
+    was_clear,
+)
 
 BACKOFF_UNIT, ASSESSMENT, TURNAROUND = 320 * MICROSECOND, 128 * MICROSECOND, 192 * MICROSECOND
 ACK_TIME, ACK_WAIT = ACK_BYTES * BYTE_TIME, 864 * MICROSECOND
@@ -43,6 +51,7 @@ def advance(air: Air, until: int) -> int:
         now, kind, node = first(air.events)
         pop(air.events)
         air.now[0] = now
+        look_ahead(air)
         if kind == ACCESS:
             _assess(air, now, node)
         elif kind == FRAME_START:
@@ -114,10 +123,11 @@ def _end_data(air: Air, now: int, node: int) -> int:
 
 def _end_ack(air: Air, now: int, node: int) -> None:
     """An acknowledgement has no address, so any neighbour that waits for one judges it by its number."""
-    for at in range(air.indptr[node], air.indptr[node + 1]):
-        other = int(air.links[at].neighbour)
+    for at in linked_signals(air, node):
+        signal = air.signals[at]
+        other = int(signal.hearer)
         waits = air.radios[other].locked == node and air.macs[other].ack_due >= 0
-        if waits and frame_fate(air, now, node, at) == RECEIVED:
+        if waits and frame_fate(air, now, node, signal) == RECEIVED:
             if air.macs[other].number & _SEQUENCE_MASK == air.macs[node].acking:
                 _succeed(air, now, other)
             else:

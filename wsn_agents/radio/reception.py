@@ -14,6 +14,7 @@ from wsn_agents.draws import mix, to_unit
 from wsn_agents.radio.air import (
     COLLISION,
     DATA_FRAME,
+    EVERYONE,
     FOR_BITS,
     FOR_FADING,
     FOR_FRAME,
@@ -29,7 +30,7 @@ from wsn_agents.radio.air import (
     Air,
     next_draw,
 )
-from wsn_agents.radio.arrival import addressed, completes, hand_over, link_fate
+from wsn_agents.radio.arrival import completes, hand_over, link_fate
 from wsn_agents.radio.bit_errors import BUSY_SNR, LOCK_SINR, error_rate
 from wsn_agents.radio.queues import first_message
 
@@ -95,36 +96,44 @@ def was_clear(radio: Any, since: int) -> bool:
     return radio.locked < 0 and radio.total < _BUSY_POWER and radio.loud_at <= since
 
 
-def frame_fate(air: Air, now: int, node: int, at: int) -> int:
+def linked_signals(air: Air, node: int) -> range:
+    """The rows of `signals` that go along the sensor's links."""
+    start = air.signal_ptr[node]
+    return range(np.uint64(start), np.uint64(start + air.indptr[node + 1] - air.indptr[node]))
+
+
+def frame_fate(air: Air, now: int, node: int, signal: Any) -> int:
     """`RECEIVED`, or why the frame that ends now was lost on a link: to noise, if it would be even alone."""
-    mac, radio = air.macs[node], air.radios[air.links[at].neighbour]
-    fate = link_fate(air, at, mac.frame_key)
+    mac, radio = air.macs[node], air.radios[signal.hearer]
+    fate = link_fate(air, np.uint32(signal.link), mac.frame_key)
     if fate != RECEIVED:
         return fate
+    snr = np.float64(signal.power if signal.power else signal.mean) / NOISE_POWER
+    if snr <= LOCK_SINR:
+        return NOISE
     luck = to_unit(mix(mix(mac.frame_key, FOR_BITS), radio.key))
     if radio.locked == node:
         _add_errors(air.error_rates, radio, now)
         if _survives(luck, radio.errors):
             return RECEIVED
-    signal = air.signals[air.signal_ptr[node] + at - air.indptr[node]]
-    snr = np.float64(signal.power if signal.power else signal.mean) / NOISE_POWER
-    if snr > LOCK_SINR and _survives(luck, error_rate(air.error_rates, snr) * (now - mac.started)):
-        return COLLISION
-    return NOISE
+    return COLLISION if _survives(luck, error_rate(air.error_rates, snr) * (now - mac.started)) else NOISE
 
 
 def receive_data(air: Air, now: int, node: int) -> tuple[int, bool]:
     """Settle a data frame's fates: how many messages it completed, and whether anyone received it."""
-    message = first_message(air, node)
+    message, signals = first_message(air, node), air.signals
+    link, counts = message.link, air.counts[message.traffic]
     count, heard = 0, False
-    start, end = addressed(air, node, message.link)
-    for at in range(start, end):
-        fate = frame_fate(air, now, node, at)
-        air.counts[message.traffic, fate, air.links[at].neighbour] += 1
+    for at in linked_signals(air, node):
+        signal = signals[at]
+        if link != EVERYONE and link != signal.link:
+            continue
+        fate = frame_fate(air, now, node, signal)
+        counts[np.uint32(fate), signal.hearer] += 1
         if fate == RECEIVED:
             heard = True
-            if completes(air, node, at):
-                hand_over(air, node, at, count)
+            if completes(air, node, signal.link):
+                hand_over(air, node, signal.link, count)
                 count += 1
     return count, heard
 

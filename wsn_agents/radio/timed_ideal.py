@@ -8,6 +8,7 @@ import numpy as np
 
 from wsn_agents.draws import mix
 from wsn_agents.radio.air import (
+    EVERYONE,
     FOR_FRAME,
     FRAME_END,
     NOISE,
@@ -18,7 +19,7 @@ from wsn_agents.radio.air import (
     Air,
     next_draw,
 )
-from wsn_agents.radio.arrival import addressed, hand_over, link_fate
+from wsn_agents.radio.arrival import hand_over, link_fate
 from wsn_agents.radio.frames import message_time
 from wsn_agents.radio.heap import first, first_time, pop, push, replace_first
 from wsn_agents.radio.queues import dequeue, enqueue, first_message
@@ -60,7 +61,9 @@ def _arrive(air: Air, node: int) -> int:
     air.counts[traffic, SENT, node] += frames
     air.counts[traffic, SENDING_TIME, node] += air_time
     count = 0
-    start, end = addressed(air, node, message.link)
+    start, end = int(message.link), int(message.link) + 1
+    if message.link == EVERYONE:
+        start, end = air.indptr[node], air.indptr[node + 1]
     for at in range(start, end):
         receiver, got, fate = air.links[at].neighbour, 0, RECEIVED
         for piece in range(frames):

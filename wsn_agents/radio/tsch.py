@@ -34,7 +34,7 @@ from wsn_agents.radio.cells import (
 from wsn_agents.radio.frames import ACK_BYTES, BYTE_TIME
 from wsn_agents.radio.heap import first, first_time, pop, push
 from wsn_agents.radio.queues import abandon, current_frame_time, enqueue, finish_frame, first_message
-from wsn_agents.radio.reception import end_frame, frame_fate, receive_data, start_frame
+from wsn_agents.radio.reception import end_frame, frame_fate, linked_signals, receive_data, start_frame
 
 ACK_DELAY, ACK_GUARD = 1000 * MICROSECOND, 400 * MICROSECOND
 ACK_TIME = (ACK_BYTES + 4) * BYTE_TIME  # it also carries a correction for the sender's clock
@@ -152,11 +152,13 @@ def _end_data(air: Air, now: int, node: int) -> int:
 
 
 def _end_ack(air: Air, now: int, node: int) -> None:
-    link = air.macs[node].acking
-    sender = int(air.links[link].neighbour)
-    if air.macs[sender].ack_due == now and frame_fate(air, now, node, link) == RECEIVED:
-        finish_frame(air, now, sender)
-        _wait_for_cell(air, now, sender, 0)
+    for at in linked_signals(air, node):
+        signal = air.signals[at]
+        sender = int(signal.hearer)
+        waits = signal.link == air.macs[node].acking and air.macs[sender].ack_due == now
+        if waits and frame_fate(air, now, node, signal) == RECEIVED:
+            finish_frame(air, now, sender)
+            _wait_for_cell(air, now, sender, 0)
 
 
 def _retry(air: Air, now: int, node: int) -> None:
