@@ -40,6 +40,7 @@ FOR_FRAME, FOR_BACKOFF, FOR_LOSS, FOR_FADING, FOR_BITS, FOR_CELL = map(np.uint64
 
 
 def _record(**fields: str) -> np.dtype[Any]:
+    """Interpreted code would read a field named like an attribute of `np.record`, such as `size`, wrongly."""
     return np.dtype((np.record, np.dtype(list(fields.items()), align=True)))
 
 
@@ -92,10 +93,10 @@ MAC = _record(
     lived="i8",  # before that
 )
 CELLS = _record(unicast="i8", offset="i8", beacon="i8", tuned="i8")
-MESSAGE = _record(due="i8", link="i4", size="i4", frames="i4", traffic="i4")
+MESSAGE = _record(due="i8", link="i4", payload="i4", frames="i4", traffic="i4")
 LINK = _record(neighbour="u4", reverse="i4", loss="u4", open="?")  # `loss` is the next frame's, out of 2³²
 ASSEMBLY = _record(number="i8", whole="?")  # the last frame that crossed a link, and whether none is missing
-SIGNAL = _record(hearer="u4", link="i4", mean="f4", power="f4")
+SIGNAL = _record(hearer="u4", link="i4", unfaded="f4", power="f4")
 
 
 class Air(NamedTuple):

@@ -69,11 +69,11 @@ class Budget:
             lengths = link_lengths(positions, indptr, indices)
             snr = np.where(lengths <= reach, self.snr(lengths, network.radio_range), 0.0)
         signals = np.zeros(len(indices), SIGNAL)
-        signals["hearer"], signals["mean"] = indices, np.rint(np.minimum(snr * NOISE_POWER, MOST_POWER))
+        signals["hearer"], signals["unfaded"] = indices, np.rint(np.minimum(snr * NOISE_POWER, MOST_POWER))
         signals["link"] = np.where(is_link, np.cumsum(is_link, dtype=np.int32) - 1, -1)
         # With the strongest first, a frame's fates come in runs, which the processor predicts.
         part = (2 * rows(indptr).astype(np.int64) + ~is_link) << 32
-        order = np.argsort(part - signals["mean"].view(np.int32), kind="stable")
+        order = np.argsort(part - signals["unfaded"].view(np.int32), kind="stable")
         return np.array(indptr, np.int64), signals.take(order)
 
     def _reach(self, radio_range: float) -> float:

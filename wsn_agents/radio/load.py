@@ -68,7 +68,7 @@ def channel_fit(
 
 
 def _overheard(air: Air, messages: Floats) -> Floats:
-    audible = air.signals["mean"] > LOCK_SINR * NOISE_POWER
+    audible = air.signals["unfaded"] > LOCK_SINR * NOISE_POWER
     sent = np.repeat(messages, np.diff(air.signal_ptr))
     return np.bincount(air.signals["hearer"][audible], sent[audible], len(messages))
 

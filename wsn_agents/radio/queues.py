@@ -24,7 +24,7 @@ def enqueue(air: Air, now: int, node: int, link: int, size: int, traffic: int) -
     if slot >= room:
         slot -= room
     message = air.queue[slot, node]
-    message.link, message.size, message.frames, message.traffic = link, size, frames, traffic
+    message.link, message.payload, message.frames, message.traffic = link, size, frames, traffic
     mac.length += 1
     mac.longest = max(mac.longest, mac.length)
     mac.waited -= now
@@ -37,7 +37,7 @@ def first_message(air: Air, node: int) -> Any:
 
 def current_frame_time(air: Air, node: int) -> int:
     message = first_message(air, node)
-    return frame_time(air.rules[0], message.size, message.frames, air.macs[node].piece)
+    return frame_time(air.rules[0], message.payload, message.frames, air.macs[node].piece)
 
 
 def dequeue(air: Air, now: int, node: int) -> None:

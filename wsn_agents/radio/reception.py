@@ -54,17 +54,16 @@ def start_frame(air: Air, now: int, node: int, slotted: bool) -> None:
         if slotted and radio.channel != channel:
             signal.power = 0.0
             continue
-        signal.power = signal.mean
+        signal.power = signal.unfaded
         if len(air.fades):
             gain = air.fades[mix(fading_key, radio.key) >> np.uint64(64 - FADE_BITS)]
-            signal.power = np.floor(min(np.float64(signal.mean) * gain, MOST_POWER))
+            signal.power = np.floor(min(np.float64(signal.unfaded) * gain, MOST_POWER))
         power = np.float64(signal.power)
         if radio.locked < 0:
             listens = radio.deaf_until == now if slotted else radio.deaf_until <= now
             takes = listens & (power > LOCK_SINR * (radio.total + NOISE_POWER))
         else:
-            # Of frames that begin at the same instant it takes the strongest, whatever their order here.
-            takes = radio.since == now and power > radio.signal and air.macs[radio.locked].started == now
+            takes = radio.since == now and _outshines(mac, power, air.macs[radio.locked], radio.signal)
             _add_errors(air.error_rates, radio, now)
         if takes:
             radio.locked, radio.signal, radio.errors, radio.since = node, power, 0.0, now
@@ -108,7 +107,7 @@ def frame_fate(air: Air, now: int, node: int, signal: Any) -> int:
     fate = link_fate(air, np.uint32(signal.link), mac.frame_key)
     if fate != RECEIVED:
         return fate
-    snr = np.float64(signal.power if signal.power else signal.mean) / NOISE_POWER
+    snr = np.float64(signal.power if signal.power else signal.unfaded) / NOISE_POWER
     if snr <= LOCK_SINR:
         return NOISE
     luck = to_unit(mix(mix(mac.frame_key, FOR_BITS), radio.key))
@@ -136,6 +135,12 @@ def receive_data(air: Air, now: int, node: int) -> tuple[int, bool]:
                 hand_over(air, node, signal.link, count)
                 count += 1
     return count, heard
+
+
+def _outshines(mac: Any, power: float, rival: Any, rivals_power: float) -> bool:
+    """Of frames that begin together a radio takes the strongest, and of equals one by lot."""
+    stronger = mac.frame_key > rival.frame_key if power == rivals_power else power > rivals_power
+    return stronger and rival.started == mac.started
 
 
 def _add_errors(rates: Table, radio: Any, now: int) -> None:

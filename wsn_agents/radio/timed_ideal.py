@@ -57,7 +57,7 @@ def advance(air: Air, until: int) -> int:
 def _arrive(air: Air, node: int) -> int:
     message, key = first_message(air, node), next_draw(air, node, FOR_FRAME)
     frames, traffic = message.frames, message.traffic
-    air_time = message_time(air.rules[0], message.size, frames)
+    air_time = message_time(air.rules[0], message.payload, frames)
     air.counts[traffic, SENT, node] += frames
     air.counts[traffic, SENDING_TIME, node] += air_time
     count = 0
