@@ -19,7 +19,7 @@ from wsn_agents.radio.air import (
 from wsn_agents.radio.queues import first_message
 
 
-def link_fate(air: Air, at: int, frame_key: Any) -> int:
+def link_fate(air: Air, at: Any, frame_key: Any) -> int:
     """`RECEIVED`, or why the link itself lost a frame."""
     link = air.links[at]
     radio = air.radios[link.neighbour]

@@ -71,7 +71,8 @@ def _tag(kind: int, node: int) -> int:
 
 
 def _before(time: int, tag: int, other_time: int, other_tag: int) -> bool:
-    return (time < other_time) | ((time == other_time) & (tag < other_tag))
+    """One comparison in place of three. Times are never negative, so it cannot overflow."""
+    return time - (tag < other_tag) < other_time
 
 
 def _sink(heap: Table, time: int, tag: int) -> None:

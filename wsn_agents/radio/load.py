@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from wsn_agents.arrays import Floats, Ints
+from wsn_agents.arrays import Floats, Ints, Table
 from wsn_agents.radio import csma
 from wsn_agents.radio.accounts import Accounts
 from wsn_agents.radio.air import NOISE_POWER, SECOND, Air
@@ -14,8 +14,8 @@ from wsn_agents.radio.cells import SLOT
 from wsn_agents.radio.frames import frame_count, message_time
 from wsn_agents.radio.medium import medium_of
 
-# The share of the air, or of a shared cell, that may be in use around a sensor. Past it, collisions with
-# senders that cannot hear each other take a quarter of the frames and more.
+# The share of the air, or of a shared cell, that may be in use around a sensor. It is low because
+# senders that cannot hear each other collide long before the air is full.
 _SHARED = 0.25
 # The share of its time that a sensor may need for its own frames, which leaves room for repeats.
 _OWN = 0.5
@@ -67,13 +67,13 @@ def channel_fit(
     return Fit(shortest / period, int(periods.argmax()), shortest, too_big - 1 if too_big else None)
 
 
-def _overheard(air: Air, messages: Floats) -> Floats:
+def _overheard(air: Air, messages: Floats) -> Table:
     audible = air.signals["unfaded"] > LOCK_SINR * NOISE_POWER
     sent = np.repeat(messages, np.diff(air.signal_ptr))
     return np.bincount(air.signals["hearer"][audible], sent[audible], len(messages))
 
 
-def _inbound(air: Air, messages: Floats) -> Floats:
+def _inbound(air: Air, messages: Floats) -> Table:
     degrees = np.diff(air.indptr)
     sent = np.repeat(messages / np.maximum(degrees, 1), degrees)
     return np.bincount(air.links["neighbour"], sent, len(messages))

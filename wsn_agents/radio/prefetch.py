@@ -29,6 +29,7 @@ from wsn_agents.radio.heap import NEVER, first
 
 _CACHED_SENSORS = 20_000  # up to here, fetching ahead costs more than it saves
 _ROWS_IN_A_LINE = 4
+_INLINED: Any = {"_nrt": False, "forceinline": True}
 
 
 def look_ahead(air: Air) -> None:
@@ -76,6 +77,6 @@ def _hint(typing: Any, array: Any, row: Any) -> Any:
     return types.void(array, row), generate
 
 
-@overload(prefetch, jit_options={"_nrt": False, "forceinline": True}, strict=False)
+@overload(prefetch, jit_options=_INLINED, strict=False)
 def _compiled_prefetch(array: Any, row: Any) -> Any:
-    return lambda array, row: _hint(array, row)
+    return lambda array, row: _hint(array, row)  # type: ignore[call-arg]
