@@ -17,6 +17,7 @@ WITH_FIGURES = ["filtering_paper", "sampling_paper", "convergence"]
 BENCHMARKS = [
     "gossip",
     "programs",
+    "events",
     "compressed_sensing",
     "tensor",
     "smoother",
@@ -73,6 +74,7 @@ def test_the_coding_experiment_draws_its_figure(tmp_path):
         *(f"benchmarks.{name}" for name in (*BENCHMARKS, "reconstruction", "long_record")),
         "benchmarks.scale consensus shards run sweep",
         "accuracy",
+        "asynchronous",
         "safe_answers",
         "filter_harm",
     ],

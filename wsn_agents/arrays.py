@@ -1,4 +1,4 @@
-"""Names for the array types in signatures."""
+"""Names for the array types in signatures, and a hint to the processor."""
 
 from typing import Any
 
@@ -10,3 +10,7 @@ Ints = NDArray[np.integer[Any]]
 Bools = NDArray[np.bool_]
 Keys = NDArray[np.uint64]
 Table = NDArray[Any]
+
+
+def prefetch(array: Table, row: Any) -> None:
+    """In compiled code, start to load a row of a contiguous array of one or two axes. Any `row` is safe."""

@@ -21,6 +21,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from wsn_agents.arrays import prefetch
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _PACKAGE = Path(__file__).parent
@@ -29,7 +31,7 @@ _SHARED: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrap
 _KERNEL = _SHARED | {"_nrt": False}
 _INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
 _kernels: dict[tuple[Any, str, str], Any] = {}
-_overloaded: set[Any] = set()
+_overloaded: set[Any] = {prefetch}
 
 
 def compiled(**options: Any) -> Callable[[Any], Any]:

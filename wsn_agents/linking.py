@@ -1,14 +1,22 @@
 """Numba's pipelines for a kernel, and for the parts that exist only to be inlined into one.
 
 Left alone, Numba optimises each part and makes machine code of it, then does both again in every caller.
+Every compilation loads this module, so it also holds the machine code of `arrays.prefetch`.
 """
 
 import gc
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import codegen, compiler, config
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen, compiler, config
 from numba.core.errors import TypingError
+from numba.extending import intrinsic, overload
+
+from wsn_agents.arrays import prefetch
+
+_INLINED: Any = {"_nrt": False, "forceinline": True}
 
 _settings: Any = config
 _BOUNDS_AS_SET = _settings.BOUNDSCHECK
@@ -79,3 +87,27 @@ class Kernel(compiler.Compiler):
         for environment in result._find_referenced_environments():
             library.codegen.set_env(environment.env_name, environment)
         return result
+
+
+@intrinsic
+def _hint(typing: Any, array: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        table = context.make_array(array)(context, builder, values[0])
+        at = context.cast(builder, values[1], row, types.intp)
+        if array.ndim > 1:
+            at = builder.mul(at, builder.extract_value(table.shape, 1))
+        address = builder.gep(table.data, [at])
+        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, *[cgutils.int32_t] * 3])
+        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+        for_reading, every_level, of_data = map(cgutils.int32_t, (0, 3, 1))
+        builder.call(
+            function, [builder.bitcast(address, cgutils.voidptr_t), for_reading, every_level, of_data]
+        )
+        return context.get_dummy_value()
+
+    return types.void(array, row), generate
+
+
+@overload(prefetch, jit_options=_INLINED, strict=False)
+def _compiled_prefetch(array: Any, row: Any) -> Any:
+    return lambda array, row: _hint(array, row)  # type: ignore[call-arg]

@@ -34,6 +34,7 @@ from wsn_agents.topology.settings import (
 
 if TYPE_CHECKING:
     from wsn_agents.gossip.protocol import Protocol
+    from wsn_agents.topology.network import Network
 
 PATH_KEYS = ("topology.path", "topology.links", "data.path")
 _CODE_KEYS = ("gossip.protocol", "task.error", "task.signal")
@@ -95,7 +96,15 @@ class Scenario(Settings):
 
         # Metropolis is every protocol's default or nothing to it, so a study can state it once for all.
         weights = {} if self.gossip.weights in (None, "metropolis") else {"weights": self.gossip.weights}
-        return find_protocol(self.gossip.protocol, self.gossip.options | weights)
+        return find_protocol(self.gossip.protocol, self.gossip.options | weights, self.gossip.clock)
+
+    def network(self, clusters: bool = True, topology: TopologySettings | None = None) -> "Network":
+        """At the start of a run, with the range and the links that its radio gives."""
+        from wsn_agents.radio.budget import radio_network
+
+        return radio_network(
+            topology or self.topology, self.links, self.radio, self.energy, self.seed, clusters
+        )
 
     def has_built_in_protocol(self) -> bool:
         return isinstance(self.gossip.protocol, str) and ":" not in self.gossip.protocol

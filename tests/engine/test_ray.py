@@ -14,6 +14,7 @@ from experiments.kill_workers import actors
 from experiments.own_protocol import Metropolis
 from tests.jobs import FAULTS, SMALL, consensus, run
 from tests.simulation.test_simulation import Gossiper, pull
+from tests.simulation.test_time import CLOCKS_AND_MEDIA, in_time
 from wsn_agents import InputError
 from wsn_agents.gossip.registry import BUILT_IN
 
@@ -85,6 +86,13 @@ def test_a_simulation_is_stepped_changed_and_branched_on_ray_and_outlives_a_work
     on_ray, local = story(shards=2), story(kind="local")
     assert on_ray.summary["recoveries"] == 1 and on_ray.summary["digest"] == local.summary["digest"]
     assert on_ray["x"].equals(local["x"])
+
+
+@pytest.mark.parametrize(("clock", "mac"), CLOCKS_AND_MEDIA)
+def test_every_clock_and_medium_agrees_across_runtimes(clock, mac):
+    local = consensus(in_time(clock, mac)).summary
+    on_ray = wsn_agents.consensus(in_time(clock, mac), engine={"shards": 2}).summary
+    assert (on_ray["engine"], on_ray["digest"]) == ("ray", local["digest"])
 
 
 def test_python_objects_cross_between_actors():

@@ -1,13 +1,11 @@
-"""CSMA against what ns-3's lr-wpan gave for the same layouts and loads."""
+"""CSMA, under an ordinary protocol, against what ns-3's lr-wpan gave for the same layouts and loads."""
 
-import csv
+import sys
 
-import numpy as np
+import pandas as pd
 import pytest
 
-from experiments import reference
-from tests.radio.traffic import SILENT, Traffic, totals
-from wsn_agents.radio.air import EVERYONE
+from experiments import radio_reference, reference
 
 QUICK = (
     "link_110m_b20_T0.05", "link_120m_b20_T0.05", "clique_10_b50_T0.02144", "hidden_80_80_b50_T0.01",
@@ -15,52 +13,30 @@ QUICK = (
 )  # fmt: skip
 
 
-def read(path):
-    return list(csv.DictReader(path.read_text().splitlines()))
-
-
 def judged_cases():
-    rows = [] if reference.ABSENT else read(reference.FOLDER / "radio/cases.csv")
+    rows = [] if reference.ABSENT else pd.read_csv(reference.FOLDER / "radio/cases.csv").iterrows()
     return [
         pytest.param(row, id=row["case"], marks=() if row["case"] in QUICK else pytest.mark.slow)
-        for row in rows
+        for _, row in rows
         if row["judged"] == "yes"
     ]
 
 
-def traffic_of(case, folder, seed):
-    radio = {
-        "ref_loss_db": float(case["ref_loss_db"]),
-        "sensitivity_dbm": float(case["sensitivity_dbm"]),
-        "max_loss_db": float(case["max_loss_db"] or 1000),
-        "margin_db": -6,
-        "queue": int(case["periods"]),
-    }
-    layout = folder / case["layout"]
-    traffic = Traffic("csma", {"path": layout}, radio, {"path_loss_exponent": float(case["exponent"])}, seed)
-    links = np.full(traffic.network.size, SILENT)
-    for node, row in enumerate(read(layout)):
-        if row["sends"] == "1":
-            links[node] = traffic.link(node, int(row["parent"])) if case["mode"] == "unicast" else EVERYONE
-    return traffic.plan(int(case["payload"]), float(case["period_s"]), int(case["periods"]), links)
-
-
-def measures(case, folder, seed):
-    traffic = traffic_of(case, folder, seed)
-    count = totals(traffic.run())
-    return {
-        "receptions_per_offered": count["received"] / count["offered"],
-        "failure_share": count["busy_channel"] / count["offered"],
-        "delivery": count["delivered"] / count["offered"],
-        "attempts": count["sent"] / count["offered"],
-        "delay_ms": traffic.totals[1] / max(traffic.totals[0], 1) / 1e6,
-    }
-
-
 @pytest.mark.parametrize("case", judged_cases())
 def test_csma_agrees_with_ns3(shared, case):
-    runs = [measures(case, shared / "radio", seed) for seed in range(int(case["seeds"]))]
-    for name in filter(case.get, runs[0]):
-        expected = float(case[name])
-        allowed = 0.05 * expected + 0.01 + 3 * float(case[f"{name}_se"])
-        assert np.mean([run[name] for run in runs]) == pytest.approx(expected, abs=allowed), name
+    found = radio_reference.measures(case, shared / "radio")
+    assert found.notna().sum() >= 2 and radio_reference.disagreements(case, found) == []
+
+
+def test_a_table_of_ones_own_gives_the_delay_of_a_quiet_channel(tmp_path, monkeypatch):
+    (tmp_path / "pair.csv").write_text("node,x,y,sends,parent\n7,0,0,0,-1\n3,10,0,1,7\n")
+    (tmp_path / "cases.csv").write_text(
+        "case,layout,mode,payload,period_s,periods,exponent,ref_loss_db,sensitivity_dbm,max_loss_db,seeds\n"
+        "quiet,pair.csv,unicast,30,10,500,2.5,40,-95,,2\n"
+    )
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "cases.csv"), "--out", str(tmp_path / "out.csv")])
+    with pytest.raises(SystemExit, match="False"):
+        radio_reference.main()
+    found = pd.read_csv(tmp_path / "out.csv").iloc[0]
+    assert found.iloc[:5].tolist() == ["quiet", 1, 0, 1, 1]
+    assert found["delay_ms"] == pytest.approx(3.5 * 0.32 + 0.128 + 0.192 + 47 * 0.032, abs=0.07)

@@ -182,7 +182,7 @@ def _summary(study: Study, records: Records, metrics: list[str]) -> dict[str, An
         )
         for record in records.values()
     )
-    headline = ["rounds", "messages", "gossip_j", "protocol_j", "error"]
+    headline = ["rounds", "simulated_s", "messages", "gossip_j", "protocol_j", "error"]
     if study.command == "run":
         headline = [
             *(name for name in metrics if name.startswith("snr_db.")),
@@ -220,6 +220,8 @@ def describe(summary: dict[str, Any]) -> str:
         converged = "-" if share is None else f"{round(share * row['runs'])} of {row['runs']}"
         if biased := row.get("biased", {}).get("mean"):
             converged += f", {round(biased * row['runs'])} biased"
+        if overloaded := row.get("overloaded", {}).get("mean"):
+            converged += f", {round(overloaded * row['runs'])} overloaded"
         rows.append(
             [*(str(row[key]) for key in keys), *(cell(row[name]) for name in summary["headline"]), converged]
         )

@@ -13,7 +13,6 @@ from wsn_agents.progress import Progress
 from wsn_agents.scenario import Overrides, Scenario, Source, load_scenario
 from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.text import labelled, plural, some
-from wsn_agents.topology.build import build_network
 from wsn_agents.topology.dataset import network_dataset
 from wsn_agents.topology.graph import components, hop_distances
 from wsn_agents.topology.network import Network
@@ -48,7 +47,7 @@ def topology(
 
 def _survey(scenario: Scenario, destination: Destination, progress: Progress) -> Result:
     progress.stage("Measuring the network")
-    network = build_network(scenario.topology, scenario.links, scenario.seed)
+    network = scenario.network()
     World(
         network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed
     )  # checks the script

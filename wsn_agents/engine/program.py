@@ -7,11 +7,14 @@ import cloudpickle
 import numpy as np
 
 from wsn_agents.arrays import Floats
+from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.gossip.control.state import StoppingRule
 from wsn_agents.gossip.fields import Form, Layout
 from wsn_agents.gossip.hooks import only_sets_fields
 from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.own_code.shipping import pickled_by_value
+from wsn_agents.radio.settings import RadioSettings
+from wsn_agents.topology.settings import LinkSettings
 
 # A short float keeps a sign and eight bits of exponent, as float32 and bfloat16 do.
 _EXPONENT_BITS = 8
@@ -23,6 +26,21 @@ class Variant(NamedTuple):
     weighted: bool
     lossy: bool
     faults: bool  # also delay, cut and one-way links, dead and idle sensors, and rounded payloads
+
+
+class Timing(NamedTuple):
+    """Of a run in which time matters. Times are in nanoseconds."""
+
+    clock: str
+    period: int
+    handover: int  # in rounds, messages are handed to the medium within this much of a period's start
+    fitting: float  # in seconds, the period that a forecast of the whole load asks for; 0 if none was made
+    drift: float  # the largest, as a share
+    payload: int  # bytes in a message
+    beacon_sizes: tuple[int, int, int]  # bytes in a beacon, and in a report and a reference that ride on one
+    links: LinkSettings
+    radio: RadioSettings
+    device: EnergySettings
 
 
 @dataclass(frozen=True)
@@ -42,6 +60,18 @@ class Program:
     burst: float | None
     bits: int
     links: int  # in the whole network
+    frames: int = 1  # that a message needs to cross a link that takes no time
+    timing: Timing | None = None
+
+    @property
+    def ticks(self) -> bool:
+        """Whether a tick has anything to do."""
+        kind = type(self.protocol)
+        return (
+            self.broadcasts
+            or hasattr(kind, "send")
+            or (kind.update, kind.scan) != (Protocol.update, Protocol.scan)
+        )
 
     @property
     def form(self) -> Form:
@@ -50,6 +80,14 @@ class Program:
     @property
     def broadcasts(self) -> bool:
         return hasattr(self.protocol, "broadcast")
+
+    @property
+    def knows_neighbours(self) -> bool:
+        return bool({"neighbours", "send"} & self.used)
+
+    @property
+    def knows_positions(self) -> bool:
+        return bool({"position", "neighbour_positions"} & self.used)
 
     @property
     def holds_objects(self) -> bool:
@@ -67,6 +105,12 @@ class Program:
         arrays = sensor.has_arrays or link.has_arrays or bool(self.form.shape)
         return {
             "BROADCASTS": self.broadcasts,
+            "SENDS": hasattr(self.protocol, "send"),
+            "SCANS": type(self.protocol).scan is not Protocol.scan,
+            "TIMERS": "set_timer" in self.used,
+            "STAMPS": "sent_at" in self.used,
+            "NEIGHBOURS": self.knows_neighbours,
+            "NEIGHBOUR_POSITIONS": "neighbour_positions" in self.used,
             "WEIGHTED": self.variant.weighted,
             "LOSSY": self.variant.lossy,
             "FAULTS": self.variant.faults,
@@ -85,14 +129,14 @@ class Program:
 
 @dataclass(frozen=True)
 class Prices:
-    """What each counter of a look costs: SENT and HEARD, then the columns of `Beacons.counts`."""
+    """What each counter of a look costs: SENT, HEARD, those of `Beacons.counts` and `OnAir.nanojoules`."""
 
     joules: Floats
     bytes: Floats
 
-    def charge(self, counters: Any, first: int = 0) -> Floats:
-        """Joules for each row of counters, from counter `first` on, summed in a fixed order."""
-        return sum((counters[..., k] * self.joules[k] for k in range(first, len(self.joules))), np.zeros(()))
+    def charge(self, counters: Any, chosen: slice = slice(None)) -> Floats:
+        """Joules for each row of counters, or for some of its columns, summed in a fixed order."""
+        return sum((counters[..., k] * self.joules[k] for k in range(len(self.joules))[chosen]), np.zeros(()))
 
 
 class Battery(NamedTuple):

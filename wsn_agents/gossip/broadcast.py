@@ -14,6 +14,7 @@ from wsn_agents.gossip.protocol import Graph, Protocol, Values
 class Broadcast(Protocol):
     centred = True
     two_way = True
+    clocks = ("rounds",)
 
     mixing = 0.5
 
@@ -27,6 +28,9 @@ class Broadcast(Protocol):
 
     def global_knowledge(self) -> None:
         return None  # the weights need only the degrees at the two ends of a link
+
+    def messages_a_period(self, graph: Graph) -> Floats:
+        return 1 / (np.diff(graph.indptr) + 1)
 
     def broadcast(self, sensor: Sensor, message: Protocol.Message) -> bool:
         message.value = sensor.estimate

@@ -11,6 +11,7 @@ from wsn_agents.gossip.protocol import Graph, Values
 
 class Chebyshev(Linear):
     centred = True
+    clocks = ("rounds",)
 
     class Sensor(Linear.Sensor):
         before: Values

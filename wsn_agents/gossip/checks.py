@@ -22,31 +22,49 @@ from wsn_agents.gossip.hooks import (
 )
 from wsn_agents.gossip.protocol import Protocol
 
-_METHODS = {"sensor": ("uniform", "normal")}
-_HIDDEN = ("stream", "draws")
+_METHODS = {"sensor": ("uniform", "normal", "send", "set_timer")}
+_HIDDEN = ("stream", "draws", "wait", "posted", "outbox", "addresses")
+_OFF_ROUNDS = ("send", "set_timer", "message")
 _RANDOM_MODULES = ("random.", "numpy.random.", "secrets.", "uuid.")
 _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _SEEDABLE = (np.random.default_rng, np.random.PCG64, *_GENERATORS)
 
 
-def check_program(protocol: Protocol, records: dict[str, Layout], compiled: bool) -> None:
+def check_program(protocol: Protocol, records: dict[str, Layout], compiled: bool, clock: str) -> None:
+    name, kept = type(protocol).__name__, records["sensor"].kept
+    if clock not in protocol.clocks:
+        raise InputError(
+            f'{name} does not run on the clock "{clock}". Set gossip.clock = "{protocol.clocks[0]}".'
+        )
+    if clock == "rounds":
+        for function in reached(protocol):
+            for owner, step in _attributes(function):
+                if step.argval in _OFF_ROUNDS and step.argval not in kept and _is_sensor(owner, function):
+                    problem = f'{owner}.{step.argval} needs gossip.clock = "poisson" or "periodic".'
+                    raise mistake(function.__code__, start_of(step)[0], problem)
+        if not (hasattr(protocol, "broadcast") or hasattr(protocol, "send")):
+            raise InputError(f"{name} must define one of broadcast() and send(), to run in rounds.")
     for layout in records.values():
         if compiled and layout.objects:
             raise InputError(
                 f"{type(protocol).__name__}.{layout.role.title()}.{layout.objects[0]} is not a float, "
-                "int, bool, "
-                "Values or Array[n]. Use one of those, or set gossip.compile = false, where a field "
-                "holds anything."
+                "int, bool, Values or Array[n]. Use one of those, or set gossip.compile = false, where a "
+                "field holds anything."
             )
     for hook, method in hooks_of(protocol).items():
         roles = dict(zip(method.__code__.co_varnames, ARGUMENTS[hook], strict=False))
-        for name, step in _attributes(method):
-            if name in roles and (
-                problem := _field_problem(protocol, name, step, records[roles[name]], compiled)
+        for variable, step in _attributes(method):
+            if variable in roles and (
+                wrong := _field_problem(protocol, variable, step, records[roles[variable]], compiled)
             ):
-                raise mistake(method.__code__, start_of(step)[0], problem)
+                raise mistake(method.__code__, start_of(step)[0], wrong)
     for function in reached(protocol):
         _refuse_unseeded_randomness(function, protocol)
+
+
+def _is_sensor(variable: str | None, function: FunctionType) -> bool:
+    is_hook = function.__name__ in ARGUMENTS and function.__code__.co_argcount > 1
+    return variable == (function.__code__.co_varnames[1] if is_hook else "sensor")
 
 
 def _attributes(method: Any) -> Iterator[tuple[Any, dis.Instruction]]:

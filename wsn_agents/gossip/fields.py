@@ -9,7 +9,7 @@ import functools
 import inspect
 import math
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -41,8 +41,8 @@ class Form(NamedTuple):
 
 
 class Field(NamedTuple):
-    kind: Literal["float", "int", "bool", "lanes", "object"]
-    shape: tuple[int, ...] = ()  # of an array, or (lanes,)
+    kind: Literal["float", "int", "bool", "lanes", "object", "message"]
+    shape: tuple[int, ...] = ()  # of an array, or (lanes,); -1 where only the run knows
     slot: int = 0
     in_place: bool = False  # the record points at it, and does not hold a copy
     empty: Any = None  # makes an object's first value
@@ -58,6 +58,7 @@ class Layout:
     form: Form
     kept: dict[str, Field]
     given: dict[str, Field]  # filled by the engine, as `_name`; a kept field of the same name hides it
+    message: "Layout | None" = None  # in a sensor that can send at any moment
 
     @functools.cached_property
     def width(self) -> int:
@@ -94,6 +95,14 @@ class Layout:
         else:
             mail.view(np.int64)[..., 0][rows] = SILENCE
 
+    def silent(self, mail: Table) -> Table:
+        first = mail[..., 0]
+        return (
+            np.array([held is ... for held in first], bool)
+            if self.objects
+            else first.view(np.int64) == SILENCE
+        )
+
     def column(self, table: Table, name: str) -> Table:
         """A view of one field in every row of a table, as (..., slot)."""
         field = self.kept[name]
@@ -119,14 +128,23 @@ class Layout:
             slots[:] = values.reshape(len(table), field.slots)
 
 
-def layouts(protocol: Protocol, form: Form, used: frozenset[str], dimensions: int) -> dict[str, Layout]:
-    """The records of a protocol, by the names that its methods call them. `used` is from `names_used`."""
+def layouts(
+    protocol: Protocol, form: Form, used: frozenset[str], dimensions: int, posts: bool
+) -> dict[str, Layout]:
+    """The records of a protocol, by the names that its methods call them.
+
+    `used` is from `names_used`. With `posts`, a sensor can send at any moment.
+    """
     values = Field("float", form.shape) if form.name == "plain" else Field("lanes", (form.lanes,))
     whole, real = Field("int"), Field("float")
     given = {
         "sensor": {"estimate": values, "reading": values, "position": Field("float", (dimensions,))}
         | dict.fromkeys(("id", "degree", "in_degree", "out_degree", "round", "stream", "draws"), whole)
-        | dict.fromkeys(("draw", "hops", "mean_degree"), real),
+        | dict.fromkeys(("draw", "time", "hops", "mean_degree"), real)
+        | {
+            "neighbours": Field("int", (-1,), in_place=True),
+            "neighbour_positions": Field("float", (-1, -1), in_place=True),
+        },
         "link": {"neighbour": whole, "index": whole, "weight": real, "draw": real},
         "message": {"sent_at": whole},
     }
@@ -148,6 +166,13 @@ def layouts(protocol: Protocol, form: Form, used: frozenset[str], dimensions: in
                 name: f._replace(in_place=f.kind == "float" and bool(f.shape)) for name, f in kept.items()
             }
         found[role] = Layout(role, form, _placed(kept), offered)
+    if posts:
+        sending = {"message": Field("message"), "wait": real, "posted": whole}
+        sending |= {
+            "outbox": Field("float", (-1, -1), in_place=True),
+            "addresses": Field("int", (-1,), in_place=True),
+        }
+        found["sensor"] = replace(found["sensor"], given=given["sensor"] | sending, message=found["message"])
     return found
 
 

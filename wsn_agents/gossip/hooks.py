@@ -17,6 +17,7 @@ ARGUMENTS = {
     "receive": ("self", "sensor", "link", "message"),
     "scan": ("self", "sensor", "link"),
     "update": ("self", "sensor"),
+    "timer": ("self", "sensor"),
     "broadcast": ("self", "sensor", "message"),
     "send": ("self", "sensor", "link", "message"),
 }
@@ -34,8 +35,8 @@ def hooks_of(protocol: Protocol) -> dict[str, Any]:
     """The protocol's methods by name, once they are known to have the right shape."""
     name = type(protocol).__name__
     hooks = {hook: getattr(type(protocol), hook) for hook in ARGUMENTS if hasattr(type(protocol), hook)}
-    if "receive" not in hooks or ("broadcast" in hooks) == ("send" in hooks):
-        raise InputError(f"{name} must define receive(), and exactly one of broadcast() and send().")
+    if "receive" not in hooks or ("broadcast" in hooks and "send" in hooks):
+        raise InputError(f"{name} must define receive(), and at most one of broadcast() and send().")
     for hook, method in hooks.items():
         wanted = f"def {hook}({', '.join(ARGUMENTS[hook])})"
         if not isinstance(method, FunctionType):

@@ -4,12 +4,13 @@ Each round, every sensor calls over its link with the highest draw. Both ends se
 the links called from both ends form a random matching.
 """
 
-from wsn_agents.gossip.protocol import Protocol
+from wsn_agents.gossip.protocol import Graph, Protocol
 
 
 class Pairwise(Protocol):
     centred = True
     two_way = True
+    clocks = ("rounds",)
 
     class Sensor(Protocol.Sensor):
         highest: float
@@ -17,6 +18,9 @@ class Pairwise(Protocol):
 
     class Link(Protocol.Link):
         called: bool
+
+    def messages_a_period(self, graph: Graph) -> float:
+        return 1.0
 
     def receive(self, sensor: Sensor, link: Link, message: Protocol.Message) -> None:
         if link.called:

@@ -14,6 +14,7 @@ import numpy as np
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.errors import InputError
 
+EVENT_CLOCKS = ("poisson", "periodic")
 ARRAY_LIMIT = 100_000  # numbers in one field
 
 if TYPE_CHECKING:
@@ -55,6 +56,7 @@ class Graph:
 
     indptr: Ints
     indices: Ints
+    positions: Floats | None = None  # by sensor, where they have any
 
 
 class Protocol:
@@ -66,6 +68,8 @@ class Protocol:
 
     # A `task.kind` or a whole `task` table. By default, "mean-variance" if the methods use `estimate`.
     task: ClassVar[Any] = None
+    # The clocks that it runs on. The first is its default.
+    clocks: ClassVar[tuple[str, ...]] = ("rounds", *EVENT_CLOCKS)
     # Refuse a network with one-way links.
     two_way: ClassVar[bool] = False
     # Have silent links noticed and left out.
@@ -85,11 +89,18 @@ class Protocol:
         in_degree: int  # the same
         out_degree: int  # links on which it expects to be heard
         round: int
+        time: float  # in seconds, by its own clock
+        neighbours: Ints  # their ids, in the order of its links
+        neighbour_positions: Floats
         draw: float  # uniform on (0, 1), new each round
         hops: float  # the length of the network, from the survey
         mean_degree: float  # from the survey
         uniform: Callable[..., Any]  # a fresh draw on (0, 1) at each call, or an array of `size` of them
         normal: Callable[..., Any]  # likewise, standard normal
+        # Off the clock of rounds, in any method:
+        message: Any  # an empty one, to fill and send
+        send: Callable[..., None]  # send(message) to all neighbours, or send(message, to) to a link or an id
+        set_timer: Callable[[float], None]  # have `timer` run in so many seconds, in place of any set before
 
     class Link:
         neighbour: int  # the id of the sensor at the other end
@@ -137,6 +148,10 @@ class Protocol:
         """The factor by which theory says the error falls each round, where there is a theory."""
         return None
 
+    def messages_a_period(self, graph: Graph) -> Any:
+        """What each sensor sends, if not one broadcast or a message a link. Sets the default period."""
+        return None
+
     def start(self, sensor: Any) -> None:
         """Runs once, when the sensor begins or reboots. Its fields are zero, or as `fields` gave them."""
 
@@ -148,6 +163,9 @@ class Protocol:
 
     def update(self, sensor: Any) -> None:
         """Runs each round, after the links."""
+
+    def timer(self, sensor: Any) -> None:
+        """Runs when the sensor's timer is due."""
 
 
 def _option_kind(value: Any) -> str | None:

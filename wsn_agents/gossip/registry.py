@@ -4,15 +4,16 @@ import copy
 from typing import Any
 
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.protocol import Protocol
+from wsn_agents.gossip.protocol import EVENT_CLOCKS, Protocol
 from wsn_agents.own_code.loading import find_object
 
 BUILT_IN = (
     "pdmm", "linear", "chebyshev", "pairwise", "broadcast", "push-sum", "running-sum", "flow-updating", "tree"
 )  # fmt: skip
+ROUTING = ("geographic", "path-averaging")  # built in too, and only for clocks of the sensors' own
 
 
-def find_protocol(name: Any, options: dict[str, Any]) -> Protocol:
+def find_protocol(name: Any, options: dict[str, Any], clock: str | None = None) -> Protocol:
     """Make a protocol from a built-in name, `module:Class`, `file.py:Class`, a class or an object."""
     if isinstance(name, Protocol):
         protocol = copy.copy(name)
@@ -24,12 +25,14 @@ def find_protocol(name: Any, options: dict[str, Any]) -> Protocol:
         raise InputError(
             f"gossip.protocol cannot be {name!r}. Give a name, or a subclass of wsn_agents.Protocol."
         )
-    if name in BUILT_IN:
+    if name in ("pairwise", "broadcast") and clock in EVENT_CLOCKS:
+        name = f"wsn_agents.gossip.asynchronous:{name.title()}"
+    elif name in BUILT_IN + ROUTING:
         name = f"wsn_agents.gossip.{name.replace('-', '_')}:{name.title().replace('-', '')}"
     source, _, class_name = name.rpartition(":")
     if not source:
         raise InputError(
-            f"There is no protocol '{name}'. Use one of {', '.join(BUILT_IN)}, "
+            f"There is no protocol '{name}'. Use one of {', '.join(BUILT_IN + ROUTING)}, "
             "or 'module:Class' for your own."
         )
     found = find_object(name)

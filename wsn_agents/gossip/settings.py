@@ -21,6 +21,25 @@ class GossipSettings(Settings):
     )
     options: dict[str, Any] = Field({}, description="the protocol's own options")
     compile: bool = Field(True, description="`false` runs the protocol as plain Python, to the same result")
+    clock: Literal["rounds", "periodic", "poisson"] | None = Field(
+        None,
+        description="when sensors run (`rounds`, if the protocol can); off `rounds`, a round is one period",
+    )
+    period: float | None = Field(
+        None,
+        ge=1e-6,
+        le=1e6,
+        description="mean seconds between a sensor's ticks (default: what the radio can carry)",
+    )
+    drift: float = Field(
+        0.0, ge=0, le=500_000, description="each clock is off by up to this many parts per million"
+    )
+    rates: Any = Field(
+        None, description="ticks a period for each sensor (1): a list by node, or a column's name"
+    )
+    payload: int | None = Field(
+        None, ge=0, le=10**8, description="bytes in each message (default: the size of its fields)"
+    )
     scope: Literal["neighbourhood", "cluster", "network"] | None = Field(
         None, description="whose statistics to agree on (`cluster` in run, `network` in consensus)"
     )
@@ -44,7 +63,7 @@ class GossipSettings(Settings):
     def _name(self, protocol: Any) -> Any:
         return as_written(protocol if isinstance(protocol, str | type) else type(protocol))
 
-    @field_serializer("options")
+    @field_serializer("options", "rates")
     def _options(self, options: Any) -> Any:
         return as_written(options)
 

@@ -47,6 +47,9 @@ class Wiring(NamedTuple):
     id: Table  # by row: the sensor's place among the user's nodes
     key: Table  # by row: the hash of its name, from which its draws follow
     position: Table  # by row; empty if the protocol never asks
+    neighbour_ids: Table  # by link; likewise
+    neighbour_positions: Table  # by link; likewise
+    period: float  # in seconds
     installed: Table  # by row: the first values of its fields; empty if all are zero
     indptr: Table
     neighbour: Table  # by link

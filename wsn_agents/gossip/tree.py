@@ -47,6 +47,11 @@ class Tree(Protocol):
     def global_knowledge(self) -> str:
         return "a spanning tree"
 
+    def messages_a_period(self, graph: Graph) -> Ints:
+        from wsn_agents.topology.graph import rows
+
+        return np.bincount(rows(graph.indptr), self.prepare(graph) != 0, len(graph.indptr) - 1)
+
     def connect(self, sensor: Sensor, link: Link) -> None:
         sensor.has_parent |= link.weight == PARENT
 

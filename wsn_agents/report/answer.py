@@ -106,6 +106,8 @@ def consensus_answer(summary: Summary) -> Answer:
         "messages": number(summary["messages"]),
         "energy": number(summary["gossip_j"], "J"),
     }
+    if "mac" in summary:
+        answer.figures["time"] = number(summary["simulated_s"], "s")
     if summary.get("task") == "none":
         del answer.figures["final error"]
     return answer
@@ -195,7 +197,9 @@ def _setting(summary: Summary, row: dict[str, Any]) -> str:
 
 
 def _add_verdict(answer: Answer, summary: Summary) -> None:
-    if summary["converged"] is None:
+    if summary.get("overload"):
+        answer.warnings.append(f"The channel was overloaded: {gossip_lines(summary)['OVERLOADED']}.")
+    if summary["converged"] is None or summary.get("overload"):
         return
     if not summary["converged"]:
         answer.warnings.append(f"Consensus was {gossip_lines(summary)['Consensus']}.")

@@ -10,17 +10,20 @@ from wsn_agents.files.results import Result
 from wsn_agents.report import style
 from wsn_agents.report.events import mark_events
 
-COSTS = {"round": "rounds", **{name: name for name in ("messages", "transmissions", "bytes", "joules")}}
+COSTS = {
+    "round": "rounds",
+    **{name: name for name in ("seconds", "messages", "transmissions", "bytes", "joules")},
+}
 _LOWEST, _HIGHEST = 1e-20, 1e40
 
 
 def draw_convergence(result: Result, ax: Axes | None = None, *, against: str = "round") -> Axes:
-    """The relative error against `round`, `messages`, `transmissions`, `bytes` or `joules`.
+    """The relative error against `round`, `seconds`, `messages`, `transmissions`, `bytes` or `joules`.
 
     A logarithmic axis has no place for zero or infinity, so those are marked on its edges.
     """
     style.require(result, "draw_convergence", "run", "consensus")
-    style.choice("against", against, COSTS)
+    style.choice("against", against, (name for name in COSTS if name in result.data.variables))
     ax, summary, title = style.prepared(ax), result.summary, f"Error against {COSTS[against]}"
     rounds, spent, error = (result.data[name].values for name in ("round", against, "error"))
     if len(rounds) < 2:
@@ -62,7 +65,9 @@ def draw_convergence(result: Result, ax: Axes | None = None, *, against: str = "
         )[0]
     during = range(rounds[-1] + 1)
     key |= mark_events(ax, summary["events"], "round", during, lambda at: np.interp(at, rounds, spent))
-    ax.xaxis.set_major_locator(MaxNLocator(6, integer=against != "joules", steps=[1, 2, 5, 10]))
+    ax.xaxis.set_major_locator(
+        MaxNLocator(6, integer=against not in ("joules", "seconds"), steps=[1, 2, 5, 10])
+    )
     if spent[-1] >= 10_000:
         ax.xaxis.set_major_formatter(EngFormatter(sep=""))
     style.rule(ax)

@@ -16,6 +16,7 @@ _NAMED_LIMIT = 30  # sensors
 _BAR_LIMIT = 120  # more sensors share bars
 _CAUSE_COLOURS = {
     "wake-up": 7, "sampling": 8, "storage": 3, "gossip": 1, "sending": 0, "relaying": 4, "receiving": 2,
+    "listening": 6,
 }  # fmt: skip
 
 

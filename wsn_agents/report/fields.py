@@ -26,13 +26,17 @@ def draw_map(result: Result, ax: Axes | None = None, *, variable: str = "degree"
     """Any variable that has one number for each sensor. A run's `energy` is summed over causes."""
     require(result, "draw_map", "run", "consensus", "topology")
     data = result.data
-    choice("variable", variable, (name for name in data if set(data[name].dims) - {"cause"} == {"node"}))
+    choice(
+        "variable",
+        variable,
+        (name for name in data if set(data[name].dims) - {"cause", "drop_cause"} == {"node"}),
+    )
     values = data[variable].values.astype(float).reshape(data.sizes["node"], -1).sum(axis=1)
     if variable == "hops":
         values[values == 0] = np.nan  # no route
     # On the readings' scale, agreement is one flat colour. On its own, rounding would look like a field.
     scale = _scale(data["reading"].values if variable in ("mean", "estimate") else values)
-    title, keep = _TITLES.get(variable, plain(variable)), _WORST.get(variable)
+    title, keep = _TITLES.get(variable, plain(variable.replace("_", " ").capitalize())), _WORST.get(variable)
     if keep is not None and len(values) > DOT_LIMIT:
         title += ", worst in each cell"
     return _draw(prepared(ax), data, values, title, "viridis", scale, keep)

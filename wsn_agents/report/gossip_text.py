@@ -11,6 +11,7 @@ VERDICTS = {
     "stalled": "NOT reached: the error stopped falling",
     "diverged": "NOT reached: the error grew without bound",
     "dead": "NOT reached: the network died, and no two sensors are left that hear each other",
+    "overloaded": "NOT judged: the channel could not carry the load",
     "unfinished": "NOT reached yet",
     "finished": "not sought",
     "max_rounds": "NOT reached within gossip.max_rounds",
@@ -30,13 +31,19 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
         "Gossip cost": f"{summary['transmissions']:,} transmissions, {summary['messages']:,} messages, "
         f"{summary['bytes']:,} bytes, {summary['gossip_j']:,.4g} J",
     }
-    if summary["verdict"] == "finished":
+    if "mac" in summary:
+        lines["Consensus"] += f", {summary['simulated_s']:,.4g} s"
+        lines |= _radio_lines(summary)
+    if summary["verdict"] == "finished" or summary.get("task") in ("none", "track"):
+        seconds = f", {summary['simulated_s']:,.4g} s" if "mac" in summary else ""
         tracked = "" if summary.get("task") == "none" else f"; tracking error {error}"
-        lines = {"Run": plural(summary["rounds"], "round") + tracked} | lines
+        lines = {"Run": plural(summary["rounds"], "round") + seconds + tracked} | lines
         lines["Protocol"] = f"{summary['protocol']}{given}"
         del lines["Consensus"]
     if not summary["alive"]:
         lines["Consensus"] = "NOT reached: no sensor was left alive"
+    if summary.get("idle_j"):
+        lines["Gossip cost"] += f"\nlistening and sleep: {summary['idle_j']:,.4g} J"
     if summary.get("control_transmissions"):
         lines["Gossip cost"] += "".join(
             f"\n{name}: {summary[f'{part}_transmissions']:,} transmissions, {summary[f'{part}_bytes']:,} "
@@ -48,6 +55,23 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
         f"{count:,} by {cause.replace('_', ' ')}" for cause, count in summary["dropped"].items() if count
     ]:
         lines["Dropped"] = ", ".join(dropped)
+    return lines
+
+
+def _radio_lines(summary: dict[str, Any]) -> dict[str, str]:
+    frames = summary["frames"]
+    lines = {
+        "Radio": f"{summary['mac']}, on {summary['duty_cycle']:.1%} of the time; clock {summary['clock']}, "
+        f"period {summary['period_s']:g} s\n{frames['sent']:,} frames sent ({frames['retries']:,} repeats), "
+        f"{frames['delivered']:,} delivered; longest queue {summary['longest_queue']:,}"
+    }
+    if overload := summary["overload"]:
+        payload = (
+            "" if overload["payload"] is None else f", or a payload of {plural(overload['payload'], 'byte')},"
+        )
+        lines["OVERLOADED"] = (
+            f"{overload['reason']}. A gossip.period of {overload['period']:.2g} s{payload} should fit"
+        )
     return lines
 
 

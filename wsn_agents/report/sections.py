@@ -72,9 +72,38 @@ def consensus_sections(result: Result) -> list[Section]:
     return [
         _gossip(result),
         *_records(result),
+        *_radio(result),
         *([Section("Readings and estimates", text + _map_remark(result), maps)] if len(maps) > 1 else []),
         _network(result, [partial(draw_map, variable="energy")]),
         *_events(result),
+    ]
+
+
+def _radio(result: Result) -> list[Section]:
+    if "mac" not in result.summary:
+        return []
+    names = (
+        "frames_sent",
+        "frames_delivered",
+        "frames_dropped",
+        "frames_retries",
+        "longest_queue",
+        "duty_cycle",
+    )
+    drawings: list[Drawing] = [partial(draw_map, variable=name) for name in names if result.data[name].any()]
+    rows = [
+        [cause.replace("_", " "), number(count)]
+        for cause, count in result.summary["dropped"].items()
+        if count
+    ]
+    text = "A frame that never left counts at its sender, and one lost on the way at each receiver."
+    return [
+        Section(
+            "Radio",
+            text + _map_remark(result),
+            drawings,
+            Table(["Dropped by", "frames"], rows) if rows else None,
+        )
     ]
 
 
@@ -155,7 +184,7 @@ def _gossip(result: Result) -> Section:
         )
         if result.summary.get("blocks", 1) > 1:
             section.text += " Each block starts afresh."
-        costs = ("round", "messages", "bytes", "joules")
+        costs = ("seconds" if "seconds" in result.data else "round", "messages", "bytes", "joules")
         section.drawings = [partial(draw_convergence, against=cost) for cost in costs]
     return section
 

@@ -95,7 +95,7 @@ def put(session: Session, name: str, chosen: Ints, values: Table) -> None:
 def apply(session: Session, event: Event) -> None:
     session.allow_faults()
     session.world.add(event)
-    if event.round == session.course.step:
+    if session.world.has_due(session.course.step):
         session.apply_changes()
     else:
         session.reschedule()

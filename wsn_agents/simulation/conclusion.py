@@ -25,7 +25,9 @@ def save(session: Session, checkpoints: Checkpoints, name: str) -> None:
         "course": asdict(session.course),
         "faults": session.plan.random_fates and session.plan.program.variant.faults,
     }
-    checkpoints.write(name, chain(facts.items(), session.recorder.entries(), read_shards(session.runtime)))
+    checkpoints.write(
+        name, chain(facts.items(), session.recorder.entries(), read_shards(session.runtime, session.plan))
+    )
 
 
 def begin(session: Session, checkpoints: Checkpoints, name: str) -> None:
@@ -61,12 +63,14 @@ def run_to_end(session: Session, checkpoints: Checkpoints, name: str, watch: Wat
 def conclude(session: Session, finish: bool) -> Outcome:
     """The outcome so far. With `finish`, the shards also free their memory."""
     course, plan, now = session.course, session.plan, session.look()
+    overloaded = session.overload() is not None
     held = session.held_means(session.answers()) if plan.task.reads else None
     answers = session.answers(finish)
     answers = answers if held is None else answers._replace(mean=held)
     if not plan.blockwise and np.isnan(answers.variance[session.world.alive]).any():
         answers = answers._replace(variance=np.full_like(answers.variance, np.nan))
     verdict = _verdict(session, answers, now[1])
+    verdict = "overloaded" if overloaded and verdict != "dead" else verdict
     rows = [row for row in course.trace if row[0] < course.step]
     return Outcome(
         rounds=course.step,

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Table
+from wsn_agents.engine.shard.on_air import RADIO_MEASURES
 from wsn_agents.files.results import Result
 from wsn_agents.simulation import access
 from wsn_agents.simulation.conclusion import conclude
@@ -14,6 +15,7 @@ from wsn_agents.simulation.outcome import Outcome
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.simulation.recorder import inner_axes
 from wsn_agents.simulation.session import Session
+from wsn_agents.simulation.timed_result import add_time
 from wsn_agents.topology.world import World
 
 _PREDICTED_UP_TO = 20_000  # sensors; beyond it the spectrum would take longer than the gossip
@@ -22,7 +24,11 @@ _PREDICTED_UP_TO = 20_000  # sensors; beyond it the spectrum would take longer t
 def session_result(session: Session, finish: bool) -> Result:
     plan, world = session.plan, session.world
     fields = {name: access.get(session, name) for name in plan.program.records["sensor"].kept}
+    measures = {name: access.get(session, name) for name in RADIO_MEASURES if plan.program.timing}
+    overload = session.overload()
     result = outcome_result(plan, world, conclude(session, finish), fields)
+    if plan.program.timing:
+        add_time(result, plan.program.timing, measures, overload)
     variables, coordinates = session.recorder.variables(world.network.ids)
     if variables:
         result.data = result.data.assign_coords(coordinates).assign(variables)

@@ -92,7 +92,9 @@ class Driver:
         self.seconds += time.perf_counter() - began
 
     def snapshot(self) -> Snapshot:
-        return self.read(lambda session: Snapshot(session.copy(), list(read_shards(self.runtime))))
+        return self.read(
+            lambda session: Snapshot(session.copy(), list(read_shards(self.runtime, session.plan)))
+        )
 
     def restore(self, snapshot: Snapshot) -> None:
         self._snapshot, self._journal, self._lost_at = snapshot, [], snapshot.round
@@ -112,7 +114,7 @@ class Driver:
         if plan.program.compiled and not (self._snapshot or self._journal or plan.graphs):
             conclusion.save(self.session, self.checkpoints, _CHECKPOINT)
         else:
-            self._snapshot = Snapshot(self.session.copy(), list(read_shards(self.runtime)))
+            self._snapshot = Snapshot(self.session.copy(), list(read_shards(self.runtime, plan)))
             self._journal, self._journal_bytes = [], 0
             self.checkpoints.postpone()
 

@@ -101,10 +101,14 @@ class FirstValues:
         """As (sensor, column), and the shape of one. The first values of an `answer` field may stand in."""
         name = next((name for name in (*self.reading_names, answer) if name in self.given), None)
         key = "data.field" if name is None else f"fields.{name}"
-        rows, values = self._resolved(self.scenario.data.field if name is None else self.given[name], key)
+        return self.by_sensor(self.scenario.data.field if name is None else self.given[name], key)
+
+    def by_sensor(self, given: Any, key: str) -> tuple[Floats, tuple[int, ...]]:
+        """Numbers that every sensor must have, as (sensor, column), and the shape of one sensor's."""
+        rows, values = self._resolved(given, key)
         if rows is not None and len(np.unique(rows)) < self.network.size:
             raise InputError(
-                f"{key} names {len(rows):,} of the {self.network.size:,} sensors. Give each a reading."
+                f"{key} names {len(rows):,} of the {self.network.size:,} sensors. Give each a value."
             )
         try:
             shape = np.shape(values)[1:]
@@ -113,7 +117,7 @@ class FirstValues:
         values = fitted(values, Field("float", shape), self.network.size, key)
         if len(shape) > 2 or not values.size:
             raise InputError(f"{key} has shape {values.shape}. A reading is a number, a vector or a matrix.")
-        where = f"Column '{self.scenario.data.field}'" if name is None else key
+        where = f"Column '{self.scenario.data.field}'" if key == "data.field" else key
         return checked_readings(
             values if rows is None else values[np.argsort(rows)], self.network.ids, where
         ), shape

@@ -21,7 +21,9 @@ class GossipLinks:
         uniform = delivery.strides == (0,) or len(delivery) < 2
         self.loss = 1 - np.array([delivery[0] if len(delivery) else 1.0] if uniform else delivery, float)
 
-        self.graph = Graph(network.indptr, network.indices)
+        self.graph = Graph(
+            network.indptr, network.indices, positions := network.positions if network.located else None
+        )
         self.ways: Table | None = None  # by link, for `Situation`
         self.one_way = False
         if world.exists is not None:
@@ -29,7 +31,7 @@ class GossipLinks:
             self._reverse = reverse_links(network.indptr, network.indices)
             self.ways = (~heard * DEAF) | (~heard[self._reverse] * MUTE)
             self.one_way = bool((heard != heard[self._reverse]).any())
-            self.graph = Graph(*subgraph(network.indptr, network.indices, heard))
+            self.graph = Graph(*subgraph(network.indptr, network.indices, heard), positions)
         if self.one_way and (protocol.two_way or protocol.watches_links or protocol.surveys):
             raise InputError(
                 f"{type(protocol).__name__} needs links that work both ways, and this network has "

@@ -20,7 +20,7 @@ def gossip_facts(
     name = settings.protocol if plan.scenario.has_built_in_protocol() else type(plan.protocol).__name__
     return {
         "protocol": "one exchange" if exchanged else name,
-        "global_knowledge": None if exchanged else plan.protocol.global_knowledge(),
+        "global_knowledge": None if exchanged else plan.global_knowledge,
         "scope": settings.scope,
         "task": plan.task.kind,
         "stop": plan.stop,
@@ -36,7 +36,8 @@ def gossip_facts(
         **{f"control_{name}": int(totals[f"control_{name}"]) for name in COSTS[:-1]},
         "control_j": totals["control_joules"],
         **{f"protocol_{name}": int(totals[name] - totals[f"control_{name}"]) for name in COSTS[:-1]},
-        "protocol_j": totals["joules"] - totals["control_joules"],
+        "protocol_j": totals["joules"] - totals["control_joules"] - totals["idle_joules"],
+        "idle_j": totals["idle_joules"],
         "dropped": dict(zip(DROP_CAUSES, map(int, drops), strict=True)),
     }
 

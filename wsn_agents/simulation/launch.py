@@ -2,18 +2,22 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 import numpy as np
 
+from wsn_agents.engine.compile.compiler import check_compiles
 from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.program import Battery
-from wsn_agents.engine.runtime.base import LocalRuntime, Runtime, local_cores
+from wsn_agents.engine.runtime.base import Cutter, LocalRuntime, Runtime, local_cores
 from wsn_agents.engine.runtime.ray_start import joins_a_cluster, ray_session
 from wsn_agents.engine.shard.orders import Situation, Stride
-from wsn_agents.engine.shard.partition import Placement, Subgraph
+from wsn_agents.engine.shard.partition import Placement, Subgraph, cut_network, whole_network
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.errors import InputError
+from wsn_agents.jit import kernel
 from wsn_agents.memory import free_bytes
+from wsn_agents.radio.ideal import draw_fates
 from wsn_agents.simulation.plan import Plan
 
 SMALL_NETWORK = 64  # up to here, `auto` gives each sensor its own actor
@@ -34,7 +38,7 @@ def open_runtime(
         worth_threads = plan.program.compiled and plan.program.links * columns >= _THREAD_WORK
         shards = _count_shards(plan, min(local_cores(), size) if worth_threads else 1)
         _check_fits(plan, needed, 0, memory)
-        local = LocalRuntime(network, shards, deepest, with_sink)
+        local = LocalRuntime(network, _cutter(plan, shards, deepest), with_sink)
         local.threaded = plan.program.compiled or with_sink
         with closing(local):
             local.open()
@@ -58,7 +62,9 @@ def open_runtime(
 
         shards = choose(sum(cluster_cores().values()), max(cluster_memory(), memory))
         # An actor with one sensor is that sensor: it computes no other, and exchanges every round.
-        with closing(RayRuntime(network, shards, 1 if shards == size > 1 else deepest, with_sink)) as runtime:
+        with closing(
+            RayRuntime(network, _cutter(plan, shards, 1 if shards == size > 1 else deepest), with_sink)
+        ) as runtime:
             runtime.open()
             yield runtime
 
@@ -76,6 +82,10 @@ def compile_rounds(plan: Plan) -> None:
     """Run a round on no sensors, which compiles here, once, what the shards then load."""
     if not plan.program.compiled:
         return
+    if plan.program.timing:  # its one shard compiles for itself
+        if not plan.scenario.has_built_in_protocol():
+            check_compiles(plan.program)
+        return
     none, nobody = np.zeros(0, np.uint32), np.zeros(0, np.int32)
     shard = Shard(
         Subgraph(0, 0, 0, 1, np.zeros(1, int), nobody, np.zeros(1, np.uint32), none, none, {}, {})
@@ -90,10 +100,16 @@ def compile_rounds(plan: Plan) -> None:
     shard.recentre(shard.sensors, np.zeros(0, np.int64), True)
     if plan.random_fates:
         fates = np.zeros(0, np.uint8)
-        shard.draw_fates(fates, fates, none, none, none, no_flags, np.uint64(0), 0, 0)
+        kernel(draw_fates)(fates, fates, none, none, none, no_flags, np.uint64(0), 0, 0)
+
+
+def _cutter(plan: Plan, shards: int, deepest: int) -> Cutter:
+    return whole_network if plan.program.timing else partial(cut_network, shards=shards, deepest=deepest)
 
 
 def _count_shards(plan: Plan, automatic: int) -> int:
+    if plan.program.timing:
+        return 1  # a frame can matter anywhere within microseconds, which no exchange could pay for
     shards, size = plan.scenario.engine.shards, plan.links.network.size
     return automatic if shards == "auto" else size if shards == "per-sensor" else min(shards, size)
 

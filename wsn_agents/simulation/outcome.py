@@ -1,5 +1,6 @@
 """What a session of gossip ends with."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,12 +8,13 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.engine.program import Prices
+from wsn_agents.engine.shard.observer import OF_CONTROL, OF_IDLING
 from wsn_agents.topology.world import Happening
 
 COSTS = ("transmissions", "messages", "bytes", "joules")
 # The columns of a trace. The costs are totals so far: of everything, and then of control traffic alone.
-TRACE = ("round", "error", *COSTS, *(f"control_{cost}" for cost in COSTS))
-_CONTROL = 2  # the first counter that is not the protocol's own
+# Where time matters, radios also spend joules on no message: to listen, keep in step and sleep.
+TRACE = ("round", "error", *COSTS, *(f"control_{cost}" for cost in COSTS), "idle_joules")
 
 
 @dataclass
@@ -39,11 +41,11 @@ def priced_trace(looks: Any, clock: int, prices: Prices) -> Floats:
     """From rows of step, error and counters to the columns of `TRACE`."""
     rows = np.array(looks, float).reshape(-1, 2 + len(prices.joules))
     counters = rows[:, 2:]
-    control = [counters[:, 2], counters[:, 3], counters[:, _CONTROL:] @ prices.bytes[_CONTROL:]]
+    control = [counters[:, 2], counters[:, 3], counters[:, OF_CONTROL] @ prices.bytes[OF_CONTROL]]
     totals = [counters[:, 0] + control[0], counters[:, 1] + control[1], counters @ prices.bytes]
-    joules = prices.charge(counters), prices.charge(counters, _CONTROL)
-    return np.column_stack([clock + rows[:, 0], rows[:, 1], *totals, joules[0], *control, joules[1]])
+    joules = prices.charge(counters), prices.charge(counters, OF_CONTROL), prices.charge(counters, OF_IDLING)
+    return np.column_stack([clock + rows[:, 0], rows[:, 1], *totals, joules[0], *control, *joules[1:]])
 
 
 def event_record(clock: str, happening: Happening) -> dict[str, Any]:
-    return {clock: int(happening.time), "action": happening.action, "label": happening.label}
+    return {clock: math.ceil(happening.time), "action": happening.action, "label": happening.label}

@@ -1,6 +1,7 @@
 """Works out from a scenario what its sensors run: which program, for which task, on which links."""
 
 import copy
+import math
 from dataclasses import replace
 from typing import Any, NamedTuple, Self
 
@@ -8,23 +9,27 @@ import numpy as np
 
 from wsn_agents.arrays import Floats, Table
 from wsn_agents.draws import node_keys
-from wsn_agents.engine.program import Prices, Program, Variant
+from wsn_agents.energy.power import packet_count, receive_watts, send_watts, sleep_watts
+from wsn_agents.engine.program import Prices, Program, Timing, Variant
 from wsn_agents.engine.shard.allocation import session_bytes
 from wsn_agents.engine.shard.halo import sealed
+from wsn_agents.engine.shard.on_air import RADIO_MEASURES
 from wsn_agents.engine.shard.orders import Installation
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.engine.shard.quantities import LINK, MEASURED
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.checks import check_program
 from wsn_agents.gossip.control.state import HEARTBEAT, StoppingRule
-from wsn_agents.gossip.fields import GROUP_COLUMNS, Field, Form, declared, layouts, option_table
+from wsn_agents.gossip.fields import GROUP_COLUMNS, Field, Form, Layout, declared, layouts, option_table
 from wsn_agents.gossip.hooks import names_used, uses_lists
 from wsn_agents.radio import ideal
+from wsn_agents.radio.air import SECOND
 from wsn_agents.scenario import Scenario
 from wsn_agents.simulation.first_values import FirstValues
 from wsn_agents.simulation.gossip_links import GossipLinks
-from wsn_agents.simulation.prices import find_prices
+from wsn_agents.simulation.prices import beacon_sizes, find_prices, message_bytes
 from wsn_agents.simulation.task import Task, find_task
+from wsn_agents.simulation.timing import checked_rates, expected_loss, find_timing, is_timed, survey
 from wsn_agents.topology.world import World
 
 # From this many sensors on, the observer looks only once in LARGE_STRIDE rounds.
@@ -52,10 +57,13 @@ class Plan:
         self.scenario, self.settings, self.blockwise = scenario, scenario.gossip, blockwise
         self.tolerance = self.settings.tolerance or 0.0
         self.keys, self.notes = node_keys(world.network.ids), list[str]()
+        self.rates: Any = 1.0
         self.graphs = _graph_sequence(scenario, world)
         if self.graphs:
             world.show(self.graphs.at(0))
         self.protocol = protocol = scenario.protocol()
+        self.clock = self.settings.clock or protocol.clocks[0]
+        timed, in_rounds = is_timed(scenario, self.clock), self.clock == "rounds"
         self.links = GossipLinks(world, protocol, self.settings.scope == "cluster")
 
         used, own = names_used(protocol), declared(protocol.Sensor)
@@ -67,17 +75,20 @@ class Plan:
             has_estimate = "estimate" in used and "estimate" not in own_fields
             self.task = find_task(scenario, protocol, world.network, has_estimate, self.graphs is not None)
             form = self._choose_form(first, own_fields, uses_readings=has_estimate or "reading" in used)
-        records = layouts(protocol, form, used, world.network.positions.shape[1])
-        check_program(protocol, records, self.settings.compile)
+        records = layouts(protocol, form, used, world.network.positions.shape[1], posts=not in_rounds)
+        check_program(protocol, records, self.settings.compile, self.clock)
 
         on_estimate = self.task.averages and not self.task.reads and "estimate" not in own_fields
         self.stop = self._choose_stop(on_estimate)
         stops = self.stop == "sensors"
-        beacons = stops or protocol.surveys or protocol.watches_links
+        beacons = in_rounds and (stops or protocol.surveys or protocol.watches_links)
+        timing = self._keep_time(world, first, records["message"], beacons) if timed else None
         links = scenario.links
-        self.random_fates = bool(self.links.loss.any() or links.delay or world.scripted or self.graphs)
+        self.random_fates = bool(
+            self.links.loss.any() or links.delay or world.scripted or self.graphs or timed
+        )
         faults = beacons or blockwise or world.scripted or links.delay > 0 or links.bits < 64
-        faults |= self.links.ways is not None
+        faults |= self.links.ways is not None or timed
         self.first_given = [name for name in first.given if name in own_fields]
         installs = bool(self.first_given or (beacons and not blockwise and records["sensor"].width))
         self.installed: Table | None = first.table(records["sensor"]) if installs else None
@@ -90,15 +101,19 @@ class Plan:
             installs=installs,
             variant=Variant(self.links.weights is not None, faults or self.random_fates, faults),
             beacons=beacons,
-            surveys=stops or protocol.surveys,
+            surveys=in_rounds and (stops or protocol.surveys),
             rule=StoppingRule(
                 self.tolerance, on_estimate, on_estimate and (stops or protocol.surveys), stops
             ),
             seed=scenario.seed,
-            delay=links.delay,
+            delay=int(in_rounds) if timed else links.delay,  # a frame may spill into the next period
             burst=links.burst,
             bits=links.bits,
             links=len(self.links.network.indices),
+            frames=1
+            if blockwise or timed
+            else max(packet_count(scenario.energy, self._payload(records["message"], 1)), 1),
+            timing=timing,
         )
         self.pace = self._choose_pace()
         self._check_task()
@@ -110,6 +125,30 @@ class Plan:
             self.notes.append(
                 f"A message's {', '.join(objects)} is charged as one number, whatever it holds."
             )
+
+    def _keep_time(self, world: World, first: FirstValues, message: Layout, beacons: bool) -> Timing:
+        scenario, given = self.scenario, self.settings.rates
+        if given is not None:
+            self.rates = checked_rates(first.by_sensor(given, "gossip.rates")[0])
+        sizes = beacon_sizes(message.form, self.readings.shape[1]) if beacons else (0, 0, 0)
+        timing = find_timing(
+            scenario, self.clock, self.protocol, self.links, self._payload(message, 1), sizes, self.rates
+        )
+        # In rounds an event waits for the next tick. Otherwise it comes at its very moment.
+        place = math.ceil if self.clock == "rounds" else float
+        world.keep_time(lambda seconds: place(round(seconds * SECOND) / timing.period))
+        if scenario.engine.shards not in ("auto", 1):
+            self.notes.append("A run in which time matters takes one shard, whatever engine.shards says.")
+        return timing
+
+    def _payload(self, message: Layout, columns: int) -> int:
+        given = self.settings.payload
+        return message_bytes(message, self.scenario.links.bits, columns) if given is None else given
+
+    @property
+    def global_knowledge(self) -> str | None:
+        surveyed = self.protocol.surveys and not self.program.surveys
+        return " and ".join(filter(None, [self.protocol.global_knowledge(), "a survey" * surveyed])) or None
 
     def _choose_form(self, first: FirstValues, own_fields: list[str], uses_readings: bool) -> Form:
         task = self.task
@@ -132,6 +171,7 @@ class Plan:
             return "never"
         obstacle = (
             "is for a mean in `estimate`" if not on_estimate
+            else "needs the clock of rounds" if self.clock != "rounds"
             else "needs links that work both ways" if self.links.one_way
             else "needs a graph that stays the same" if self.graphs
             else "covers each connected piece whole" if task.whole_network or task.chosen is not None
@@ -155,7 +195,8 @@ class Plan:
         elif size >= LARGE_NETWORK:
             # With beacons a round is slower and a sensor's state larger, so a shallower halo is cheaper.
             stride = LARGE_STRIDE // 4 if self.program.beacons else LARGE_STRIDE
-        worst = self.links.loss.max(keepdims=True)
+        links = links.model_copy(update={"delay": self.program.delay})
+        worst = expected_loss(self.links.loss, self.program.timing).max(keepdims=True)
         patience = int(ideal.patience(worst, links.burst, links.delay, self.program.links)[0])
         settle = HEARTBEAT * (patience + 1) + links.delay
         hop = (1 + links.delay) / (1 - ideal.stays_bad(worst, links.burst)[0])
@@ -180,8 +221,9 @@ class Plan:
             "sensor"
         ].kept
         known |= {LINK + name: field for name, field in records["link"].kept.items() if links}
+        known = dict.fromkeys(RADIO_MEASURES if self.program.timing else (), Field("float")) | known
         if not isinstance(name, str) or name not in known:
-            own_first = sorted(known, key=MEASURED.__contains__)
+            own_first = sorted(known, key=(*MEASURED, *RADIO_MEASURES).__contains__)
             raise InputError(
                 f"{asked} {name!r}, which is not a field or a measure. Use one of {', '.join(own_first)}."
             )
@@ -207,10 +249,14 @@ class Plan:
         given = Installation(
             self.keys[place.sensors],
             None if weights is None else weights[links],
-            loss[links] if len(loss) > 1 else loss,
+            loss := loss[links] if len(loss) > 1 else loss,
+            expected_loss(loss, self.program.timing),
             option_table(self.protocol, self.program.records["self"]),
             None if self.installed is None else sealed(self.installed[place.sensors]),
         )
+        if self.program.timing:
+            surveyed = survey(self.links.graph) if self.protocol.surveys and not self.program.surveys else 0.0
+            given = given._replace(network=self.links.network, rates=self.rates, survey=surveyed)
         return (given,)
 
     def chunks(self, columns: int) -> list[slice]:
@@ -224,11 +270,27 @@ class Plan:
         return session_bytes(self.program, self.links.network.size, self.program.links, columns)
 
     def prices(self, columns: int) -> Prices:
-        return find_prices(self.program, self.scenario.energy, columns)
+        payload = self._payload(self.program.records["message"], columns)
+        return find_prices(self.program, self.scenario.energy, payload, columns)
 
-    def most_joules_a_round(self, prices: Prices) -> Floats:
+    def most_joules_a_round(self, prices: Prices) -> Any:
         """That any one sensor can spend."""
-        return prices.joules.sum() * (self.links.network.degrees.max() + 1) * (self.program.delay + 1)
+        timing, device = self.program.timing, self.scenario.energy
+        if timing and timing.radio.latency is None:
+            # A radio does one thing at a time, but on the ideal medium it hears all its neighbours at once.
+            ears = self.links.network.degrees.max() if timing.radio.mac == "ideal" else 1
+            watts = (
+                send_watts(device)
+                + ears * receive_watts(device)
+                + sleep_watts(device)
+                + device.self_discharge_w
+            )
+            return watts * (
+                timing.period / SECOND + (timing.radio.mac == "ideal") * timing.payload * 1e-3 + 0.01
+            )
+        if timing:
+            return math.inf  # with a fixed latency nothing bounds what a sensor sends
+        return prices.joules[:-3].sum() * (self.links.network.degrees.max() + 1) * (self.program.delay + 1)
 
 
 def _graph_sequence(scenario: Scenario, world: World) -> Any:

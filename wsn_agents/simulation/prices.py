@@ -1,4 +1,4 @@
-"""What each kind of message costs on the ideal medium."""
+"""What each kind of message costs."""
 
 from typing import Any
 
@@ -9,32 +9,38 @@ from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.engine.program import Prices, Program
 from wsn_agents.gossip.control.certificate import FIELDS
 from wsn_agents.gossip.control.state import BEACON_BYTES
+from wsn_agents.gossip.fields import Form, Layout
+from wsn_agents.radio.frames import HEADER_BYTES, WHOLE_BYTES
+from wsn_agents.radio.medium import MEDIA
 
 
-def message_bytes(program: Program, columns: int) -> int:
+def message_bytes(message: Layout, bits: int, columns: int) -> int:
     """The payload of one of the protocol's messages. A Python object counts as one number."""
-    fields, in_blocks = program.records["message"].kept.values(), program.form.name == "blocks"
+    fields, in_blocks = message.kept.values(), message.form.name == "blocks"
     numbers = sum(3 * columns if in_blocks and field.kind == "lanes" else field.slots for field in fields)
-    return -(-numbers * program.bits // 8)
+    return -(-numbers * bits // 8)
 
 
-def report_bytes(program: Program, columns: int) -> int:
-    """Without gaps, a report needs no weights and no count."""
-    return 8 * columns * (FIELDS if program.form.name == "blocks" else FIELDS - 2)
+def beacon_sizes(form: Form, columns: int) -> tuple[int, int, int]:
+    """Bytes in a beacon, a report and a reference. Without gaps, a report needs no weights and no count."""
+    return BEACON_BYTES, 8 * columns * (FIELDS if form.name == "blocks" else FIELDS - 2), 8 * columns
 
 
-def find_prices(program: Program, device: EnergySettings, columns: int) -> Prices:
+def find_prices(program: Program, device: EnergySettings, payload: int, columns: int) -> Prices:
+    """Where time matters the medium meters the joules, and these give only the bytes that it is handed."""
+
     def attachment(size: int) -> Any:
         """What it adds to a beacon, which is more packets if it does not fit."""
         return (payload_cost if BEACON_BYTES + size <= device.payload_bytes else message_cost)(device, size)
 
-    costs = (
-        message_cost(device, message_bytes(program, columns)),
-        message_cost(device, BEACON_BYTES),
-        attachment(report_bytes(program, columns)),
-        attachment(8 * columns),
-    )
+    if program.timing and MEDIA[program.timing.radio.mac].contended:
+        device = device.model_copy(
+            update={"packet_bytes": WHOLE_BYTES + HEADER_BYTES, "header_bytes": HEADER_BYTES}
+        )
+    beacon, *riders = beacon_sizes(program.form, columns)
+    costs = (message_cost(device, payload), message_cost(device, beacon), *map(attachment, riders))
+    joules = np.array([(cost.send_j, cost.receive_j) for cost in costs]).ravel()
     return Prices(
-        joules=np.array([(cost.send_j, cost.receive_j) for cost in costs]).ravel(),
-        bytes=np.array([(cost.bytes, 0.0) for cost in costs]).ravel(),
+        joules=np.append(joules * (program.timing is None), [1e-9] * 3),
+        bytes=np.append([(cost.bytes, 0.0) for cost in costs], [0.0] * 3),
     )

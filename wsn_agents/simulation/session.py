@@ -31,6 +31,8 @@ from wsn_agents.simulation.taps import Taps
 from wsn_agents.simulation.verdict import Scopes, agree
 from wsn_agents.topology.world import World
 
+_TIMED_STRIDE = 64
+
 
 class ProtocolFailure(Exception):
     """The user's code failed in a step, and left the shards part-way through it."""
@@ -65,6 +67,7 @@ class Session:
         )
         self.course, self.recorder = Course(), Recorder(plan.scenario.record.limit_mb)
         self.events: list[dict[str, Any]] = []
+        self._reached = 0.0  # the step, with a fraction while an event within it is applied
         self.first_drain = math.inf  # the step before which no battery can be empty
         self._signals: dict[int, Floats] = {}  # the readings in each step of the last stride
 
@@ -111,7 +114,16 @@ class Session:
     def stride(self, until: int, ends: bool) -> None:
         """Run some rounds toward step `until`. With `ends`, stop at the look that ends the session."""
         course, start, every = self.course, self.course.step, self.plan.pace.look_every
-        end = min(until, start + min(self.runtime.depth, self.taps.longest_stride), self._next_event())
+        timed = self.plan.program.timing is not None
+        while (upcoming := self._next_event(max(self._reached, start))) < start + 1:
+            self._go_to_moment(upcoming)
+        longest = self.runtime.depth
+        if timed:  # the medium cannot go back, so a stride ends at any look that could end the session
+            longest = (
+                1 if self.plan.stop != "never" or start + _TIMED_STRIDE >= self.first_drain else _TIMED_STRIDE
+            )
+            longest = longest if self.plan.program.compiled else 1
+        end = math.floor(min(until, start + min(longest, self.taps.longest_stride), upcoming))
         if every > 1:
             end = min(end, start - start % every + every)
         drains = end >= self.first_drain
@@ -127,7 +139,14 @@ class Session:
         ]
         looks = tuple(sorted({*judged, *self.recorder.looks_due(start, end)}))
         keep = bool(judged) and judged[0] < end and (drains or (ends and decisive))
-        stride = Stride(end - start, looks, keep, drains, signal=self._signal(start, end))
+        kept = [
+            step
+            for step in looks
+            if is_traced(step) or self._is_marked(step) or step not in judged or self.recorder.tracks
+        ]
+        stride = Stride(
+            end - start, looks, keep, drains, metered=tuple(kept), signal=self._signal(start, end)
+        )
         seen = self._through_new_graph(stride) if self.plan.graphs else self._run(stride)
         course.step, course.ending = end, ""
         died = self._take_looks(judged, seen, ends, looks)
@@ -139,12 +158,34 @@ class Session:
         if course.ending == "still":
             course.patient = not self._sensors_agree()
             course.ending = "" if course.patient else "stalled"
+        self._reached = course.step
+        if (
+            timed
+            and ends
+            and decisive
+            and not course.ending
+            and _is_load_check(course.step)
+            and self.overload()
+        ):
+            course.ending = "overloaded"
         if died:
             drained = np.flatnonzero(self.runtime.gather(self.runtime.call("gossip.dead")) & self.world.alive)
             course.deaths.append((course.step, drained.tolist()))
             self._exhaust(course.step, drained)
-        if died or self._next_event(course.step - 1) == course.step:
+        if died or self.world.has_due(self.clock + course.step):
             self.apply_changes()
+
+    def _go_to_moment(self, moment: float) -> None:
+        """Run to an event that comes within a step, and apply it."""
+        assert self.plan.program.timing is not None
+        (seen,) = self.runtime.call("gossip.run_until", (round(moment * self.plan.program.timing.period),))
+        if seen.failure:
+            raise ProtocolFailure(*seen.failure)
+        self._reached = moment
+        self.apply_changes()
+
+    def overload(self) -> dict[str, Any] | None:
+        return self.runtime.call("gossip.overload")[0] if self.plan.program.timing else None
 
     def look(self, recording: bool = False) -> list[float]:
         """The step, the error and the counters now. With `recording`, new records get their first values."""
@@ -186,7 +227,9 @@ class Session:
             self.world.alive[rows],
             links.open(self.world)[place.links],
             None if links.ways is None else links.ways[place.links],
-            self.world.positions[rows] if "position" in self.plan.program.used else None,
+            self.world.positions[rows]
+            if self.plan.program.knows_positions or self.plan.program.timing
+            else None,
             self.target[place.own()][:, : 0 if self.plan.task.reads else None],
         )
 
@@ -299,7 +342,7 @@ class Session:
     def _advance_world(self) -> tuple[Bools, Bools]:
         """Apply the events that are due. Returns who has booted, and whose reading has changed."""
         booted, reread = np.zeros((2, len(self.readings)), bool)
-        for happening in self.world.advance_to_round(self.clock + self.course.step):
+        for happening in self.world.advance_to_round(self.clock + max(self._reached, self.course.step)):
             self.events.append(event_record("round", happening))
             if happening.action in ("recover", "join"):
                 booted[happening.nodes] = True
@@ -311,8 +354,10 @@ class Session:
 
     def reschedule(self) -> None:
         """Work out from the script how long the session must and may last."""
-        last_event = self.world.rounds[-1] - self.clock if self.world.rounds else 0
-        self.not_before = last_event + 1 if self.final and last_event > 0 else 0
+        last_event = math.floor(self.world.rounds[-1]) - self.clock if self.world.rounds else 0
+        self.not_before = (
+            last_event + 1 if self.final and self.world.rounds and self.world.rounds[-1] > self.clock else 0
+        )
         signal, limit = self.plan.task.signal, self.plan.settings.max_rounds
         self.limit = max(
             limit if signal is None or callable(signal) else min(limit, len(signal) - 1), self.not_before
@@ -339,9 +384,9 @@ class Session:
         distance = math.sqrt(np.nansum((self.readings - self.target) ** 2))
         return distance or math.sqrt(np.nansum(np.maximum(np.abs(self.target), 1.0) ** 2))
 
-    def _next_event(self, after: int | None = None) -> Any:
+    def _next_event(self, after: float) -> Any:
         rounds = self.world.rounds
-        at = bisect_right(rounds, self.clock + (self.course.step if after is None else after))
+        at = bisect_right(rounds, self.clock + after)
         return rounds[at] - self.clock if at < len(rounds) else math.inf
 
     def _is_marked(self, step: int) -> bool:
@@ -349,3 +394,8 @@ class Session:
         rounds = self.world.rounds
         at = bisect_left(rounds, self.clock + max(step - 1, 1))
         return at < len(rounds) and rounds[at] <= self.clock + step
+
+
+def _is_load_check(step: int) -> bool:
+    """Rounds 8, 16, 32 and so on."""
+    return step >= 8 and step & (step - 1) == 0

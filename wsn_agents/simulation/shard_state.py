@@ -19,7 +19,11 @@ from wsn_agents.topology.graph import link_numbers
 _ENTRY_BYTES = 2**24
 
 
-def read_shards(runtime: Runtime) -> Iterator[tuple[str, Any]]:
+def read_shards(runtime: Runtime, plan: Plan) -> Iterator[tuple[str, Any]]:
+    if plan.program.timing:
+        yield from (
+            (f"{name} timed 0", array) for name, array in runtime.call("gossip.read_timed")[0].items()
+        )
     for shard, sizes in enumerate(runtime.call("gossip.sizes")):
         for name, (by_link, row_bytes) in sizes.items():
             first, end = _bounds(runtime, by_link)[shard : shard + 2]
@@ -35,7 +39,11 @@ def write_shards(
     """`moved_to` gives each row's and link's new rank, or -1, if the entries are from another graph."""
     runtime.call("gossip.sizes")  # delivers the pending parcels, which must not land on what is written
     for key, stored in entries:
-        (name, axis, at), table = key.split(), opened(stored)
+        name, axis, at = key.split()
+        if axis == "timed":
+            runtime.call_one(0, "gossip.write_timed", name, stored)
+            continue
+        table = opened(stored)
         ranks = np.arange(int(at), int(at) + table.shape[2])
         ranks = ranks if moved_to is None else moved_to[axis][ranks]
         bounds = _bounds(runtime, axis == "link")
@@ -55,7 +63,7 @@ def write_shards(
 
 def move_state(runtime: Runtime, plan: Plan, prepare: Callable[[], None], step: int) -> None:
     """Carry a session over to the plan's graph, which has links that the shards' lacks."""
-    entries, old = list(read_shards(runtime)), runtime.network
+    entries, old = list(read_shards(runtime, plan)), runtime.network
     sensors, links = _by_rank(runtime, False), link_numbers(old, plan.links.network)[_by_rank(runtime, True)]
     runtime.reload(plan.links.network)
     equip(plan, runtime)

@@ -17,6 +17,7 @@ from wsn_agents.engine.shard.quantities import LINK
 from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
 from wsn_agents.progress import Progress, share_of_the_way
+from wsn_agents.radio.air import SECOND
 from wsn_agents.scenario import Overrides, Scenario, Source, explain, load_scenario
 from wsn_agents.simulation import access
 from wsn_agents.simulation.consensus_result import session_result
@@ -27,7 +28,6 @@ from wsn_agents.simulation.plan import Plan
 from wsn_agents.simulation.recorder import inner_axes
 from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.simulation.session import Session
-from wsn_agents.topology.build import build_network
 from wsn_agents.topology.graph import rows
 from wsn_agents.topology.settings import Event, node_id
 from wsn_agents.topology.world import World
@@ -116,6 +116,12 @@ class Simulation:
         return self._driver.step
 
     @property
+    def time(self) -> float:
+        """In seconds. NaN where rounds take no time."""
+        timing = self._driver.session.plan.program.timing
+        return math.nan if timing is None else self.round * timing.period / SECOND
+
+    @property
     def error(self) -> float:
         """The task's error now. NaN if there is no task."""
         return self._driver.read(Session.look)[1]
@@ -166,7 +172,7 @@ class Simulation:
 
     def apply(self, **event: Any) -> None:
         """Apply an event, given by the keys of `[[events]]`: now, or in a later `round`."""
-        event = {"round": self.round} | event
+        event = event if "time" in event else {"round": self.round} | event
         if "nodes" in event:
             event["nodes"] = _ids(event["nodes"])
         if "links" in event:
@@ -177,7 +183,16 @@ class Simulation:
             checked = Event.model_validate(event)
         except ValidationError as error:
             raise InputError(explain(error, Event, "event")) from None
-        if checked.round is None or checked.round < self.round:
+        if checked.time is not None and not checked.time >= self.time:
+            raise InputError(
+                f"An event's time needs gossip.period, and must not be in the past. It is {self.time:g} "
+                "s now."
+            )
+        if checked.action == "move" and not math.isnan(self.time):
+            raise InputError(
+                "Where time matters, the medium must know every link beforehand. Put moves in `events`."
+            )
+        if checked.time is None and (checked.round is None or checked.round < self.round):
             raise InputError(
                 f"An event cannot be in the past. Leave out `round`, or give at least {self.round:,}."
             )
@@ -234,15 +249,16 @@ def plan_gossip(scenario: Scenario) -> tuple[Plan, World]:
     if any(event.slot is not None for event in scenario.events):
         raise InputError("An event has a slot, but `wsn consensus` has only rounds. Give it a round instead.")
     clusters = scenario.gossip.scope == "cluster"
-    network = build_network(scenario.topology, scenario.links, scenario.seed, clusters=clusters)
+    network = scenario.network(clusters)
     world = World(network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed)
+    plan = Plan(scenario, world, blockwise=False)
     if world.rounds and world.rounds[-1] >= scenario.gossip.max_rounds:
         raise InputError(
-            f"The last event is at round {world.rounds[-1]:,}, "
+            f"The last event is at round {math.ceil(world.rounds[-1]):,}, "
             f"and gossip.max_rounds is {scenario.gossip.max_rounds:,}. "
             "Raise max_rounds, so that the run outlasts its events."
         )
-    return Plan(scenario, world, blockwise=False), world
+    return plan, world
 
 
 def _ids(nodes: Any) -> list[str]:

@@ -21,6 +21,7 @@ _METRICS = (
     "converged", "false_stop", "biased", "error", "rounds", "setup_rounds", "messages", "transmissions",
     "bytes", "gossip_j", "dropped", "alive", "components", "measured_factor", "predicted_factor",
     "protocol_messages", "protocol_transmissions", "protocol_bytes", "protocol_j", "control_j",
+    "idle_j", "simulated_s", "period_s", "duty_cycle", "frames", "overloaded",
     "first_battery_death_round", "snr_db", "snr_db_by_type", "rmse", "solvers_converged", "energy_j",
     "awake_j", "total_j", "battery_days", "first_battery_death_slot",
 )  # fmt: skip

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,8 @@ _COMPARISONS = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": ope
 
 @dataclass(frozen=True)
 class Step:
-    time: int
+    # A round or a slot. An event's `time` is in seconds until the period is known, then a fraction of rounds.
+    time: Any
     action: str
     nodes: Ints  # for link-down and link-up, the two ends of each link in turn
     source: str  # "churn", "mobility" or the event's place in the scenario
@@ -45,7 +47,7 @@ def event_step(network: Network, event: Event, number: int, seed: int) -> Step:
         to = as_point(event.to, network, source)
     if event.action == "partition" and len(nodes) == network.size:
         raise InputError(f"{source} selects every sensor, so it cuts nothing; select one side only")
-    return Step(event.round or event.slot or 0, event.action, nodes, source, event.value, to)
+    return Step(event.round or event.slot or event.time or 0, event.action, nodes, source, event.value, to)
 
 
 def _named(network: Network, ids: tuple[str, ...] | None, source: str) -> Ints:

@@ -143,6 +143,7 @@ class Event(Settings):
 
     round: int | None = Field(None, ge=0, description="gossip round, counted from the start of the run")
     slot: int | None = Field(None, ge=0, description="sampling slot, instead of round")
+    time: float | None = Field(None, ge=0, le=4e9, description="seconds from the start, instead of round")
     action: Action = Field(description="what happens")
     nodes: tuple[NodeId, ...] | None = Field(None, min_length=1, description="the sensors, by id")
     where: str | None = Field(None, description='the sensors that start on one side of a line, as "x > 20"')
@@ -155,11 +156,11 @@ class Event(Settings):
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        if (self.round is None) == (self.slot is None):
-            raise ValueError("an event needs either round or slot")
+        if (self.round, self.slot, self.time).count(None) != 2:
+            raise ValueError("an event needs either round or slot, or else a time")
         if self.where is not None and not SIDE_OF_LINE.fullmatch(self.where):
             raise ValueError(f'where = "{self.where}" is not a side of a line; write it like "x > 20"')
-        given, owner = _given(self) - {"round", "slot", "action"}, f'action = "{self.action}"'
+        given, owner = _given(self) - {"round", "slot", "time", "action"}, f'action = "{self.action}"'
         allowed = _KEYS_OF_ACTION.get(self.action, _SELECTORS)
         _refuse_others(given, allowed, owner)
         if missing := set(allowed) - set(_SELECTORS) - given:

@@ -6,7 +6,7 @@ place, so a copy shares them, and an array taken earlier still shows the earlier
 
 import copy
 from bisect import bisect_right, insort
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from operator import attrgetter
 from typing import Any, Self
@@ -31,7 +31,7 @@ _TIME = attrgetter("time")
 
 @dataclass(frozen=True)
 class Happening:
-    time: int
+    time: Any
     action: str
     nodes: Ints  # for crash, recover and join, only those whose state changed
     value: float | None
@@ -56,9 +56,11 @@ class World:
     ) -> None:
         by_round: list[Step] = []
         by_slot: list[Step] = []
+        by_time: list[Step] = []
         for number, event in enumerate(events):
-            (by_round if event.slot is None else by_slot).append(event_step(network, event, number, seed))
-        scripted = by_round + by_slot
+            steps = by_slot if event.slot is not None else by_round if event.time is None else by_time
+            steps.append(event_step(network, event, number, seed))
+        scripted = by_round + by_slot + by_time
         if churn and churn.rate:
             by_round += churn_steps(network, churn, seed)
         if mobility and mobility.speed:
@@ -69,9 +71,9 @@ class World:
         self._links, self._seed, self.events = links, seed, tuple(events)
         self.rounds = tuple(sorted({step.time for step in by_round}))
         self.slots = tuple(sorted({step.time for step in by_slot}))
-        self.scripted = bool(self.rounds or self.slots)
+        self.scripted, self._by_time = bool(self.rounds or self.slots or by_time), by_time
 
-        self.network = _with_every_link(network, self._steps["round"], by_slot, links)
+        self.network = _with_every_link(network, self._steps["round"], by_slot + by_time, links)
         self.positions = network.positions
         self._down = np.zeros(network.size, np.uint8)
         for step in scripted:
@@ -98,23 +100,41 @@ class World:
     def copy(self) -> Self:
         return copy.copy(self)
 
-    def advance_to_round(self, round: int) -> list[Happening]:
+    def advance_to_round(self, round: float) -> list[Happening]:
         """Apply everything that is due by this round and has not been applied."""
         return self._advance("round", round)
+
+    def has_due(self, round: float) -> bool:
+        steps, done = self._steps["round"], self._applied["round"]
+        return done < len(steps) and steps[done].time <= round
 
     def advance_to_slot(self, slot: int) -> list[Happening]:
         return self._advance("slot", slot)
 
+    def keep_time(self, to_round: Callable[[float], float]) -> None:
+        """Place the events that are timed in seconds among the rounds."""
+        self._to_round = to_round
+        for step in self._by_time:
+            self._insert(replace(step, time=to_round(step.time)))
+
     def add(self, event: Event) -> None:
-        """Put an event in the script, for this round or a later one."""
+        """Put an event in the script, for this moment or a later one."""
         step = event_step(self.network, event, len(self.events), self._seed)
         if step.action.startswith("link-"):
             self._links_of(step)
         elif step.action == "move":
             _check_no_shadowing(self._links)
+        self._insert(
+            replace(
+                step, time=step.time if event.time is None else self._to_round(step.time), unforeseen=True
+            )
+        )
+        self.events = (*self.events, event)
+
+    def _insert(self, step: Step) -> None:
         steps = list(self._steps["round"])
-        insort(steps, replace(step, unforeseen=True), lo=self._applied["round"], key=_TIME)
-        self._steps, self.events = {**self._steps, "round": steps}, (*self.events, event)
+        insort(steps, step, lo=self._applied["round"], key=_TIME)
+        self._steps = {**self._steps, "round": steps}
         self.rounds, self.scripted = tuple(sorted({*self.rounds, step.time})), True
 
     def show(self, graph: LinkSet) -> None:
@@ -137,7 +157,7 @@ class World:
         if len(nodes):
             self._mark(np.asarray(nodes), _EXHAUSTED, True)
 
-    def _advance(self, clock: str, time: int) -> list[Happening]:
+    def _advance(self, clock: str, time: float) -> list[Happening]:
         steps, done = self._steps[clock], self._applied[clock]
         due = bisect_right(steps, time, lo=done, key=_TIME)
         self._applied = {**self._applied, clock: due}

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from wsn_agents.arrays import Table
+from wsn_agents.arrays import Table, prefetch
 from wsn_agents.draws import mix
 from wsn_agents.engine.clocks.turns import BLANK, SENDING_DRAWS, describe, reset, rest, round_payload, wake
 from wsn_agents.gossip.state import (
@@ -39,7 +39,7 @@ _LOOK_AHEAD = 96  # links
 
 BROADCASTS = LOSSY = FAULTS = EMPTY_LINK = BLANK  # see `Variant`
 ON_TRIAL = BLANK  # `receive` may be run on a lost message, and undone
-start = connect = receive = scan = update = spoke = prefetch = BLANK
+start = connect = receive = scan = update = spoke = BLANK
 transmit = BLANK  # `broadcast` or `send`
 fetch_self = fetch_sensor = copy_sensor = blend_sensor = fetch_link = store_link = copy_link = blend_link = (
     BLANK
@@ -82,7 +82,7 @@ def advance(
             wake(sensor, wiring, moments, estimate, i, key)
             sensor._degree = sensor._in_degree = sensors.degree[i] if FAULTS else np.int64(row[2] - row[1])
             sensor._out_degree = sensor._degree + (sensors.unanswered[i] if FAULTS else 0)
-            sensor._round = clock
+            sensor._round, sensor._time = clock, clock * wiring.period
             sensor._hops = sensors.survey[i, 0] if FAULTS else 0.0
             sensor._mean_degree = sensors.survey[i, 1] if FAULTS else 0.0
 
@@ -205,12 +205,8 @@ def _hear_with_care(
                 continue
             if fate == age:
                 heard += 1
-                # A late message may be from before the neighbour took up this sensor's reference.
-                outdated = (
-                    age > 0
-                    and aired.size > 0
-                    and aired[slot, j].origin != aired[(newest + 1) % ring, i].origin
-                )
+                # A message may be from before the neighbour took up this sensor's reference.
+                outdated = aired.size > 0 and aired[slot, j].origin != aired[(newest + 1) % ring, i].origin
                 if working and sensors.status[at] & SAME_ORIGIN != 0 and not outdated:
                     message = fetch_message(inbox, wiring.source[at])
                     message._sent_at = sensor._round - 1 - age

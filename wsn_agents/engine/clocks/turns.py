@@ -13,7 +13,7 @@ from wsn_agents.draws import mix, to_unit
 from wsn_agents.gossip.state import Wiring
 
 BLANK: Any = None
-WEIGHTED = DRAWS = POSITIONS = INSTALLS = EMPTY_SENSOR = BLANK
+WEIGHTED = DRAWS = POSITIONS = NEIGHBOURS = NEIGHBOUR_POSITIONS = INSTALLS = EMPTY_SENSOR = BLANK
 FLOAT_SLOTS = BLANK  # the leading slots of a message that hold floats
 store_sensor = fetch_values = store_values = blank_values = fetch_place = own_copy = BLANK
 
@@ -33,6 +33,11 @@ def wake(sensor: Any, wiring: Wiring, moments: Table, estimate: Table, i: Any, k
     sensor._id = wiring.id[i]
     if POSITIONS:
         sensor._position = fetch_place(wiring.position, i).value
+    first, end = wiring.indptr[i], wiring.indptr[i + np.uint64(1)]
+    if NEIGHBOURS:
+        sensor._neighbours = wiring.neighbour_ids[first:end]
+    if NEIGHBOUR_POSITIONS:
+        sensor._neighbour_positions = wiring.neighbour_positions[first:end]
     stream = mix(key, wiring.key[i])
     sensor._stream, sensor._draws = np.int64(stream), 0
     sensor._draw = to_unit(stream)

@@ -7,7 +7,7 @@ from typing import Any
 from wsn_agents import draws, jit
 from wsn_agents.engine import algebra
 from wsn_agents.engine.program import Program
-from wsn_agents.gossip import shadow
+from wsn_agents.gossip import posting, shadow
 from wsn_agents.gossip.fields import SILENCE
 from wsn_agents.gossip.hooks import constant_options, hooks_of, reached
 
@@ -24,11 +24,15 @@ def compiled_loop(template: Callable[..., Any], program: Program, **bound: Any) 
             for verb, accessor in records.accessors(layout).items()
         }
         hooks = _compiled_hooks(program)
-        hooks["transmit"] = hooks.get("broadcast") or hooks["send"]
+        hooks["transmit"] = hooks.get("broadcast") or hooks.get("send")
         return (
             accessors
             | hooks
-            | {"spoke": records.spoke, "prefetch": records.prefetch, "own_copy": float}
+            | {
+                "spoke": records.spoke,
+                "own_copy": float,
+                "open_outbox": records.open_outbox,
+            }
             | switches
         )
 
@@ -69,4 +73,13 @@ def _compiled_hooks(program: Program) -> dict[str, Any]:
 def _own_code() -> str:
     """A hash of the plain functions that the compiler adds, and that no name in a protocol leads to."""
     rules = shadow.shadow_of, shadow.shadow_of_product, shadow.shadow_of_quotient
-    return jit.fingerprint(list(algebra.FUNCTIONS.values()), rules, draws.next_normal, SILENCE)
+    return jit.fingerprint(
+        list(algebra.FUNCTIONS.values()),
+        rules,
+        draws.next_normal,
+        posting.address_one,
+        posting.address_link,
+        posting.address_all,
+        posting.set_timer,
+        SILENCE,
+    )

@@ -22,6 +22,7 @@ from wsn_agents.engine.compile.lanes import Lanes, fill_lanes, intrinsic
 from wsn_agents.engine.compile.moves import NOTE, note_of
 from wsn_agents.engine.compile.overloads import OPTIONS
 from wsn_agents.engine.compile.small_arrays import Fixed, FixedElsewhere
+from wsn_agents.gossip import posting
 from wsn_agents.gossip.fields import SILENCE, Field, Layout
 from wsn_agents.jit import inlined
 
@@ -63,7 +64,13 @@ class Record(types.Record):
 register_model(Record)(models.RecordModel)
 
 
-def _type_of(field: Field, role: str) -> Any:
+def _type_of(name: str, field: Field, layout: Layout) -> Any:
+    role = layout.role
+    if field.kind == "message":
+        assert layout.message is not None
+        return record_type(layout.message)
+    if -1 in field.shape:
+        return types.Array(_KINDS[field.kind], len(field.shape), "C", readonly=name.startswith("_neighbour"))
     if field.kind == "lanes":
         return Lanes(field.slots)
     if field.in_place and field.kind == "bool":  # each takes a whole slot
@@ -77,11 +84,12 @@ def record_type(layout: Layout) -> Record:
     members: dict[str, Any] = {}
     end = _SLOT * layout.copied
     for name, field in [*layout.kept.items(), *((f"_{name}", field) for name, field in layout.given.items())]:
-        offset = _SLOT * field.slot
+        offset, kind = _SLOT * field.slot, _type_of(name, field, layout)
         if field.in_place or name not in layout.kept:
             # An array's header is five words, and a size and a stride for each axis.
-            offset, end = end, end + _SLOT * (5 + 2 * len(field.shape) if field.in_place else field.slots)
-        members[name] = {"type": _type_of(field, layout.role), "offset": offset}
+            size = _SLOT * (5 + 2 * len(field.shape) if field.in_place else field.slots)
+            offset, end = end, end + (kind.size if field.kind == "message" else size)
+        members[name] = {"type": kind, "offset": offset}
     members |= {name: members[f"_{name}"] for name in layout.given if name not in layout.kept}
     for name, field in (layout.given | layout.kept).items():
         if field.shape and field.kind == "float" and layout.role in ("sensor", "link", "message"):
@@ -109,20 +117,47 @@ _define_draw("uniform", next_uniform)
 _define_draw("normal", next_normal)
 
 
-@intrinsic
-def prefetch(typing: Any, table: Any, row: Any) -> Any:
-    """Ask the processor to start loading a row of a table."""
+@overload_method(Record, "set_timer", jit_options=OPTIONS)  # type: ignore[call-arg]
+def _set_timer(sensor, seconds):
+    set_timer = inlined(posting.set_timer, {}, {})
+    return lambda sensor, seconds: set_timer(sensor, float(seconds))
 
+
+@overload_method(Record, "send", jit_options=OPTIONS)  # type: ignore[call-arg]
+def _send(sensor, message, to=None):
+    if message != sensor.typeof("_message"):
+        raise TypingError("send() takes sensor.message, or a message that was received")
+    if to is None or isinstance(to, types.NoneType | types.Omitted):
+        everyone = inlined(posting.address_all, {}, {})
+        return lambda sensor, message, to=None: _copy_out(sensor._outbox, everyone(sensor), message)
+    if not isinstance(to, Record | types.Integer):
+        raise TypingError("a message goes to a link, or to a neighbour's id as an int")
+    one = inlined(posting.address_link if isinstance(to, Record) else posting.address_one, {}, {})
+    return lambda sensor, message, to=None: _copy_out(sensor._outbox, one(sensor, to), message)
+
+
+@intrinsic
+def _copy_out(typing: Any, outbox: Any, row: Any, message: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        array, word = context.make_array(table)(context, builder, args[0]), ir.IntType(32)
-        offset = builder.mul(args[1], builder.extract_value(array.strides, 0))
-        address = builder.gep(builder.bitcast(array.data, cgutils.voidptr_t), [offset])
-        kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, word(0), word(3), word(1)])  # to read, into every cache, as data
+        data, slots = (
+            context.make_array(outbox)(context, builder, args[0]).data,
+            message.offset("_sent_at") // _SLOT,
+        )
+        cgutils.raw_memcpy(
+            builder,
+            builder.gep(data, [builder.mul(args[1], _WORD(max(slots, 1)))]),
+            args[2],
+            _WORD(slots),
+            _SLOT,
+        )
         return context.get_dummy_value()
 
-    return types.none(table, types.uint64), emit
+    return types.none(outbox, types.int64, message), emit
+
+
+def open_outbox(sensor: Any, outbox: Any, addresses: Any) -> None:
+    """The record came cleared, so its `message` is empty already."""
+    sensor._outbox, sensor._addresses, sensor._posted = outbox, addresses, 0
 
 
 @intrinsic
@@ -226,14 +261,16 @@ def accessors(layout: Layout) -> dict[str, Any]:
     @define(types.none, record, record, types.int64)
     def blend(context: Any, builder: Any, target: Any, other: Any, mask: Any) -> None:
         for name, field in [*layout.kept.items(), *((f"_{n}", f) for n, f in layout.given.items())]:
-            if not field.in_place:
+            if not field.in_place and field.kind != "message":
                 _blend_field(builder, target, other, mask, record.offset(name), field)
 
     @define(types.boolean, None)
     def silent(context: Any, builder: Any, row: Any) -> Any:
-        return builder.icmp_signed(
-            "==", builder.load(builder.bitcast(row, _WORD.as_pointer())), _WORD(SILENCE)
-        )
+        first = builder.load(builder.bitcast(row, _WORD.as_pointer()))
+        # Told that silence is rare, LLVM lays the loop over links out without jumps.
+        flag = ir.IntType(1)
+        expect = builder.module.declare_intrinsic("llvm.expect", [flag], ir.FunctionType(flag, [flag, flag]))
+        return builder.call(expect, [builder.icmp_signed("==", first, _WORD(SILENCE)), flag(0)])
 
     @define(types.none, None)
     def silence(context: Any, builder: Any, row: Any) -> None:

@@ -23,6 +23,13 @@ def interpreted(function: Callable[..., Any]) -> Callable[..., Any]:
     return np.errstate(all="ignore")(function)
 
 
+def interpreted_template(template: Callable[..., Any], bound: dict[str, Any]) -> Callable[..., Any]:
+    copies = _Copies(
+        lambda value: value.__module__.startswith("wsn_agents.engine.clocks"), bound, exact=False
+    )
+    return interpreted(copies.of(template))
+
+
 def interpreted_loop(template: Callable[..., Any], program: Program, **bound: Any) -> Callable[..., Any]:
     """As `compiled_loop`. A failure in the user's code becomes an InputError that keeps its traceback."""
     own, in_blocks = reached(program.protocol), program.records["sensor"].form.name == "blocks"
@@ -30,7 +37,8 @@ def interpreted_loop(template: Callable[..., Any], program: Program, **bound: An
     users = _Copies(lambda value: value in own, builtins)
     protocol = _with_copies(program.protocol, users)
     bound |= {hook: users.of(method) for hook, method in hooks_of(program.protocol).items()}
-    transmit = bound["transmit"] = bound.get("broadcast") or bound["send"]
+    transmit: Any
+    transmit = bound["transmit"] = bound.get("broadcast") or bound.get("send")
 
     def spoke(returned: Any) -> bool:
         if returned is not None and not isinstance(returned, bool | np.bool_):
@@ -42,11 +50,9 @@ def interpreted_loop(template: Callable[..., Any], program: Program, **bound: An
     bound |= {
         "fetch_self": lambda *_: protocol,
         "spoke": spoke,
-        "prefetch": lambda *_: None,
         "own_copy": copy.deepcopy,
     }
-    is_engine = lambda value: value.__module__.startswith("wsn_agents.engine.clocks")  # noqa: E731
-    loop = interpreted(_Copies(is_engine, bound | program.switches(), exact=False).of(template))
+    loop = interpreted_template(template, bound | program.switches() | {"open_outbox": records.open_outbox})
     codes = {function.__code__.co_filename for function in own}
 
     def run(*arguments: Any) -> Any:

@@ -10,6 +10,7 @@ import numpy as np
 from wsn_agents.arrays import Table
 from wsn_agents.draws import next_normal, next_uniform
 from wsn_agents.engine.interpret.numbers import Columns, Exact, Shadowed
+from wsn_agents.gossip import posting
 from wsn_agents.gossip.fields import SILENCE, Field, Layout
 from wsn_agents.gossip.shadow import shadow_of
 
@@ -20,6 +21,8 @@ class Record:
     """Holds only its declared fields, each as its own type. An array is copied when it is assigned."""
 
     _layout: Layout
+    _messages: dict[str, Any]  # in a sensor that can send: the accessors of its messages
+    _outbox: Table
     _converters: dict[str, tuple[str, Callable[[Any], Any]]]
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -42,6 +45,27 @@ class Record:
     def normal(self, size: Any = None) -> Any:
         return _draw(self, next_normal, size)
 
+    def set_timer(self, seconds: float) -> None:
+        posting.set_timer(self, seconds)
+
+    def send(self, message: Any, to: Any = None) -> None:
+        if getattr(message, "_layout", None) != self._layout.message:
+            raise TypeError("send() takes sensor.message, or a message that was received")
+        if to is None:
+            row = posting.address_all(self)
+        else:
+            row = (
+                posting.address_link(self, to)
+                if isinstance(to, Record)
+                else posting.address_one(self, operator.index(to))
+            )
+        self._messages["store"](self._outbox, row, message)
+
+
+def open_outbox(sensor: Any, outbox: Table, addresses: Table) -> None:
+    sensor._outbox, sensor._addresses, sensor._posted = outbox, addresses, 0
+    sensor._message = sensor._messages["blank"]()
+
 
 def _draw(sensor: Record, one: Callable[[Any], float], size: Any) -> Any:
     if size is None:
@@ -50,8 +74,10 @@ def _draw(sensor: Record, one: Callable[[Any], float], size: Any) -> Any:
 
 
 def _converter(field: Field, shadowed: bool) -> Callable[[Any], Any]:
-    if field.kind == "object":
+    if field.kind in ("object", "message"):
         return lambda value: value
+    if -1 in field.shape:
+        return lambda value: value if value.flags.writeable else value.view(Exact)
     if field.kind == "lanes" and shadowed:
         return lambda value: (
             value if isinstance(value, Shadowed) else Shadowed.of(_one(value), shadow_of(value))
@@ -79,6 +105,8 @@ def accessors(layout: Layout) -> dict[str, Any]:
     shadowed, boxed = layout.form.name == "shadowed", bool(layout.objects)
     converters = {name: (name, _converter(field, shadowed)) for name, field in layout.kept.items()}
     members: dict[str, Any] = {"_layout": layout, "_converters": converters}
+    if layout.message:
+        members["_messages"] = accessors(layout.message)
     for name, field in layout.given.items():
         key = f"_{name}" if name in layout.kept else name
         converters[f"_{name}"] = key, _converter(field, shadowed)

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from wsn_agents.collection.collector import Collector
-from wsn_agents.engine.shard.partition import Placement, Subgraph, cut_network
+from wsn_agents.engine.shard.partition import Placement, Subgraph
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.errors import RunError
 from wsn_agents.topology.network import Network
@@ -17,6 +17,8 @@ from wsn_agents.topology.network import Network
 T = TypeVar("T")
 # The same arguments for every shard, or a function of the shard's place that makes them.
 Arguments = tuple[Any, ...] | Callable[[Placement], tuple[Any, ...]]
+
+Cutter = Callable[[Network], Iterable[tuple[Subgraph, Placement]]]
 
 _MOST_RECOVERIES = 20
 
@@ -32,8 +34,8 @@ def local_cores() -> int:
 class Runtime(ABC):
     """Holds the shards and the sink, calls them, and carries parcels between shards."""
 
-    def __init__(self, network: Network, shards: int, deepest: int, with_sink: bool) -> None:
-        self.network, self.count, self.deepest, self.with_sink = network, shards, deepest, with_sink
+    def __init__(self, network: Network, cut: Cutter, with_sink: bool) -> None:
+        self.network, self.cut, self.with_sink = network, cut, with_sink
         self._is_open = False
         self.places: list[Placement] = []
         self.depth = 1
@@ -97,7 +99,7 @@ class Runtime(ABC):
 
     def _subgraphs(self) -> Iterator[Subgraph]:
         self.places, self._orders = [], {}
-        for subgraph, place in cut_network(self.network, self.count, self.deepest):
+        for subgraph, place in self.cut(self.network):
             self.places.append(place)
             self.depth = subgraph.depth
             yield subgraph

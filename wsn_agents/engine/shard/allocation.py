@@ -4,7 +4,7 @@ import numpy as np
 
 from wsn_agents.engine.program import Program
 from wsn_agents.engine.shard.halo import Shared, shared
-from wsn_agents.engine.shard.observer import COUNTERS
+from wsn_agents.engine.shard.observer import CONTROL_COUNTERS
 from wsn_agents.gossip.control.certificate import FIELDS
 from wsn_agents.gossip.control.state import BEACON, PRIVATE, Beacons
 from wsn_agents.gossip.fields import GROUP_COLUMNS
@@ -17,7 +17,7 @@ _TABLES_BY_AXES = {
     "link": "status heard_at",
     "group link": "link_memory",
     "ring row": "version beacon aired_report aired_reference",
-    "ring link": "fate",
+    "ring link": "fate beacon_fate",
 }
 _AXES = {name: axes for axes, names in _TABLES_BY_AXES.items() for name in names.split()}
 ON_AIR = ("mail", "version", "beacon", "aired_report", "aired_reference")
@@ -55,8 +55,9 @@ def allocate(program: Program, rows: int, links: int, columns: int) -> tuple[Sen
         report=np.zeros((rows, columns, FIELDS)),
         peak=np.zeros((rows, columns)),
         snapshot=np.zeros((groups, rows, lanes)),
-        counts=np.zeros((rows, COUNTERS - 2), np.int64),
+        counts=np.zeros((rows, CONTROL_COUNTERS), np.int64),
         heard_at=np.zeros(links, np.int32),
+        beacon_fate=np.zeros((ring, links), np.uint8) if _fare_apart(program) else sensors.fate,
         version=np.zeros((ring, rows), np.int32),
         beacon=np.zeros((ring, rows), BEACON),
         aired_report=np.zeros((ring, rows, columns, FIELDS)),
@@ -82,9 +83,15 @@ def list_tables(program: Program, sensors: Sensors, beacons: Beacons) -> dict[st
         () if program.variant.faults else ("status", "degree", "unanswered", "all_working", "fresh", "survey")
     )
     unused += () if program.variant.lossy else ("fate", "drops")
+    unused += () if _fare_apart(program) else ("beacon_fate",)
     arrays = sensors._asdict() | beacons._asdict()
     return {
         name: shared(arrays[name], along, name in ON_AIR)
         for name, along in axes.items()
         if arrays[name].size and name not in unused
     }
+
+
+def _fare_apart(program: Program) -> bool:
+    """Whether a beacon and a message on one link can have different fates."""
+    return program.frames > 1 or program.timing is not None

@@ -6,24 +6,24 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints, Table
-from wsn_agents.draws import stream_key
-from wsn_agents.engine.clocks import rounds
 from wsn_agents.engine.clocks.rounds import HEARING, SPEAKING
-from wsn_agents.engine.machine import runnable, with_protocol
+from wsn_agents.engine.machine import runnable
 from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.program import Battery, Prices, Program
 from wsn_agents.engine.shard import changes
 from wsn_agents.engine.shard.allocation import ON_AIR, allocate, list_tables
 from wsn_agents.engine.shard.halo import News, Shared, opened, sealed
 from wsn_agents.engine.shard.motes import Motes
-from wsn_agents.engine.shard.observer import LOOK_SIZE, look
+from wsn_agents.engine.shard.observer import LOOK_SIZE, METERED, look
+from wsn_agents.engine.shard.on_air import OnAir
 from wsn_agents.engine.shard.orders import Answers, Installation, Sightings, Situation, Stride, Tap
 from wsn_agents.engine.shard.partition import Subgraph
 from wsn_agents.engine.shard.quantities import LINK, Quantities
+from wsn_agents.engine.shard.runners import Events, runner_of
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.control.beacons import attend, pass_repeats
 from wsn_agents.gossip.state import DEAD, Wiring, recentre
 from wsn_agents.radio import ideal
+from wsn_agents.radio.air import SECOND
 
 _NO_ROWS = np.zeros(0, np.int64)
 
@@ -39,26 +39,26 @@ class ShardGossip:
     def configure(self, program: Program, random_fates: bool) -> None:
         """Take on a program. In a session, only its variant may differ from the last."""
         self.program, self.random_fates = program, random_fates
-        self.run_protocol = with_protocol(rounds.advance, program)
-        self.pass_repeats, self.attend = runnable(pass_repeats, program), runnable(attend, program)
-        self.draw_fates = runnable(ideal.draw_fates, program)
+        self.runner = runner_of(program, self.subgraph, random_fates)
         self.look, self.recentre = runnable(look, program), runnable(recentre, program)
-        self.fate_seed, self.draw_seed = (
-            stream_key(program.seed, "channel"),
-            stream_key(program.seed, "draws"),
-        )
-        self.busy = np.zeros(self.subgraph.computed * program.beacons, np.uint32)
         if self.tables:
             self.tables = list_tables(program, self.sensors, self.beacons)
 
     def install(self, given: Installation) -> None:
         graph, program = self.subgraph, self.program
         links = int(graph.indptr[graph.computed]) * self.random_fates
-        patience = ideal.patience(given.loss, program.burst, program.delay, program.links)
+        patience = ideal.patience(given.expected_loss, program.burst, program.delay, program.links)
         self.wiring = Wiring(
             _read_only(graph.id),
             _read_only(given.keys),
             position=self.wiring.position if self.tables else np.zeros((0, 0)),
+            neighbour_ids=_read_only(
+                graph.id[graph.neighbour[: None if program.knows_neighbours else 0]].astype(np.int64)
+            ),
+            neighbour_positions=self.wiring.neighbour_positions
+            if self.tables
+            else _read_only(np.zeros((0, 0))),
+            period=1.0 if program.timing is None else program.timing.period / SECOND,
             installed=np.zeros((0, 0)) if given.installed is None else np.array(opened(given.installed)),
             indptr=_read_only(graph.indptr),
             neighbour=(neighbour := _read_only(graph.neighbour)),
@@ -67,9 +67,8 @@ class ShardGossip:
             undo=-np.sign(np.arange(256)),
             patience=np.array(np.broadcast_to(patience, links) if links else patience[:1]),
         )
-        self.link_keys = ideal.link_keys(given.keys, graph.indptr, graph.neighbour[:links])
-        self.thresholds = ideal.loss_thresholds(given.loss[: links or 1], program.burst, links)
-        self.options = np.array(given.options)
+        self.runner.install(given)
+        self.network = given.network
 
     def begin(
         self,
@@ -91,7 +90,9 @@ class ShardGossip:
         self.clock, self.step, self.battery, self.kept = clock, -1, battery, {}
         self.sensors, self.beacons = allocate(program, len(graph.id), len(graph.neighbour), readings.shape[1])
         self.tables = list_tables(program, self.sensors, self.beacons)
-        self.quantities = Quantities(program, self.sensors, self.beacons, prices)
+        radio = program.timing and OnAir(self.network, program.timing, program.seed)
+        self.quantities = Quantities(program, self.sensors, self.beacons, prices, radio)
+        self.runner.begin(self.quantities)
         program.records["message"].silence(self.sensors.mail)
         self.sensors.reading[: len(readings)] = readings
         self.sensors.reference[:] = self.sensors.reading if reference is None else reference
@@ -116,14 +117,22 @@ class ShardGossip:
             self.recentre(
                 self.sensors, np.array(reread[self.beacons.own["origin"][reread] == 0], np.int64), True
             )
+        self._tell_medium()
         self.written = 1
 
     def observe(self, situation: Situation) -> None:
         """Take in what the medium and the observer must know, and tell no sensor anything but its place."""
-        self.cut = ~situation.open[: len(self.link_keys)]
+        self.runner.observe(situation)
+        if self.quantities.radio:
+            self.quantities.radio.observe(situation)
         self.target = np.array(situation.target, order="C")
         if situation.positions is not None:
-            self.wiring = self.wiring._replace(position=np.array(situation.positions, float, order="C"))
+            places, asks = (
+                np.array(situation.positions, float, order="C"),
+                "neighbour_positions" in self.program.used,
+            )
+            around = _read_only(places[self.subgraph.neighbour[: None if asks else 0]])
+            self.wiring = self.wiring._replace(position=places, neighbour_positions=around)
 
     def follow(self, taps: list[Tap]) -> None:
         self.taps = taps
@@ -150,12 +159,26 @@ class ShardGossip:
                     return Sightings(looks, taps, (self.step, failure))
             if self.step in wanted:
                 self.look(self.sensors, self.beacons, self.target, wanted[self.step])
+                if self.quantities.radio and (stride.metered is None or self.step in stride.metered):
+                    wanted[self.step][METERED] = self.quantities.radio.nanojoules().sum(axis=0)
             for tap, found in zip(self.taps, taps, strict=True):
                 if stride.halves & SPEAKING and (
                     self.step % tap.every == 0 if tap.every else self.step in wanted
                 ):
                     found[self.step] = sealed(self.quantities.read(tap.name, tap.rows))
         return Sightings(looks, taps, None)
+
+    def run_until(self, time: int) -> Sightings:
+        """Off the clock of rounds, go part of the way through a step, to an event at this nanosecond."""
+        assert isinstance(self.runner, Events)
+        try:
+            self.runner.run_until(self.wiring, self.quantities, time)
+        except InputError as failure:
+            return Sightings(np.zeros(0), [], (self.step + 1, failure))
+        return Sightings(np.zeros(0), [], None)
+
+    def overload(self) -> dict[str, Any] | None:
+        return self.quantities.radio.overload(self.runner.unicast)
 
     def redo(self, count: int) -> None:
         """Go back to before the last `advance`, and run only `count` rounds of it."""
@@ -227,6 +250,21 @@ class ShardGossip:
     def write(self, name: str, rows: Ints, values: Any) -> None:
         self.tables[name].table[:, :, rows] = opened(values)
 
+    def read_timed(self) -> dict[str, Any]:
+        """The state of the medium and the clocks, which goes by neither sensor nor link."""
+        arrays = self.runner.state() | self.quantities.radio.state()
+        return {
+            name: sealed(array) if array.dtype == object else _as_bytes(array).copy()
+            for name, array in arrays.items()
+        }
+
+    def write_timed(self, name: str, stored: Any) -> None:
+        radio, values = self.quantities.radio, opened(stored)
+        if name == "air.signals":
+            radio.resize("signals", len(values) // radio.air.signals.itemsize)
+        array = (self.runner.state() | radio.state())[name]
+        (array if array.dtype == object else _as_bytes(array))[:] = values
+
     def resume(self, step: int, new_links: Ints) -> None:
         """Go on from tables that were written back, and that lacked `new_links`."""
         self.step, self.written = step, self.program.delay + 2
@@ -238,42 +276,24 @@ class ShardGossip:
             self.recentre(self.sensors, np.array(rows, np.int64), False)
 
     def _run_step(self, computed: int, stride: Stride) -> None:
-        program, sensors, beacons, wiring = self.program, self.sensors, self.beacons, self.wiring
         if stride.halves & HEARING:
             self.step += 1
-        step, clock = self.step, self.clock + self.step
-        if stride.halves & HEARING and step and len(self.link_keys):
-            ring = len(sensors.fate)
-            chain = ideal.chain(self.thresholds, first=step == 1)
-            fate, before = sensors.fate[(step - 1) % ring], sensors.fate[(step - 2) % ring]
-            self.draw_fates(
-                fate, before, self.link_keys, *chain, self.cut, self.fate_seed, clock, program.delay
-            )
-        if stride.halves & HEARING and program.beacons:
-            count = self.pass_repeats(
-                wiring, sensors, beacons, computed, step, not len(self.link_keys), self.busy
-            )
-            self.attend(wiring, sensors, beacons, step, self.busy[:count], program.rule)
-        seed = (
-            self.draw_seed if step else ~self.draw_seed
-        )  # a session starts in the round that ended the last
-        self.run_protocol(
-            wiring,
-            sensors,
-            beacons.beacon,
-            self.options,
-            computed,
-            step,
-            clock,
-            stride.halves,
-            seed,
-            program.split,
-        )
+        step, sensors = self.step, self.sensors
+        self.runner.run(self.wiring, self.quantities, computed, step, self.clock + step, stride.halves)
         if stride.drains and stride.halves & SPEAKING and step >= self.batteries_last:
             left = self.battery.joules[:computed] - self.quantities.measured("energy", slice(computed))
             living = sensors.phase[:computed] != DEAD
             changes.kill(self.quantities, self.subgraph, step, np.flatnonzero(living & (left <= 0)))
+            self._tell_medium()
             self.batteries_last = step + left[living].min(initial=np.inf) / self.battery.most_a_round
+
+    def _tell_medium(self) -> None:
+        if self.quantities.radio:
+            self.quantities.radio.set_alive(self.sensors.phase != DEAD)
+
+
+def _as_bytes(array: Table) -> Table:
+    return array.reshape(-1).view(np.uint8)
 
 
 def _read_only(array: Table) -> Table:

@@ -11,7 +11,9 @@ from wsn_agents.gossip.control.state import Beacons
 from wsn_agents.gossip.state import DEAD, HEARD, RUNNING, SENT, Sensors, moments_at
 
 # A look is one row of integers: the counters that are paid for, a census, and the bins.
-COUNTERS = 8  # the protocol's SENT and HEARD, then the columns of `Beacons.counts`
+# The counters are the protocol's SENT and HEARD, the columns of `Beacons.counts`, and `OnAir.nanojoules`.
+CONTROL_COUNTERS, COUNTERS = 6, 11
+METERED, OF_CONTROL, OF_IDLING = slice(8, 11), slice(2, 9), slice(10, 11)
 ALIVE, STOPPED, GOSSIPING, BINS = range(COUNTERS, COUNTERS + 4)
 LOOK_SIZE = BINS + 256
 _KEPT_BITS = 27
@@ -25,7 +27,7 @@ def look(sensors: Sensors, beacons: Beacons, target: Table, row: Table) -> None:
         sent += sensors.tally[0, i, SENT]
         heard += sensors.tally[0, i, HEARD]
         if watched:
-            for counter in range(COUNTERS - 2):
+            for counter in range(CONTROL_COUNTERS):
                 row[2 + counter] += beacons.counts[i, counter]
             row[STOPPED] += beacons.own[i].stopped and sensors.phase[i] != DEAD
         if sensors.phase[i] == DEAD:

@@ -1,6 +1,6 @@
 """What the driver tells a shard about gossip, and what it gets back. Rows and links are local."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from wsn_agents.arrays import Bools, Floats, Ints, Keys, Table
 from wsn_agents.engine.clocks.rounds import HEARING, SPEAKING
@@ -13,8 +13,12 @@ class Installation(NamedTuple):
     keys: Keys  # by row
     weight: Floats | None  # by link
     loss: Floats  # by link, or one number for all
+    expected_loss: Floats  # likewise: what sensors allow for before they take a link for dead
     options: Table
     installed: Table | None  # by row: the first values of their fields
+    network: Any = None  # where time matters: the whole `Network`, for the medium
+    rates: Any = 1.0  # by row, off the clock of rounds: ticks a period
+    survey: Any = 0.0  # and the survey that no beacons can make there
 
 
 class Situation(NamedTuple):
@@ -23,7 +27,7 @@ class Situation(NamedTuple):
     alive: Bools  # by row
     open: Bools  # by link
     ways: Table | None  # by link: DEAF and MUTE, as the sensors know them; None if all work both ways
-    positions: Floats | None  # by row, if the protocol asks
+    positions: Floats | None  # by row, if the protocol or the medium asks
     target: Floats  # by own row and column: the right answer, for the observer alone
 
 
@@ -41,6 +45,7 @@ class Stride(NamedTuple):
     keep: bool = False  # allow a `redo`
     drains: bool = False  # a battery could run out
     halves: int = HEARING | SPEAKING
+    metered: tuple[int, ...] | None = None  # the looks that need the medium's joules, if not all
     signal: Floats | None = None  # (round, row, column): new readings
 
 

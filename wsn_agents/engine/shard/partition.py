@@ -115,6 +115,17 @@ def cut_network(network: Network, shards: int, deepest: int) -> Iterator[tuple[S
         )
 
 
+def whole_network(network: Network) -> Iterator[tuple[Subgraph, Placement]]:
+    """One shard whose rows and links are the network's own, as a medium numbers them."""
+    size, count = network.size, len(network.indices)
+    sensors, reverse = np.arange(size, dtype=np.int32), reverse_links(network.indptr, network.indices)
+    indptr, neighbour, back = (
+        array.astype(np.uint32) for array in (network.indptr, network.indices, reverse)
+    )
+    subgraph = Subgraph(0, size, size, 1, np.array([size]), sensors, indptr, neighbour, back, {}, {})
+    yield subgraph, Placement(sensors, np.arange(count, dtype=np.int32), size, size, count, count, ())
+
+
 class _Halo:
     """The other shards' rows and links that one shard needs, by rank."""
 

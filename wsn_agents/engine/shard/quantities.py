@@ -6,10 +6,11 @@ import numpy as np
 
 from wsn_agents.arrays import Ints, Table
 from wsn_agents.engine.program import Prices, Program
-from wsn_agents.engine.shard.observer import COUNTERS
+from wsn_agents.engine.shard.observer import CONTROL_COUNTERS, COUNTERS, METERED
 from wsn_agents.gossip.control.state import Beacons
 from wsn_agents.gossip.fields import GROUP_COLUMNS
 from wsn_agents.gossip.state import BLOCKS, DEAD, SHADOWED, Sensors
+from wsn_agents.radio.air import PROTOCOL
 
 LINK = "link."  # before the name of a link's field
 # What can be read of any sensor, besides its protocol's own fields.
@@ -24,6 +25,7 @@ class Quantities(NamedTuple):
     sensors: Sensors
     beacons: Beacons
     prices: Prices
+    radio: Any  # an `OnAir`, where time matters
 
     def read(self, name: str, rows: Any) -> Table:
         """A copy of one quantity in some rows or links."""
@@ -36,6 +38,10 @@ class Quantities(NamedTuple):
 
     def measured(self, name: str, rows: Any) -> Any:
         sensors, shape = self.sensors, self.program.form.shape
+        if self.radio and name not in MEASURED:
+            return self.radio.measure(name)[rows]
+        if self.radio and name == "dropped":
+            return np.sum(list(self.radio.accounts.dropped.values()), axis=0)[PROTOCOL][rows]
         match name:
             case "estimate":
                 lanes = sensors.estimate[0][rows][:, : sensors.reading.shape[1]]
@@ -78,7 +84,9 @@ class Quantities(NamedTuple):
         counters = np.zeros((len(tally), COUNTERS), np.int64)
         counters[:, :2] = tally[:, :2]
         if self.program.beacons:
-            counters[:, 2:] = self.beacons.counts[rows]
+            counters[:, 2 : 2 + CONTROL_COUNTERS] = self.beacons.counts[rows]
+        if self.radio:
+            counters[:, METERED] = self.radio.nanojoules()[rows]
         return counters
 
     def write(self, name: str, rows: Ints, values: Table) -> None:

@@ -46,7 +46,7 @@ def pass_repeats(
     `perfect` says that every message is delivered at once.
     """
     ring, count = len(beacons.version), 0
-    versions, fates = beacons.version[(step - 1) % ring], sensors.fate[(step - 1) % ring]
+    versions, fates = beacons.version[(step - 1) % ring], beacons.beacon_fate[(step - 1) % ring]
     aired = beacons.version[step % ring]
     for i in range(np.uint64(computed)):
         if sensors.phase[i] == DEAD:
@@ -153,7 +153,7 @@ def _hear(wiring: Wiring, sensors: Sensors, beacons: Beacons, i: Any, step: int)
         for age in range(ring - 2, -1, -1):
             slot = np.uint64(newest - age if age <= newest else newest - age + ring)
             version = beacons.version[slot, wiring.neighbour[at]]
-            if version == 0 or sensors.fate[slot, at] != age:
+            if version == 0 or beacons.beacon_fate[slot, at] != age:
                 continue
             heard += 1
             if step - age > heard_at[at]:

@@ -72,6 +72,7 @@ class Beacons(NamedTuple):
     snapshot: Table  # (group, row, lane): the estimate that was last reported
     counts: Table  # (row, 6)
     heard_at: Table  # (link,): 1 + the step in which the newest beacon heard was written
+    beacon_fate: Table  # (ring, link): the protocol's own table, unless beacons and messages can fare apart
     version: Table  # (ring, row): 0 for silence
     beacon: Table  # (ring, row) of BEACON
     aired_report: Table  # (ring, row, column, field)

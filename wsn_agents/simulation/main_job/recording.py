@@ -14,7 +14,6 @@ from wsn_agents.sensing.kinds import Kind
 from wsn_agents.sensing.signals import NOISE, TYPES, building_signals
 from wsn_agents.simulation.main_job.settings import Sigma
 from wsn_agents.text import plural, some
-from wsn_agents.topology.build import build_network
 from wsn_agents.topology.network import Network
 
 DEFAULT_PERIOD = 600.0
@@ -43,7 +42,7 @@ def open_recording(scenario: Scenario) -> Recording:
         return _from_readings(scenario)
     types, period = data.types or TYPES, sampling.period or DEFAULT_PERIOD
     noise = {name: NOISE.get(name, 0.0) for name in types} if data.noise is None else data.noise
-    network = build_network(scenario.topology, scenario.links, scenario.seed)
+    network = scenario.network()
     slots = range(data.start, data.start + int(data.blocks) * sampling.block)
     recording = Recording(network, types, slots, period, by_type(noise, types, "data.noise"), None)
     first = read_truth(recording, scenario.seed, slice(0, 1))  # also refuses an unknown type at once
@@ -124,7 +123,7 @@ def _placed(scenario: Scenario, ids: list[str]) -> tuple[Network, list[str]]:
         )
     if generated and topology.nodes is None:
         topology = topology.model_copy(update={"nodes": len(ids)})
-    network = build_network(topology, scenario.links, scenario.seed)
+    network = scenario.network(topology=topology)
     known = set(network.ids)
     unplaced = [name for name in ids if name not in known]
     if not unplaced:

@@ -56,6 +56,13 @@ def _check(scenario: Scenario, recording: Recording, world: World, steps: Steps)
     general = {
         "task": any(value is not None for _, value in scenario.task),
         "fields": scenario.fields,
+        "radio.mac": scenario.radio.mac != "ideal",
+        "radio.latency": scenario.radio.latency is not None,
+        "gossip.clock": scenario.gossip.clock not in (None, "rounds")
+        or "rounds" not in scenario.protocol().clocks,
+        "gossip.period": scenario.gossip.period is not None,
+        "gossip.payload": scenario.gossip.payload is not None,
+        "an event's time": any(event.time is not None for event in scenario.events),
         "record": scenario.record.fields,
         "links.one_way": world.exists is not None,
         "a sequence of graphs": callable(graph := scenario.topology.graph) or isinstance(graph, list | tuple),

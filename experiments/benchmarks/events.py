@@ -1,0 +1,127 @@
+"""The event-driven engine on one core: python -m experiments.benchmarks.events [--ns3 COMMAND]
+
+CSMA has the settings in which ns-3 is fastest: 50-byte broadcasts each second, and no signal that loses over
+112 dB. COMMAND runs ns-3 with that load on the file {layout}, and prints `sent` and `run_user_s` as JSON.
+Times are CPU seconds of stepping, without set-up on either side, and the best of several runs.
+"""
+
+import argparse
+import json
+import random
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from experiments import radio_reference
+from experiments.benchmarks.gossip_peers import geometric, sorted_weights
+from wsn_agents import Simulation
+
+LATENCY = 0.001
+SPACING = 50.4  # metres, as in the layouts of the reference cases
+
+
+def rate(sim, rounds, count):
+    with sim:
+        began = time.process_time()
+        sim.step(rounds)
+        seconds = time.process_time() - began
+        return float(sim[count].sum()) / seconds
+
+
+def csma_rate(layout, periods):
+    case = {"layout": layout, "mode": "broadcast", "payload": 50, "period_s": 1.0, "periods": periods}
+    case |= {"exponent": 3, "ref_loss_db": 46.6777, "sensitivity_dbm": -106.58, "max_loss_db": 112}
+    return rate(radio_reference.simulation(case, Path(), seed=0), 1, "frames_sent")
+
+
+def field(sensors, folder):
+    places = SPACING * sensors**0.5 * np.random.default_rng(0).random((sensors, 2))
+    path = folder / f"{sensors}.csv"
+    pd.DataFrame(places, columns=["x", "y"]).assign(sends=1, parent=-1).to_csv(path, index_label="node")
+    return path
+
+
+def ns3_rate(command):
+    printed = subprocess.run(command, shell=True, capture_output=True, text=True, check=True).stdout
+    found = json.loads(printed)
+    return found["sent"] / found["run_user_s"]
+
+
+def pairwise_rate(sensors, periods):
+    gossip = {"protocol": "pairwise", "clock": "poisson", "period": 1.0, "stop": "never"}
+    sim = Simulation(
+        topology=geometric(sensors), gossip=gossip, radio={"latency": LATENCY}, engine={"kind": "local"}
+    )
+    return rate(sim, periods, "heard")
+
+
+def simpy_rate(weights, periods):
+    """The same exchanges, with a process for each clock and a bare timeout for each message."""
+    import simpy
+
+    env, delivered = simpy.Environment(), 0
+    neighbours = [row.tolist() for row in np.split(weights.indices, weights.indptr[1:-1])]
+    values = [random.random() for _ in neighbours]
+
+    def call(event):
+        nonlocal delivered
+        caller, callee, value = event.value
+        difference = 0.5 * (value - values[callee])
+        values[callee] += difference
+        delivered += 1
+        env.timeout(LATENCY, (caller, difference)).callbacks.append(answer)
+
+    def answer(event):
+        nonlocal delivered
+        caller, difference = event.value
+        values[caller] -= difference
+        delivered += 1
+
+    def clock(node, around):
+        while True:
+            yield env.timeout(random.expovariate(1.0))
+            env.timeout(LATENCY, (node, random.choice(around), values[node])).callbacks.append(call)
+
+    for node, around in enumerate(neighbours):
+        env.process(clock(node, around))
+    began = time.process_time()
+    env.run(periods)
+    return delivered / (time.process_time() - began)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--quick", action="store_true")
+    parser.add_argument("--ns3", metavar="COMMAND")
+    options = parser.parse_args()
+    sensors, periods, repeats = (100, 20, 1) if options.quick else (10_000, 1000, 3)
+    weights = sorted_weights(sensors)
+    with tempfile.TemporaryDirectory() as folder:
+        layout, larger = (field(size, Path(folder)) for size in (sensors, 10 * sensors))
+        trials = {
+            "csma": lambda: csma_rate(layout, periods // 10),
+            "csma, ten times the sensors": lambda: csma_rate(larger, max(periods // 100, 1)),
+            "pairwise": lambda: pairwise_rate(sensors, periods),
+            "SimPy": lambda: simpy_rate(weights, max(periods // 50, 1)),
+        } | ({"ns-3": lambda: ns3_rate(options.ns3.replace("{layout}", str(layout)))} if options.ns3 else {})
+        best = dict(
+            zip(
+                trials,
+                np.max([[trial() for trial in trials.values()] for _ in range(repeats)], axis=0),
+                strict=True,
+            )
+        )
+    print(f"{sensors:,} sensors; frames sent or messages delivered in a CPU second")
+    for name, found in best.items():
+        print(f"  {name:<30}{found:>12,.0f}")
+    for ours, theirs in (("csma", "ns-3"), ("pairwise", "SimPy"), ("csma", "csma, ten times the sensors")):
+        if theirs in best:
+            print(f"  {ours} is {best[ours] / best[theirs]:.2f} x {theirs}")
+
+
+if __name__ == "__main__":
+    main()

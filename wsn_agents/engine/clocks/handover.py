@@ -1,0 +1,48 @@
+"""Rounds on a medium that takes time: each message is handed over at its own moment of the period.
+
+The medium only decides fates. What has arrived by the next tick is that round's inbox, and the round itself
+is the one of `rounds.py`. A template, as `turns.py` explains.
+"""
+
+from wsn_agents.arrays import Table
+from wsn_agents.engine.clocks.turns import BLANK
+from wsn_agents.radio.air import CONTROL, Air
+
+TIME, NODE, LINK, SIZE, TRAFFIC = range(5)  # the columns of `offers`
+
+medium_offer = medium_advance = BLANK
+
+
+def carry(
+    air: Air,
+    offers: Table,
+    written: int,
+    until: int,
+    tags: Table,
+    fates: Table,
+    beacon_fates: Table,
+    late: Table,
+) -> None:
+    """Offer the messages of step `written`, and note in their fates how many rounds late each arrives.
+
+    `tags` remembers, by slot and sensor, the step and the kind of each message in the queues.
+    """
+    ring = len(fates)
+    for row in range(len(offers) + 1):
+        due = offers[row, TIME] if row < len(offers) else until
+        while True:
+            count = medium_advance(air, due)
+            if not count:
+                break
+            tag = tags[air.arrived[0, 3], air.arrived[0, 2]]
+            step, table = tag >> 1, beacon_fates if tag & 1 else fates
+            for arrival in range(count):
+                if written - step <= ring - 2:
+                    table[step % ring, air.arrived[arrival, 1]] = written - step
+                else:
+                    late[air.arrived[arrival, 0]] += 1
+        if row < len(offers):
+            node, traffic = offers[row, NODE], offers[row, TRAFFIC]
+            slot = medium_offer(air, due, node, offers[row, LINK], offers[row, SIZE], traffic)
+            if slot >= 0:
+                tags[slot, node] = 2 * written + (traffic == CONTROL)

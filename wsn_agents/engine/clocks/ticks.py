@@ -1,0 +1,66 @@
+"""When sensors tick on the `periodic` and `poisson` clocks. Times are whole nanoseconds.
+
+Ticks do not depend on what a protocol does, so those of a stretch of time are listed beforehand and sorted
+once, which is several times faster than a heap.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from wsn_agents.arrays import Table
+from wsn_agents.draws import mix, to_unit
+from wsn_agents.radio.heap import NEVER
+
+CLOCK = np.dtype(
+    (
+        np.record,
+        [
+            ("key", "u8"),
+            ("interval", "f8"),  # between ticks, or their mean; infinite if it never ticks
+            ("pace", "f8"),  # of the sensor's own clock against true time
+            ("ticks", "i8"),  # listed so far
+            ("next_tick", "i8"),
+            ("turns", "i8"),  # so far, which key its draws
+            ("timer", "i8"),  # when it is due, or NEVER
+            ("queued", "i8"),  # the earliest entry for that timer in the heap, or NEVER
+        ],
+    )
+)
+LATEST = 2**62
+
+
+def plan_tick(clock: Any, poisson: bool) -> None:
+    """A periodic clock keeps the phase that it draws first, and so gathers no rounding."""
+    chance = to_unit(mix(clock.key, np.uint64(clock.ticks if poisson else 0)))
+    if poisson:
+        wait = -math.log(chance) * clock.interval
+        clock.next_tick = clock.next_tick + int(wait) if wait < LATEST else NEVER
+    else:
+        time = (clock.ticks + chance) * clock.interval
+        clock.next_tick = int(time) if time < LATEST else NEVER
+    clock.ticks += 1
+
+
+def list_ticks(clocks: Table, poisson: bool, until: int, times: Table, nodes: Table) -> int:
+    """Write the ticks before `until` by node, and count them."""
+    count = 0
+    for node in range(len(clocks)):
+        clock = clocks[node]
+        if clock.ticks == 0:
+            plan_tick(clock, poisson)
+        while clock.next_tick < until:
+            if count == len(times):
+                raise OverflowError("more ticks than chance could give")
+            times[count], nodes[count] = clock.next_tick, node
+            count += 1
+            plan_tick(clock, poisson)
+    return count
+
+
+def in_time_order(times: Table) -> Table:
+    """The order of these times, with ties as they stand. The stable sort is slower, and seldom needed."""
+    order = np.argsort(times)
+    ordered = times[order]
+    return np.argsort(times, kind="stable") if (ordered[1:] == ordered[:-1]).any() else order
