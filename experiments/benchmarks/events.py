@@ -59,35 +59,53 @@ def pairwise_rate(sensors, periods):
     return rate(sim, periods, "heard")
 
 
-def simpy_rate(weights, periods):
-    """The same exchanges, with a process for each clock and a bare timeout for each message."""
+def simpy_rate(weights, periods, stores):
+    """The same exchanges. With `stores`, each sensor reads an inbox, as SimPy's manual models a link.
+
+    Without, a message is a bare timeout with a callback, which is the fastest that SimPy can go.
+    """
     import simpy
 
     env, delivered = simpy.Environment(), 0
     neighbours = [row.tolist() for row in np.split(weights.indices, weights.indptr[1:-1])]
-    values = [random.random() for _ in neighbours]
+    values, inboxes = [random.random() for _ in neighbours], [simpy.Store(env) for _ in neighbours]
 
-    def call(event):
+    def receive(node, caller, value):
         nonlocal delivered
-        caller, callee, value = event.value
-        difference = 0.5 * (value - values[callee])
-        values[callee] += difference
         delivered += 1
-        env.timeout(LATENCY, (caller, difference)).callbacks.append(answer)
+        if caller is None:
+            values[node] -= value
+        else:
+            difference = 0.5 * (value - values[node])
+            values[node] += difference
+            send(caller, None, difference)
 
-    def answer(event):
-        nonlocal delivered
-        caller, difference = event.value
-        values[caller] -= difference
-        delivered += 1
+    def fly(message):
+        yield env.timeout(LATENCY)
+        inboxes[message[0]].put(message)
+
+    def arrive(event):
+        receive(*event.value)
+
+    def send(*message):
+        if stores:
+            env.process(fly(message))
+        else:
+            env.timeout(LATENCY, message).callbacks.append(arrive)
+
+    def listen(inbox):
+        while True:
+            receive(*(yield inbox.get()))
 
     def clock(node, around):
         while True:
             yield env.timeout(random.expovariate(1.0))
-            env.timeout(LATENCY, (node, random.choice(around), values[node])).callbacks.append(call)
+            send(random.choice(around), node, values[node])
 
     for node, around in enumerate(neighbours):
         env.process(clock(node, around))
+        if stores:
+            env.process(listen(inboxes[node]))
     began = time.process_time()
     env.run(periods)
     return delivered / (time.process_time() - began)
@@ -106,7 +124,8 @@ def main():
             "csma": lambda: csma_rate(layout, periods // 10),
             "csma, ten times the sensors": lambda: csma_rate(larger, max(periods // 100, 1)),
             "pairwise": lambda: pairwise_rate(sensors, periods),
-            "SimPy": lambda: simpy_rate(weights, max(periods // 50, 1)),
+            "SimPy": lambda: simpy_rate(weights, max(periods // 100, 1), stores=True),
+            "SimPy, bare callbacks": lambda: simpy_rate(weights, max(periods // 50, 1), stores=False),
         } | ({"ns-3": lambda: ns3_rate(options.ns3.replace("{layout}", str(layout)))} if options.ns3 else {})
         best = dict(
             zip(
@@ -118,7 +137,12 @@ def main():
     print(f"{sensors:,} sensors; frames sent or messages delivered in a CPU second")
     for name, found in best.items():
         print(f"  {name:<30}{found:>12,.0f}")
-    for ours, theirs in (("csma", "ns-3"), ("pairwise", "SimPy"), ("csma", "csma, ten times the sensors")):
+    for ours, theirs in (
+        ("csma", "ns-3"),
+        ("pairwise", "SimPy"),
+        ("pairwise", "SimPy, bare callbacks"),
+        ("csma", "csma, ten times the sensors"),
+    ):
         if theirs in best:
             print(f"  {ours} is {best[ours] / best[theirs]:.2f} x {theirs}")
 

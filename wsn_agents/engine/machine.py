@@ -16,10 +16,10 @@ def runnable(function: Callable[..., Any], program: Program) -> Callable[..., An
     return kernel(function) if program.compiled else interpreted(function)
 
 
-def with_protocol(template: Callable[..., Any], program: Program) -> Callable[..., Any]:
+def with_protocol(template: Callable[..., Any], program: Program, **switches: bool) -> Callable[..., Any]:
     """A clock's template, with the protocol's methods and records in its blanks."""
     medium = _medium(program) if template is events.run else {}
-    return (compiled_loop if program.compiled else interpreted_loop)(template, program, **medium)
+    return (compiled_loop if program.compiled else interpreted_loop)(template, program, **medium, **switches)
 
 
 def with_medium(template: Callable[..., Any], program: Program) -> Callable[..., Any]:

@@ -10,7 +10,7 @@ from wsn_agents.arrays import Floats
 from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.gossip.control.state import StoppingRule
 from wsn_agents.gossip.fields import Form, Layout
-from wsn_agents.gossip.hooks import only_sets_fields
+from wsn_agents.gossip.hooks import may_withhold, only_sets_fields
 from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.own_code.shipping import pickled_by_value
 from wsn_agents.radio.settings import RadioSettings
@@ -118,6 +118,7 @@ class Program:
             "DRAWS": "draw" in self.used,
             "POSITIONS": "position" in self.used,
             "INSTALLS": self.installs,
+            "WITHHOLDS": may_withhold(self.protocol),
             "FLOAT_SLOTS": self.records["message"].floats,
             "EMPTY_SENSOR": None if sensor.objects else 0.0,
             "EMPTY_LINK": None if link.objects else 0.0,

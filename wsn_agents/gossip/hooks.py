@@ -4,6 +4,7 @@ import dis
 import functools
 import linecache
 import sys
+from itertools import pairwise
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
@@ -161,3 +162,15 @@ def sending_changes_state(protocol: Protocol) -> bool:
 
 def start_of(step: dis.Instruction) -> tuple[Any, Any]:
     return (step.positions.lineno, step.positions.col_offset) if step.positions else (None, None)
+
+
+def may_withhold(protocol: Protocol) -> bool:
+    """Whether `broadcast` or `send` could return anything but None."""
+    for hook, method in hooks_of(protocol).items():
+        for before, step in pairwise(dis.get_instructions(method) if hook in ("broadcast", "send") else ()):
+            if step.opname == "RETURN_CONST" and step.argval is not None:
+                return True
+            plain = before.opname == "LOAD_CONST" and before.argval is None and not step.is_jump_target
+            if step.opname == "RETURN_VALUE" and not plain:
+                return True
+    return False

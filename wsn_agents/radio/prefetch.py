@@ -9,6 +9,7 @@ import numpy as np
 from wsn_agents.arrays import prefetch
 from wsn_agents.radio.air import (
     ACCESS,
+    COLLISION,
     DELIVERED,
     FRAME_END,
     NOISE,
@@ -37,6 +38,7 @@ def look_ahead(air: Air) -> None:
         for at in range(start, end, np.uint64(_ROWS_IN_A_LINE)):
             prefetch(air.signals, at)
         return
+    prefetch(air.queue[0], node)
     for at in range(start, end):
         prefetch(air.radios, air.signals[at].hearer)
     if kind == FRAME_END:
@@ -44,5 +46,5 @@ def look_ahead(air: Air) -> None:
             prefetch(air.links, at)
         for at in range(start, end):
             if air.signals[at].link >= 0:
-                for counter in (RECEIVED, DELIVERED, RECEIVING_TIME, NOISE):
+                for counter in (RECEIVED, DELIVERED, RECEIVING_TIME, NOISE, COLLISION):
                     prefetch(counts[counter], air.signals[at].hearer)

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from wsn_agents.arrays import Table
+from wsn_agents.arrays import Table, prefetch
 from wsn_agents.draws import mix
 from wsn_agents.engine.clocks.ticks import LATEST
 from wsn_agents.engine.clocks.turns import BLANK, describe, reset, rest, round_payload, wake
 from wsn_agents.gossip.state import DEAD, DEAF, HEARD, MUTE, RUNNING, SENT, Sensors, Wiring
+from wsn_agents.radio import air as counters
 from wsn_agents.radio.air import EVERYONE, PROTOCOL, SECOND, Air
 from wsn_agents.radio.heap import NEVER, first, first_time, pop, push
 
@@ -20,6 +21,15 @@ START, TICK, TIMER, ARRIVAL = range(4)
 # Entries of `Agenda.progress`.
 DONE, BROADCASTS_OFFERED = range(2)
 _TURNS_AT_ONCE = 1_000_000  # then Python gets a chance to hear Ctrl-C
+_TICKS_AHEAD = 4
+_COUNTED = (
+    counters.OFFERED,
+    counters.SENT,
+    counters.RECEIVED,
+    counters.DELIVERED,
+    counters.SENDING_TIME,
+    counters.RECEIVING_TIME,
+)
 
 BROADCASTS = SENDS = SCANS = TIMERS = STAMPS = EMPTY_LINK = BLANK
 start = connect = receive = scan = update = timer = spoke = BLANK
@@ -69,15 +79,21 @@ def run(
                 agenda.progress[DONE] = done
                 return False
             arrivals, taken = medium_advance(air, min(due, until)), 0
+            for row in range(arrivals):
+                _fetch_sensor_ahead(wiring, sensors, agenda, air.arrived[row, 0])
         if arrivals:
             kind, now, node = ARRIVAL, air.now[0], air.arrived[taken, 0]
             taken += 1
         elif done < len(agenda.times) and listed == due:
             kind, now, node = START if done < agenda.starts else TICK, listed, agenda.nodes[done]
             done += 1
+            last = len(agenda.times) - 1
+            _fetch_sender_ahead(wiring, sensors, air, agenda, agenda.nodes[min(done + _TICKS_AHEAD, last)])
+            _fetch_links_ahead(wiring, air, agenda.nodes[min(done + _TICKS_AHEAD // 2, last)])
         elif TIMERS and due < until:
             kind, now, node = TIMER, due, first(timers)[2]
             pop(timers)
+            _fetch_sender_ahead(wiring, sensors, air, agenda, first(timers)[2])
             if not _rings(timers, clocks[node], now, node):
                 continue
         else:
@@ -136,9 +152,41 @@ def run(
                 PROTOCOL,
             )
             tally[i, SENT] += 1
+            if address != EVERYONE:
+                receiver = air.links[np.int64(links[0]) + address].neighbour
+                _fetch_sender_ahead(wiring, sensors, air, agenda, receiver)
             agenda.progress[BROADCASTS_OFFERED] += address == EVERYONE
             if slot >= 0:
                 _hold(agenda, row, slot * len(clocks) + node, sensor._round, split)
+
+
+def _fetch_sensor_ahead(wiring: Wiring, sensors: Sensors, agenda: Agenda, node: int) -> None:
+    """Sensors take their turns in no order, so without these each turn waits for a dozen cache misses."""
+    prefetch(agenda.clocks, node)
+    prefetch(sensors.memory[0], node)
+    prefetch(sensors.estimate[0], node)
+    prefetch(sensors.tally[0], node)
+    prefetch(sensors.phase, node)
+
+
+def _fetch_sender_ahead(wiring: Wiring, sensors: Sensors, air: Air, agenda: Agenda, node: int) -> None:
+    _fetch_sensor_ahead(wiring, sensors, agenda, node)
+    prefetch(agenda.payloads, node)
+    prefetch(wiring.key, node)
+    prefetch(air.macs, node)
+    prefetch(air.radios, node)
+    prefetch(air.indptr, node)
+    prefetch(air.queue[0], node)
+    for counter in _COUNTED:
+        prefetch(air.counts[PROTOCOL, counter], node)
+
+
+def _fetch_links_ahead(wiring: Wiring, air: Air, node: int) -> None:
+    first = air.indptr[node]
+    for at in (first, first + 4, first + 8):
+        prefetch(air.links, at)
+    prefetch(wiring.neighbour_ids, first)
+    prefetch(wiring.neighbour_ids, first + 8)
 
 
 def _start(self: Any, sensor: Any, wiring: Wiring, link_memory: Table, i: Any, links: Any, key: Any) -> None:

@@ -38,6 +38,8 @@ HEARING, SPEAKING = 1, 2
 _LOOK_AHEAD = 96  # links
 
 BROADCASTS = LOSSY = FAULTS = EMPTY_LINK = BLANK  # see `Variant`
+IN_HALVES = BLANK  # it may be asked for half a round, which slows a whole one
+WITHHOLDS = BLANK  # `broadcast` or `send` may return False
 ON_TRIAL = BLANK  # `receive` may be run on a lost message, and undone
 start = connect = receive = scan = update = spoke = BLANK
 transmit = BLANK  # `broadcast` or `send`
@@ -65,6 +67,7 @@ def advance(
     """
     self, key = fetch_self(options, 0), mix(seed, np.uint64(clock))
     ring, groups = sensors.mail.shape[:2]
+    halves = halves if IN_HALVES else HEARING | SPEAKING
     newest, hears = (step - 1) % ring, halves & HEARING != 0
     for group in range(groups):
         memory, link_memory = sensors.memory[group], sensors.link_memory[group]
@@ -155,7 +158,7 @@ def _hear(
         link = fetch_link(link_memory, at)
         describe(link, wiring, at, i, key)
         _look_ahead(wiring, inbox, at)
-        if silent_message(inbox, wiring.source[at]):
+        if (FAULTS or WITHHOLDS) and silent_message(inbox, wiring.source[at]):
             silent += 1
         else:
             message = fetch_message(inbox, wiring.source[at])
@@ -236,7 +239,8 @@ def _speak(
     """Fill the sensor's rows of the outbox, and count the messages."""
     i, first, end = row
     outgoing = 0
-    for at in range(i, i + np.uint64(1)) if BROADCASTS else range(first, end):
+    first, end = (i, i + np.uint64(1)) if BROADCASTS else (first, end)
+    for at in range(first, end):
         message, speaks = blank_message(), False
         message._sent_at = sensor._round
         if BROADCASTS:
@@ -248,11 +252,13 @@ def _speak(
             store_link(link_memory, at, link)
         if speaks:
             store_message(outbox, at, message)
-            if FAULTS and split:
-                round_payload(outbox, at, split)
         else:
             silence_message(outbox, at)
         outgoing += speaks
+    if FAULTS and split:
+        for at in range(first, end):
+            if not silent_message(outbox, at):
+                round_payload(outbox, at, split)
     return outgoing
 
 

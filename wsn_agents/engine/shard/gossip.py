@@ -281,6 +281,9 @@ class ShardGossip:
         step, sensors = self.step, self.sensors
         self.runner.run(self.wiring, self.quantities, computed, step, self.clock + step, stride.halves)
         if stride.drains and stride.halves & SPEAKING and step >= self.batteries_last:
+            radio = self.quantities.radio
+            if radio and radio.most_joules() < self.battery.joules.min(initial=np.inf):
+                return
             left = self.battery.joules[:computed] - self.quantities.measured("energy", slice(computed))
             living = sensors.phase[:computed] != DEAD
             changes.kill(self.quantities, self.subgraph, step, np.flatnonzero(living & (left <= 0)))

@@ -5,12 +5,20 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints, Table
-from wsn_agents.energy.power import receive_watts, send_watts
+from wsn_agents.energy.power import receive_watts, send_watts, sleep_watts
 from wsn_agents.engine.program import Timing
 from wsn_agents.engine.shard.orders import Situation
 from wsn_agents.radio import changes
 from wsn_agents.radio.accounts import Accounts, settle
-from wsn_agents.radio.air import CONTROL, DROP_CAUSES, FRAME_COUNTS, PROTOCOL, SECOND
+from wsn_agents.radio.air import (
+    CONTROL,
+    DROP_CAUSES,
+    FRAME_COUNTS,
+    PROTOCOL,
+    RECEIVING_TIME,
+    SECOND,
+    SENDING_TIME,
+)
 from wsn_agents.radio.budget import Budget
 from wsn_agents.radio.frames import frame_count
 from wsn_agents.radio.load import channel_fit, overload
@@ -60,6 +68,14 @@ class OnAir:
         control, protocol = active[CONTROL], active[PROTOCOL]
         idle = accounts.joules(device).sum(axis=1) - control - protocol
         return np.rint(np.column_stack([control, protocol, idle]) * 1e9).astype(np.int64)
+
+    def most_joules(self) -> float:
+        """More than any one sensor has spent. It is far quicker to find than the accounts."""
+        device, seconds = self.timing.device, self.now[0] / SECOND
+        busy = self.air.counts[:, SENDING_TIME : RECEIVING_TIME + 1].max(axis=2).sum() / SECOND
+        on = busy + seconds * medium_of(self.air).contended
+        resting = seconds * (sleep_watts(device) + device.self_discharge_w)
+        return float(on * max(send_watts(device), receive_watts(device)) + resting)
 
     def measure(self, name: str) -> Table:
         accounts, (kind, _, what) = self.accounts, name.partition("_")

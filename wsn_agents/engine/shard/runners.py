@@ -1,6 +1,7 @@
 """One step of a shard on each clock and medium: the Python that feeds the compiled loops."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import numpy as np
 from wsn_agents.arrays import Table
 from wsn_agents.draws import random_bits, stream_key, uniform
 from wsn_agents.engine.clocks import events, handover, rounds, ticks
-from wsn_agents.engine.clocks.rounds import HEARING
+from wsn_agents.engine.clocks.rounds import HEARING, SPEAKING
 from wsn_agents.engine.machine import runnable, with_medium, with_protocol
 from wsn_agents.engine.program import Program
 from wsn_agents.engine.shard.orders import Installation, Situation
@@ -28,11 +29,15 @@ class Rounds:
     def __init__(self, program: Program, graph: Subgraph, random_fates: bool) -> None:
         self.program, self.graph, self.random_fates = program, graph, random_fates
         self.seed, self.fate_seed = stream_key(program.seed, "draws"), stream_key(program.seed, "channel")
-        self.round = with_protocol(rounds.advance, program)
+        self.round = with_protocol(rounds.advance, program, IN_HALVES=False)
         self.pass_repeats, self.attend = runnable(pass_repeats, program), runnable(attend, program)
         self.draw_fates = runnable(ideal.draw_fates, program)
         self.busy = np.zeros(graph.computed * program.beacons, np.uint32)
         self.unicast = not program.broadcasts
+
+    @cached_property
+    def half_round(self) -> Any:
+        return with_protocol(rounds.advance, self.program, IN_HALVES=True)
 
     def install(self, given: Installation) -> None:
         graph, burst = self.graph, self.program.burst
@@ -68,7 +73,7 @@ class Rounds:
             self.attend(wiring, sensors, beacons, step, self.busy[:count], program.rule)
         # A session starts in the round that ended the last, and must not repeat its draws.
         seed = self.seed if step else ~self.seed
-        self.round(
+        (self.round if halves == HEARING | SPEAKING else self.half_round)(
             wiring, sensors, beacons.beacon, self.options, computed, step, clock, halves, seed, program.split
         )
 
