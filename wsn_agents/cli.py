@@ -149,15 +149,26 @@ def sweep(
 def plan(
     readings: Readings,
     target: Annotated[
-        list[str], typer.Option(metavar="TYPE=RMSE", help="The error to stay within, in the readings' units.")
-    ],
+        list[str] | None,
+        typer.Option(metavar="TYPE=RMSE", help="The error to stay within, in the readings' units."),
+    ] = None,
+    worst: Annotated[
+        list[str] | None, typer.Option(metavar="TYPE=RMSE", help="The same, for the worst sensor.")
+    ] = None,
+    battery_days: Annotated[float | None, typer.Option(help="How long every sensor must last.")] = None,
+    delay_s: Annotated[
+        float | None, typer.Option(help="How old a reading may be when the sink has it, in seconds.")
+    ] = None,
     nodes: NodeFile = None,
     set: Set = None,
     json: Json = False,
     **format: Any,
 ) -> None:
     """Find the cheapest sampling that meets an error target."""
-    _perform("plan", json, readings, nodes, target=_by_type(target, "--target"), set=set, **format)
+    errors = {"target": _by_type(target or [], "--target"), "worst": _by_type(worst or [], "--worst")}
+    _perform(
+        "plan", json, readings, nodes, **errors, battery_days=battery_days, delay_s=delay_s, set=set, **format
+    )
 
 
 @app.command()

@@ -5,6 +5,7 @@ import tomllib
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import t
 from typer.testing import CliRunner
 
 import wsn_agents
@@ -62,8 +63,9 @@ def test_the_choice_is_the_cheapest_and_holds_on_unseen_seeds():
     scenario["data"]["readings"], scenario["engine"] = waves(), {"kind": "local"}
     runs = [wsn_agents.run(scenario, seed=seed).summary for seed in range(1000, 1020)]
     assert sum(run["rmse"]["linear"]["temperature"] <= 0.1 for run in runs) >= 17
-    assert runs[0]["awake_j"] == pytest.approx(choice["awake_j_a_day"] * 6 * 512 / DAY)
-    assert runs[0]["battery_days"] == pytest.approx(choice["battery_days"])
+    own = [wsn_agents.run(scenario, seed=seed).summary for seed in choice["seeds"]]
+    assert np.mean([run["awake_j"] for run in own]) == pytest.approx(choice["awake_j_a_day"] * 6 * 512 / DAY)
+    assert own[0]["battery_days"] == pytest.approx(choice["battery_days"])
 
 
 def test_the_printed_command_repeats_the_choice(tmp_path, row_of_nodes):
@@ -127,15 +129,49 @@ def test_a_faulty_mote_is_named_and_the_others_get_their_own_plan():
     assert summary["without_outliers"]["rho"] < 0.1
 
 
-def test_a_long_pilot_is_judged_on_all_of_its_blocks():
-    rows = waves(20 * 512, amplitude=0.3)
-    rows.loc[rows.index[-6 * 512 :], "temperature"] = waves(amplitude=6)["temperature"].to_numpy()
-    choice = plan(rows, target={"temperature": 0.05}, set=EVEN).summary["choice"]
-    assert (
-        0.6 * 0.05
-        < np.sqrt((19 * 0.3**2 + 6**2) / 20) * interpolation_rmse(choice["samples_a_block"])
-        < 0.052
+def test_the_bound_covers_how_the_error_varies_over_the_pilot():
+    amplitudes = np.random.default_rng(0).uniform(1, 4, 12)
+    rows = waves(12 * 512, amplitude=1.0)
+    rows["temperature"] = 20 + np.repeat(amplitudes, 6 * 512) * (rows["temperature"] - 20)
+    summary = plan(rows, target={"temperature": 0.1}, set=EVEN).summary
+    one_more = amplitudes.mean() + t.ppf(0.9, 11) * amplitudes.std(ddof=1) * np.sqrt(1 + 1 / 12)
+    assert summary["stretches"] == 12
+    assert 0.075 < one_more * interpolation_rmse(summary["choice"]["samples_a_block"]) < 0.103
+
+
+def test_the_worst_sensor_can_set_the_rate():
+    rows = waves()
+    rows.loc[rows["node"] == 2, "temperature"] = waves(amplitude=9)["temperature"]
+    choice = plan(rows, worst={"temperature": 0.2}, set=EVEN).summary["choice"]
+    assert 0.1 < 9 * interpolation_rmse(choice["samples_a_block"]) < 0.21
+    assert choice["rmse_bound"]["temperature, worst sensor"] <= 0.2
+
+
+def test_a_delay_sets_the_block_and_a_battery_life_can_be_out_of_reach():
+    asked = {"target": {"temperature": 0.3}, "delay_s": 86_400, "set": EVEN}
+    summary = plan(waves(), **asked, battery_days=365).summary
+    assert summary["converged"] and summary["block"] == DAY and 80_000 < summary["choice"]["delay_s"] < 86_400
+    summary = plan(waves(), **asked, battery_days=1e5).summary
+    assert summary["choice"]["missed"] == ["battery_days"] and "runs out too soon" in describe(summary)
+    summary = plan(waves(), **asked | {"set": EVEN | {"sampling.block": 512}}).summary
+    assert not summary["converged"] and summary["choice"]["missed"] == ["delay_s"]
+
+
+def test_precision_and_power_are_chosen_to_save_energy(row_of_nodes):
+    given = EVEN | {"energy.device": "telosb"}
+    chosen, fixed = (
+        plan(waves(), row_of_nodes, target={"temperature": 0.05}, set=given | keys).summary["choice"]
+        for keys in ({}, {"radio.transmit_dbm": 0.0, "sampling.precision": 1e-4})
     )
+    assert chosen["confirmed"] and chosen["precision"]["temperature"] <= 0.05 and chosen["transmit_dbm"] < 0
+    assert chosen["awake_j_a_day"] < 0.9 * fixed["awake_j_a_day"] and fixed["transmit_dbm"] == 0
+
+
+def test_a_mote_that_has_failed_is_left_out():
+    rows = waves()
+    rows.loc[(rows["node"] == 4) & (rows.index > 2000), "temperature"] = 122.15
+    summary = plan(rows, worst={"temperature": 0.3}, set=EVEN).summary
+    assert summary["faulty"] == ["4"] and summary["converged"] and summary["choice"]["rho"] < 0.1
 
 
 @pytest.mark.parametrize(("slots", "nodes", "amplitude", "samples"), [(8, 1, 300.0, 8), (40, 2, 0.0, 1)])
@@ -150,6 +186,7 @@ def test_tiny_pilots(slots, nodes, amplitude, samples):
     [
         ({"target": {}}, "needs a target"),
         ({"target": {"temperature": 0}}, "above 0"),
+        ({"delay_s": -1}, "above 0"),
         ({"target": {"temperature": np.nan}}, "above 0"),
         ({"target": {"pressure": 1}}, "pressure"),
         ({"set": {"data.types": "light"}}, "leaves out"),
@@ -168,7 +205,7 @@ def test_bad_input_names_its_remedy(options, message):
 
 
 @pytest.mark.slow
-def test_a_real_recording_stays_within_a_fifth_of_a_degree(shared):
-    result = plan(shared / "data" / "appliances" / "readings.csv.gz", target={"temperature": 0.2})
-    run = wsn_agents.run(tomllib.loads(result.scenario_toml), seed=1234, engine={"kind": "local"})
-    assert 0.17 < run.summary["rmse"][result.summary["choice"]["method"]]["temperature"] <= 0.2
+def test_a_plan_from_four_weeks_holds_in_later_fortnights(shared):
+    from experiments.plan_later import later_errors
+
+    assert sum(error <= 0.2 for error in later_errors(shared, "temperature", 0.2)[1][:5]) >= 4

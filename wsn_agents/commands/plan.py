@@ -19,6 +19,7 @@ from wsn_agents.progress import showing_progress
 from wsn_agents.scenario import Overrides, anchored, changes, merged, validated
 from wsn_agents.studies.planning.advice import candidates_dataset, describe, plan_summary
 from wsn_agents.studies.planning.goal import Goal
+from wsn_agents.studies.planning.outfit import outfit
 from wsn_agents.studies.planning.pilot import Pilot
 from wsn_agents.studies.planning.search import Search
 
@@ -35,41 +36,45 @@ _NOT_FOR_SET = {
 
 def plan(
     readings: ReadingsSource, nodes: str | Path | None = None, *,
-    target: Mapping[str, float], set: Overrides = None, progress: bool = True, **format_options: Any,
+    target: Mapping[str, float] | None = None, worst: Mapping[str, float] | None = None,
+    battery_days: float | None = None, delay_s: float | None = None,
+    set: Overrides = None, progress: bool = True, **format_options: Any,
 ) -> Result:  # fmt: skip
-    """Find the rho, policy, filter and method of least energy that keep each type's RMSE within `target`.
+    """Find the settings of least energy that keep each type's RMSE within `target`.
 
+    `worst` bounds the worst sensor's RMSE, `battery_days` the shortest life, and `delay_s` a reading's age.
     `set` changes scenario keys, as in `set={"links.loss": 0.2}`. The result has the figures of each
     `candidate`, the choice first, and its `scenario_toml` repeats the choice with `run`.
     """
     began = time.perf_counter()
-    _check_targets(target)
-    document = _shared_scenario(readings, nodes, target, changes(set, None), format_options)
+    target, worst = {} if target is None else target, {} if worst is None else worst
+    _check_targets(target, worst, {"battery life": battery_days, "delay": delay_s})
+    document = _shared_scenario(readings, nodes, {**target, **worst}, changes(set, None), format_options)
     with showing_progress(progress) as bar:
         bar.stage("Planning")
         pilot = Pilot(document, bar)
-        goal, seeds = _goal(pilot, target), count(pilot.scenario.seed + 1)
+        goal = replace(_goal(pilot, target, worst), battery_days=battery_days, delay_s=delay_s)
+        pilot, seeds = outfit(pilot, goal, _policies(pilot)[0]), count(pilot.scenario.seed + 1)
         search = Search(pilot, goal, _methods(pilot), seeds)
         found = search.best(_policies(pilot), _filters(pilot))
         choice, without = found[0], None
         # The error of a few faulty motes can decide the plan, so say what the others would need.
-        outliers = goal.outliers(pilot.telling_trials())
+        outliers = goal.outliers(pilot.telling_trials()) & goal.nodes
         if outliers.any():
-            others = Search(pilot, replace(goal, nodes=~outliers), search.methods, seeds)
+            others = Search(pilot, replace(goal, nodes=goal.nodes & ~outliers), search.methods, seeds)
             without = others.goal, others.best(_policies(pilot)[:1], [choice.setting.filter])[0]
     summary = plan_summary(search, found, without) | {"seconds": time.perf_counter() - began}
-    scenario = validated(merged(document, pilot.keys(choice.setting) | {"seed": choice.seeds[0]}))
+    scenario = validated(merged(pilot.document, pilot.keys(choice.setting) | {"seed": choice.seeds[0]}))
     return Result(summary, candidates_dataset(summary), scenario.to_toml())
 
 
-def _check_targets(target: Mapping[str, float]) -> None:
-    if not isinstance(target, Mapping) or not target:
+def _check_targets(target: Any, worst: Any, others: dict[str, float | None]) -> None:
+    if not (isinstance(target, Mapping) and isinstance(worst, Mapping) and (target or worst)):
         raise InputError('A plan needs a target for some type, such as target={"temperature": 0.2}.')
-    for name, rmse in target.items():
-        if not (isinstance(rmse, Real) and isfinite(rmse) and float(rmse) > 0):
-            raise InputError(
-                f"The target for {name} is {rmse!r}. Give an RMSE above 0, in the readings' units."
-            )
+    stated = [(name, limit) for name, limit in others.items() if limit is not None]
+    for name, limit in [*target.items(), *worst.items(), *stated]:
+        if not (isinstance(limit, Real) and isfinite(limit) and float(limit) > 0):
+            raise InputError(f"The target for {name} is {limit!r}. Give a number above 0.")
 
 
 def _shared_scenario(
@@ -97,16 +102,16 @@ def _shared_scenario(
     return merged(anchored(document, Path.cwd()), given)
 
 
-def _goal(pilot: Pilot, target: Mapping[str, float]) -> Goal:
-    for name in target:
+def _goal(pilot: Pilot, target: Mapping[str, float], worst: Mapping[str, float]) -> Goal:
+    for name in (names := [*target, *worst]):
         if name not in pilot.types:
             raise InputError(f"There is a target for {name}, which data.types leaves out. Add it there.")
         pilot.require_readings(name)
-    return Goal(
-        np.array([pilot.types.index(name) for name in target]),
-        np.array(list(target.values()), float),
-        np.ones(pilot.recording.network.size, bool),
-    )
+    types = np.array([pilot.types.index(name) for name in names])
+    limits, sound = np.array([*target.values(), *worst.values()], float), ~pilot.faulty_nodes(types)
+    # Where most seem faulty, it is more likely their readings that are unusual.
+    counted = sound if sound.mean() > 0.5 else np.ones_like(sound)
+    return Goal(types, limits, np.arange(len(names)) >= len(target), counted)
 
 
 def _policies(pilot: Pilot) -> list[str]:

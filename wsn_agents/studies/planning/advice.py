@@ -11,6 +11,7 @@ import xarray as xr
 
 from wsn_agents.arrays import Floats
 from wsn_agents.own_code.part import written
+from wsn_agents.report.run_text import duration
 from wsn_agents.scenario import merged
 from wsn_agents.sensing.sampling import DAY
 from wsn_agents.studies.planning.goal import CONFIDENCE, MAX_UNANSWERED, OUTLYING, Goal
@@ -35,7 +36,11 @@ def plan_summary(
         "block": pilot.block,
         "types": list(pilot.types),
         "target": _by_type(pilot, goal, goal.targets),
-        "converged": found[0].meets,
+        "battery_days_target": goal.battery_days,
+        "delay_s_target": goal.delay_s,
+        "converged": choice["meets"],
+        "stretches": len(found[0].trials[0].stretches),
+        "faulty": pilot.recording.network.ids[~goal.nodes].tolist(),
         "choice": choice,
         "runners_up": runners_up,
         "without_outliers": None,
@@ -44,28 +49,37 @@ def plan_summary(
         "notes": [*pilot.recording.network.notes, *pilot.recording.notes, *_notes(search, found[0])],
     }
     if without is not None:
-        outliers = pilot.recording.network.ids[~without[0].nodes].tolist()
+        outliers = pilot.recording.network.ids[goal.nodes & ~without[0].nodes].tolist()
         summary["without_outliers"] = {"outliers": outliers, **_facts(pilot, *without)}
     return summary
 
 
 def _by_type(pilot: Pilot, goal: Goal, figures: Floats) -> dict[str, float]:
-    return {pilot.types[at]: float(figure) for at, figure in zip(goal.types, figures, strict=True)}
+    names = (
+        pilot.types[at] + ", worst sensor" * bool(worst)
+        for at, worst in zip(goal.types, goal.worst, strict=True)
+    )
+    return dict(zip(names, map(float, figures), strict=True))
 
 
 def _facts(pilot: Pilot, goal: Goal, candidate: Candidate) -> dict[str, Any]:
     setting, trials = candidate.setting, candidate.trials
-    runs, errors = [trial.summary for trial in trials], np.array([goal.rmse(trial) for trial in trials])
+    runs, errors = [trial.summary for trial in trials], np.nan_to_num([goal.rmse(trial) for trial in trials])
     sensor_days = runs[0]["sensors"] * runs[0]["slots"] * runs[0]["period_s"] / DAY
     keys = pilot.keys(setting) | {"seed": (*candidate.seeds, pilot.scenario.seed)[0]}
+    missed = goal.missed(trials)
     facts = {
         "policy": setting.policy,
         "rho": pilot.rho(setting.samples),
         "samples_a_block": setting.samples,
         "filter": setting.filter,
         "method": setting.method,
-        "meets": candidate.meets,
-        "confirmed": candidate.meets and bool(candidate.seeds),
+        "precision": pilot.scenario.sampling.precision,
+        "transmit_dbm": pilot.scenario.radio.transmit_dbm,
+        "delay_s": max(run["reading_age_s"]["oldest"] or 0.0 for run in runs),
+        "meets": candidate.meets and not missed,
+        "missed": ["rmse"] * (not candidate.meets) + missed,
+        "confirmed": candidate.meets and not missed and bool(candidate.seeds),
         "seeds": list(candidate.seeds),
         "unanswered": max(map(goal.unanswered, trials)),
         "solver_converged": all(all(run["solvers_converged"].values()) for run in runs),
@@ -134,6 +148,8 @@ def _notes(search: Search, choice: Candidate) -> Iterator[str]:
         yield "every slot must be sampled, and the pilot cannot show what happens between its slots"
     if choice.meets and choice.setting.samples == 1:
         yield "one sample a block is enough; a longer pilot or sampling.block may allow a lower rate"
+    if len(choice.trials[0].stretches) == 1:
+        yield "the pilot is too short to show how the error varies in time, so the bound covers only seeds"
     if pilot.slots * pilot.recording.period < DAY:
         yield "the pilot is shorter than a day, so it may not show how much the readings can change"
 
@@ -156,12 +172,20 @@ def describe(summary: dict[str, Any]) -> str:
     choice, battery = summary["choice"], summary["choice"]["battery_days"]
     slots, minutes = plural(summary["slots"], "slot"), summary["period_s"] / choice["rho"] / 60
     lines = {"Pilot": f"{plural(summary['sensors'], 'sensor')}, {slots} of {summary['period_s']:g} s"}
+    if summary["faulty"]:
+        lines["Left out"] = f"{some(summary['faulty'], 12)}, for their faulty readings"
     if not choice["meets"]:
         lines["NOT met"] = f"no setting meets every target. {_obstacle(choice)}"
     lines["Plan" if choice["meets"] else "Nearest"] = (
         f"{_setting_text(choice)}\n{plural(choice['samples_a_block'], 'sample')} of "
         f"{', '.join(summary['types'])} in {plural(summary['block'], 'slot')}, or one in {minutes:,.4g} min"
     )
+    if steps := choice["precision"]:
+        steps = steps if isinstance(steps, dict) else {"all": steps}
+        lines["Precision"] = ", ".join(f"{name} {step:g}" for name, step in steps.items())
+    if choice["transmit_dbm"] is not None:
+        lines["Transmit power"] = f"{choice['transmit_dbm']:g} dBm"
+    lines["Delay"] = f"a reading is up to {duration(choice['delay_s'])} old when the sink has it"
     lines["RMSE"] = _error_table(summary["target"], choice)
     lines["Energy"] = (
         f"{choice['total_j_a_day']:,.4g} J a sensor a day, {choice['awake_j_a_day']:,.3g} J of it awake"
@@ -185,6 +209,11 @@ def describe(summary: dict[str, Any]) -> str:
 
 
 def _obstacle(nearest: dict[str, Any]) -> str:
+    if nearest["missed"][0] == "battery_days":
+        awake = nearest["awake_j_a_day"] / nearest["total_j_a_day"]
+        return f"The cheapest that is accurate runs out too soon, and {awake:.2%} of its energy goes awake."
+    if nearest["missed"][0] == "delay_s":
+        return "A block and its traffic take longer than the delay allows."
     if nearest["unanswered"] > MAX_UNANSWERED:
         return f"{nearest['unanswered']:.0%} of the readings never reach the sink."
     if not nearest["solver_converged"]:

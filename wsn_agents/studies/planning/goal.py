@@ -19,14 +19,23 @@ OUTLYING = 5.0  # times the median node's RMSE
 class Goal:
     types: Ints  # those with a target, as columns of the pilot
     targets: Floats
+    worst: Bools  # by target: it is for the worst sensor, and not for all readings together
     nodes: Bools  # those whose errors count
+    battery_days: float | None = None  # the least for any sensor
+    delay_s: float | None = None  # the most from a reading to its arrival
 
     def total(self, cells: Floats) -> Floats:
         """Sum a (block, node, type) array to one figure for each target."""
         return cells[:, self.nodes][..., self.types].sum(axis=(0, 1))
 
-    def rmse(self, trial: Trial) -> Floats:
-        return np.sqrt(self.total(trial.squares) / np.maximum(self.total(trial.answered), 1))
+    def rmse(self, trial: Trial, blocks: slice = slice(None)) -> Floats:
+        """By target. NaN where these blocks have no readings."""
+        squares, counts = (
+            cells[blocks].sum(axis=0)[self.nodes][:, self.types] for cells in (trial.squares, trial.answered)
+        )
+        with np.errstate(invalid="ignore"):
+            pooled, worst = squares.sum(axis=0) / counts.sum(axis=0), np.fmax.reduce(squares / counts)
+        return np.sqrt(np.where(self.worst, worst, pooled))
 
     def unanswered(self, trial: Trial) -> float:
         """The largest share of a type's readings for which the sink has no estimate."""
@@ -37,16 +46,34 @@ class Goal:
         return self.unanswered(trial) <= MAX_UNANSWERED and all(trial.summary["solvers_converged"].values())
 
     def bound(self, trials: Sequence[Trial]) -> Floats:
-        """The RMSE that one more seed stays under: mean + t sd sqrt(1 + 1/n), and at least the worst seen."""
-        errors, n = np.array([self.rmse(trial) for trial in trials]), len(trials)
-        if n == 1:
-            return errors[0]
-        reach = stdtrit(n - 1, CONFIDENCE) * np.sqrt(1 + 1 / n) * errors.std(axis=0, ddof=1)
-        return np.maximum(errors.mean(axis=0) + reach, errors.max(axis=0))
+        """The RMSE that one more stretch of time stays under, with one more seed.
+
+        That is mean + t sd sqrt(1 + 1/n) over the pilot's stretches, or over seeds if that is more, and at
+        least the worst seed's error on the whole pilot.
+        """
+        by_seed = np.nan_to_num([self.rmse(trial) for trial in trials])
+        by_stretch = [
+            _prediction_bound(np.array([self.rmse(trial, blocks) for blocks in trial.stretches]))
+            for trial in trials
+        ]
+        return np.max([np.mean(by_stretch, axis=0), _prediction_bound(by_seed), *by_seed], axis=0)
 
     def excess(self, *trials: Trial) -> float:
-        """The worst ratio of error to target. The goal is met at 1 or less."""
+        """The worst ratio of error to target. The errors are met at 1 or less."""
         return float(np.max(self.bound(trials) / self.targets)) if all(map(self.is_sound, trials)) else np.inf
+
+    def cost(self, trial: Trial) -> float:
+        """Watts awake: of the first sensor to die if battery life is a target, and else of all."""
+        run = trial.summary
+        spent = (self.battery_days and run["shortest_lived_j"]) or run["energy_j"]
+        return float(sum(spent.values()) - spent["sleep"]) / (run["slots"] * run["period_s"])
+
+    def missed(self, trials: Sequence[Trial]) -> list[str]:
+        """Which of the targets besides error these runs miss."""
+        life = min(trial.summary["battery_days"]["shortest"] or 0.0 for trial in trials)
+        age = max(trial.summary["reading_age_s"]["oldest"] or 0.0 for trial in trials)
+        misses = {"battery_days": life < (self.battery_days or 0), "delay_s": age > (self.delay_s or np.inf)}
+        return [name for name, missed in misses.items() if missed]
 
     def outliers(self, trials: Sequence[Trial]) -> Bools:
         """The nodes whose errors are outlying, where together they cause most of a type's.
@@ -61,6 +88,17 @@ class Goal:
         share = np.mean(shares, axis=0)[:, self.types]
         far = outlying(share, np.ones_like(share))
         return np.any(far & ((share * far).sum(axis=0) > share.sum(axis=0) / 2), axis=1)
+
+
+def _prediction_bound(errors: Floats) -> Floats:
+    """For one more of each column's errors."""
+    bounds = []
+    for column in errors.T:
+        known = column[~np.isnan(column)]
+        n = len(known)
+        reach = stdtrit(n - 1, CONFIDENCE) * np.sqrt(1 + 1 / n) * known.std(ddof=1) if n > 1 else 0.0
+        bounds.append(known.sum() / max(n, 1) + reach)
+    return np.array(bounds)
 
 
 def outlying(squares: Floats, answered: Floats) -> Bools:

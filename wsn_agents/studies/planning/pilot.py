@@ -1,20 +1,22 @@
 """A pilot recording, the scenario around it, and the trial runs made on it."""
 
+import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
-from itertools import count
-from typing import Any
+from itertools import count, pairwise
+from typing import Any, Self
 
 import numpy as np
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import read_readings
 from wsn_agents.files.settings import ReadingsFormat
 from wsn_agents.progress import Progress
 from wsn_agents.scenario import merged, validated
+from wsn_agents.sensing.faults import SOUND, find_faults
 from wsn_agents.sensing.kinds import unwrapped
-from wsn_agents.sensing.sampling import sample_budget
+from wsn_agents.sensing.sampling import DAY, sample_budget
 from wsn_agents.simulation.main_job.recording import open_recording
 from wsn_agents.simulation.main_job.run import simulate
 from wsn_agents.simulation.main_job.steps import Steps
@@ -22,6 +24,8 @@ from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.sink.last_resort import with_guesses
 
 MIN_READINGS = 8  # of one series: with fewer there is nothing to leave out and still rebuild
+STRETCH_DAYS, FEWEST_STRETCHES = 3.5, 4
+FAULTY_SHARE = 0.05  # of a series' readings
 
 
 @dataclass(frozen=True)
@@ -37,10 +41,21 @@ class Trial:
     """What one run got wrong and what it cost. Arrays are (block, node, type)."""
 
     summary: dict[str, Any]
+    block: int  # slots
     squares: Floats  # the sum of squared errors
     answered: Floats  # the number of readings in that sum
     known: Floats  # the number of readings in the pilot
     rebuilt: Floats  # the number that the method estimated; the others are scored by the best guess
+
+    @property
+    def stretches(self) -> list[slice]:
+        """Runs of blocks whose errors are compared: half a week each, or at least a day in a short pilot."""
+        blocks, run = len(self.squares), self.summary
+        days = blocks * self.block * run["period_s"] / DAY
+        count = min(int(days / STRETCH_DAYS), blocks)
+        count = count if count >= FEWEST_STRETCHES else min(int(days), blocks, FEWEST_STRETCHES)
+        edges = np.linspace(0, blocks, (count if count >= FEWEST_STRETCHES else 1) + 1).round().astype(int)
+        return [slice(*ends) for ends in pairwise(edges.tolist())]
 
 
 class Pilot:
@@ -59,11 +74,31 @@ class Pilot:
         }
         self.recording = open_recording(self.scenario)
         self.types, self.slots = self.recording.types, len(self.recording.times)
-        self.block = min(self.scenario.sampling.block, self.slots)
-        self.blocks = range(-(-self.slots // self.block))
+        self._start_afresh()
         self._readings = (~np.isnan(np.asarray(self.recording.values))).sum(axis=0)  # by (node, type)
         self.cells = self.slots * np.count_nonzero(self._readings)
+
+    def _start_afresh(self) -> None:
+        self.block = min(self.scenario.sampling.block, self.slots)
+        self.blocks = range(-(-self.slots // self.block))
         self.trials: dict[tuple[Setting, int, range], Trial] = {}
+
+    def changed(self, keys: Mapping[str, Any]) -> Self:
+        """The same readings, on sensors with other settings."""
+        other = copy.copy(self)
+        other.document = merged(self.document, keys)
+        other.scenario = validated(other.document)
+        other._start_afresh()
+        return other
+
+    def faulty_nodes(self, types: Ints) -> Bools:
+        """Those with many faulty readings in any of these types."""
+        values, kinds = (
+            np.asarray(self.recording.values)[..., types],
+            [self.recording.kinds[k] for k in types],
+        )
+        flagged = (find_faults(values, kinds) != SOUND).sum(axis=0)
+        return np.any(flagged > FAULTY_SHARE * self._readings[:, types], axis=1)
 
     @property
     def is_noisy(self) -> bool:
@@ -147,4 +182,4 @@ class Pilot:
                 ~np.isnan(values - truth),
             )
         )
-        return Trial(result.summary, *by_block)
+        return Trial(result.summary, self.block, *by_block)

@@ -20,6 +20,7 @@ RESOLUTION = 1.04  # sample counts closer than this are not told apart
 USUAL_SLOPE = 0.7  # error falls about as samples^-0.7. This only guides the next guess.
 FEWEST_SEEDS, MOST_SEEDS = 3, 10
 CONFIRMING_CELLS = 180_000  # in all the seeds of one check, unless that allows too few
+CONFIRMING_BLOCKS = 400  # likewise, where a block's own cost is all that counts
 DENSE = 0.75  # beyond this rho, dear methods gain too little on interpolation to be checked again
 MOST_GROWTH = 1.5  # of the samples, from one check to the next
 HEADROOM = 1.03  # aim this far under a target, so that most confirmations pass at once
@@ -32,16 +33,12 @@ class Candidate:
     trials: tuple[Trial, ...]
     meets: bool
     excess: float
+    cost: float
     seeds: tuple[int, ...] = ()  # those that it was checked on. With none, it is an estimate.
-
-    @property
-    def watts_awake(self) -> float:
-        runs = [trial.summary for trial in self.trials]
-        return float(np.mean([run["awake_j"] / (run["slots"] * run["period_s"]) for run in runs]))
 
     def rank(self) -> tuple[float, ...]:
         """Those that meet the goal, cheapest first, and then the others, nearest first."""
-        return (0, self.watts_awake, self.excess) if self.meets else (1, self.excess)
+        return (0, self.cost, self.excess) if self.meets else (1, self.excess)
 
 
 def fewest(excess: Callable[[int], float], guess: int, most: int) -> int | None:
@@ -129,9 +126,12 @@ class Search:
             seeds.append(next(self._fresh_seeds))
             trials.append(self.pilot.trial(setting, seeds[-1], self.pilot.blocks))
             if (excess := self.goal.excess(trials[-1])) > 1 and setting.samples < self.pilot.block:
-                return Candidate(setting, tuple(trials), False, excess, tuple(seeds))
+                return Candidate(
+                    setting, tuple(trials), False, excess, self.goal.cost(trials[-1]), tuple(seeds)
+                )
         excess = self.goal.excess(*trials)
-        return Candidate(setting, tuple(trials), excess <= 1, excess, tuple(seeds))
+        cost = float(np.mean([self.goal.cost(trial) for trial in trials]))
+        return Candidate(setting, tuple(trials), excess <= 1, excess, cost, tuple(seeds))
 
     def _is_dear(self, setting: Setting) -> bool:
         return setting.method != "linear" and not self._forecast.is_exact
@@ -139,13 +139,13 @@ class Search:
     def _seed_count(self, method: str) -> int:
         """As many as can be afforded: a rare miss, such as of one wild reading, shows only in many."""
         if method == "linear":  # nearly free
-            return 2 * MOST_SEEDS
+            return int(np.clip(CONFIRMING_BLOCKS // len(self.pilot.blocks), FEWEST_SEEDS, 2 * MOST_SEEDS))
         return int(np.clip(CONFIRMING_CELLS // self.pilot.cells, FEWEST_SEEDS, MOST_SEEDS))
 
     def _probe(self, setting: Setting, scale: float = HEADROOM) -> Candidate:
         trial = self._forecast.of(setting)
         excess = scale * self.goal.excess(trial)
-        return Candidate(setting, (trial,), excess <= 1, excess)
+        return Candidate(setting, (trial,), excess <= 1, excess, self.goal.cost(trial))
 
     def _descend(self, start: Setting, scale: float = HEADROOM) -> Candidate:
         """The setting with the fewest samples that is forecast to be enough, or else with every slot."""
