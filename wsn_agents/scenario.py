@@ -14,7 +14,14 @@ from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_se
 from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.engine.settings import EngineSettings
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.settings import GossipSettings, RecordSettings, TaskSettings, as_written
+from wsn_agents.gossip.settings import (
+    AVERAGING,
+    EPIDEMIC,
+    GossipSettings,
+    RecordSettings,
+    TaskSettings,
+    as_written,
+)
 from wsn_agents.radio.settings import RadioSettings
 from wsn_agents.sensing.filters import find_filter
 from wsn_agents.settings import Settings
@@ -86,6 +93,12 @@ class Scenario(Settings):
                     f'set gossip.scope = "{scope}" or remove it.'
                 )
         filled = {"scope": self.gossip.scope or scope, "tolerance": self.gossip.tolerance or tolerance}
+        if command == "consensus" and self.gossip.protocol in (None, EPIDEMIC):
+            if self.gossip.protocol:
+                raise InputError(
+                    f'"{EPIDEMIC}" spreads the samples of `wsn run`. Use another gossip.protocol here.'
+                )
+            filled["protocol"] = AVERAGING
         # Only this process has the terminal that `print` and `breakpoint()` need.
         here = not self.gossip.compile and not {"kind", "address"} & self.engine.model_fields_set
         engine = self.engine.model_copy(update={"kind": "local"}) if here else self.engine
@@ -96,7 +109,9 @@ class Scenario(Settings):
 
         # Metropolis is every protocol's default or nothing to it, so a study can state it once for all.
         weights = {} if self.gossip.weights in (None, "metropolis") else {"weights": self.gossip.weights}
-        return find_protocol(self.gossip.protocol, self.gossip.options | weights, self.gossip.clock)
+        # Epidemic gossip is no program, and needs only the links that a plan for any would have.
+        name = AVERAGING if self.gossip.protocol in (None, EPIDEMIC) else self.gossip.protocol
+        return find_protocol(name, self.gossip.options | weights, self.gossip.clock)
 
     def network(self, clusters: bool = True, topology: TopologySettings | None = None) -> "Network":
         """At the start of a run, with the range and the links that its radio gives."""
@@ -107,11 +122,16 @@ class Scenario(Settings):
         )
 
     def has_built_in_protocol(self) -> bool:
-        return isinstance(self.gossip.protocol, str) and ":" not in self.gossip.protocol
+        given = self.gossip.protocol
+        return given is None or (isinstance(given, str) and ":" not in given)
+
+    @property
+    def spreads_samples(self) -> bool:
+        return self.gossip.protocol == EPIDEMIC and self.gossip.scope != "neighbourhood"
 
     def to_toml(self) -> str:
         tables = self.model_dump(mode="json", exclude_none=True)
-        if not isinstance(self.gossip.protocol, str):
+        if not isinstance(self.gossip.protocol, str | None):
             tables["gossip"]["options"] = as_written(self.protocol().options())
         return tomli_w.dumps(tables)
 

@@ -177,7 +177,8 @@ def test_energy_bars_add_up_to_the_ledger(run, ax):
 def test_causes_are_placed_at_their_joules(run, ax):
     report.draw_causes(run, ax)
     causes = [label.get_text() for label in ax.get_yticklabels()]
-    assert dict(zip(causes, ax.collections[0].get_offsets()[:, 0], strict=True)) == run.summary["energy_j"]
+    spent = {cause: joules for cause, joules in run.summary["energy_j"].items() if joules}
+    assert dict(zip(causes, ax.collections[0].get_offsets()[:, 0], strict=True)) == spent
 
 
 def test_the_schedule_has_a_bar_from_each_start_to_each_end(run, ax):

@@ -32,14 +32,34 @@ def readings(times, nodes=("a", "b", "c"), kind="heat"):
 
 def test_a_run_is_one_file_that_opens_with_its_answer(run, page_of):
     page = page_of(run)
-    assert f"{run.summary['snr_db']['linear']:.1f}" in page.headline
+    errors = np.sqrt(((run["reconstruction"].sel(sink_method="linear") - run["truth"]) ** 2).mean("time"))
+    stated = run["rmse"].sel(sink_method="linear")
+    np.testing.assert_allclose(stated.drop_sel(node="3"), errors.drop_sel(node="3"))  # which is guessed
+    heat = stated.sel(type="temperature")
+    assert f"temperature to within {heat.median():.3g}\N{NO-BREAK SPACE}°C" in page.headline
+    assert f"in temperature at sensor {heat.idxmax().item()}" in " ".join(page.text["p"])
     titles = " / ".join(image["alt"] for image in page.images)
-    for title in ("23 sensors in 3 clusters", "SNR", "light at sensor", "Filtered temperature", "γ", "CPS"):
+    for title in (
+        "23 sensors in 3 clusters",
+        "RMSE of light (lux)",
+        "light at sensor",
+        "Filtered temperature",
+        "γ",
+        "CPS",
+    ):
         assert title in titles
     addresses = [value for _, found in page.tags for key, value in found.items() if key in ("src", "href")]
     assert all(address.startswith(("data:", "#")) for address in addresses)
     assert "script" not in dict(page.tags)
     assert "crash 3" in page.text["td"]
+
+
+def test_faulty_sensors_are_named(simulate, page_of):
+    rows = readings(range(48), kind="temperature")
+    rows.loc[(rows["node"] == "b") & (rows["time"] > 20), "temperature"] = -300.0
+    page = page_of(simulate("run", topology=ABC, data={"readings": rows}))
+    assert "Faulty readings came from 1 sensor: b." in " ".join(page.text["p"])
+    assert any("out-of-range" in cell for cell in page.text["td"])
 
 
 def test_a_loaded_result_gives_the_same_page_in_any_thread(consensus, tmp_path):
@@ -94,7 +114,7 @@ def test_users_text_stays_text(simulate, page_of):
     assert not {"script", "b"} & set(dict(page.tags))
     assert all(image["src"].startswith("data:image/png") for image in page.images)
     assert page.text["li"] == HOSTILE[:4]
-    assert "True <b>$x^$</b>" in [image["alt"] for image in page.images]
+    assert "RMSE of <b>$x^$</b>" in [image["alt"] for image in page.images]
     assert "Consensus" not in page.html  # there was no gossip
 
 

@@ -49,10 +49,14 @@ def test_consensus_resumes_on_any_number_of_shards(tmp_path, interrupt, moment, 
     assert not (tmp_path / "checkpoint").exists()
 
 
-@pytest.mark.parametrize("moment", [10, 70, 130, 170])
-def test_the_main_job_resumes(tmp_path, monkeypatch, interrupt, moment):
+@pytest.mark.parametrize(
+    ("protocol", "moment"),
+    [("pdmm", 10), ("pdmm", 70), ("pdmm", 130), ("pdmm", 170), ("epidemic", 9), ("epidemic", 12)],
+)
+def test_the_main_job_resumes(tmp_path, monkeypatch, interrupt, protocol, moment):
     monkeypatch.setattr("wsn_agents.simulation.plan._CHUNK_BYTES", 2**19)
     changes = {
+        "gossip.protocol": protocol,
         "data.blocks": 3,
         "sampling.block": 16,
         "events": [{"round": 50, "action": "crash", "nodes": [2]}],

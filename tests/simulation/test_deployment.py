@@ -57,7 +57,7 @@ def test_a_reading_waits_for_the_end_of_its_block_and_its_sensors_turn():
 
 
 def test_gossip_counts_against_the_blocks_time():
-    summary = run(set={"sampling.period": 1}).summary
+    summary = run(set={"sampling.period": 1, "gossip.protocol": "pdmm"}).summary
     forwarding = summary["forwarding"]
     assert forwarding["schedule_s"] < 32 and not forwarding["schedule_fits"]
     assert forwarding["traffic_s"] > forwarding["schedule_s"] + 8 * summary["bytes"] / 150e3

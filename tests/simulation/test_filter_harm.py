@@ -47,7 +47,7 @@ def test_rounding_is_not_taken_for_a_spread():
         ({}, True),
         ({"filter.method": "own-offset"}, True),
         ({"sink.fit": "exact"}, False),
-        ({"gossip.max_rounds": 8}, False),
+        ({"gossip.protocol": "pdmm", "gossip.max_rounds": 8}, False),
     ],
 )
 def test_a_method_that_models_noise_gets_the_samples_from_before_the_filter(changes, undone):
@@ -59,7 +59,15 @@ def test_a_method_that_models_noise_gets_the_samples_from_before_the_filter(chan
 
 
 @pytest.mark.parametrize("method", ["james-stein", "own-offset"])
-@pytest.mark.parametrize("changes", [{"gossip.scope": "neighbourhood"}, {}, {"sampling.shared": True}])
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"gossip.scope": "neighbourhood"},
+        {"gossip.protocol": "epidemic", "energy.bits_per_sample": 64},
+        {"gossip.protocol": "pdmm"},
+        {"gossip.protocol": "pdmm", "sampling.shared": True},
+    ],
+)
 def test_the_other_forms_match_a_direct_computation(method, changes):
     settings = {
         "filter.method": method,

@@ -7,6 +7,8 @@ from wsn_agents import InputError
 from wsn_agents.commands.run import describe
 from wsn_agents.sink.methods import METHODS
 
+AVERAGING = {"gossip.protocol": "pdmm"}
+
 
 @pytest.fixture
 def site(tmp_path):
@@ -39,7 +41,7 @@ def test_the_filter_matches_a_direct_computation(site, monkeypatch, changes, off
     monkeypatch.setattr("wsn_agents.simulation.plan._CHUNK_BYTES", 2**18)  # several chunks
     topology, table = site
     table[["a", "b"]] += offset
-    settings = {"filter.sigma": 0.3, "sampling.rho": 0.4, "gossip.tolerance": 1e-7}
+    settings = {"filter.sigma": 0.3, "sampling.rho": 0.4, "gossip.tolerance": 1e-7} | AVERAGING
     result = run(set=changes | settings, topology=topology, data={"readings": table})
     cluster, measured = result["cluster"].values, result["measured"].values - offset
     together = {
@@ -109,7 +111,7 @@ def test_the_summary_agrees_with_the_arrays():
 
 
 def test_sensors_whose_gossip_did_not_converge_forward_raw_readings():
-    result = run(set={"gossip.max_rounds": 8})
+    result = run(set=AVERAGING | {"gossip.max_rounds": 8})
     assert not result.summary["converged"] and result.summary["filter"]["unfiltered_blocks"] == 23
     np.testing.assert_array_equal(result["filtered"], result["measured"])
     assert result["received"].count() == result["measured"].count()
@@ -134,7 +136,7 @@ def test_a_crashed_sensor_samples_nothing_until_it_recovers():
 
 
 def test_a_battery_that_empties_in_gossip_ends_that_sensors_part():
-    result = run(set={"data.blocks": 6, "energy.battery_j": 12.0})
+    result = run(set=AVERAGING | {"data.blocks": 6, "energy.battery_j": 12.0})
     spent, summary = result["energy"].sum("cause"), result.summary
     assert summary["first_battery_death_slot"] % 32 == 0 and summary["converged"]
     assert (spent[~result["alive"]] > 11.9).all() and (spent < 12.3).all()  # a round costs under 0.3 J

@@ -42,12 +42,10 @@ class Collector:
         shape = sensors, len(duty.types), duty.slots
         samples, filtering = np.full(shape, np.nan), np.zeros((3, *shape))
         step, sigma, offset = filtering
-        blind = np.broadcast_to(np.nan, (duty.slots, sensors, len(duty.types)))
-        schedule = None if duty.policy.follows_readings else duty.schedule(blind, self.schedule_keys)
+        numbered = duty.numbered_slots(self.schedule_keys)
         for sender, packet in chain(*shards):
-            numbered = np.arange(duty.slots) if schedule is None else np.flatnonzero(schedule[:, sender])
             for series in decode(self.format, packet):
-                at = sender, series.type, numbered[series.numbers]
+                at = sender, series.type, numbered[sender][series.numbers]
                 samples[at] = series.readings
                 if series.sigma:
                     step[at], sigma[at], offset[at] = series.step, series.sigma, series.offset

@@ -9,13 +9,16 @@ from wsn_agents.own_code.part import FROM_PYTHON, written
 from wsn_agents.settings import Settings
 from wsn_agents.topology.settings import NodeId
 
+AVERAGING, EPIDEMIC = "pdmm", "epidemic"  # the defaults
 _WRITTEN = 10_000  # numbers of one array
 
 
 class GossipSettings(Settings):
     """The program that the sensors run, and when it ends."""
 
-    protocol: Any = Field("pdmm", description="a built-in name, `module:Class`, or an object from Python")
+    protocol: Any = Field(
+        None, description="a built-in name, `module:Class` or an object (`pdmm`; `epidemic` in run)"
+    )
     weights: Literal["metropolis", "max-degree", "best-constant", "fdla", "fmmc"] | None = Field(
         None, description="for `linear` and `chebyshev` (metropolis); alone, it chooses `linear`"
     )
@@ -61,7 +64,7 @@ class GossipSettings(Settings):
 
     @field_serializer("protocol")
     def _name(self, protocol: Any) -> Any:
-        return as_written(protocol if isinstance(protocol, str | type) else type(protocol))
+        return as_written(protocol if isinstance(protocol, str | type | None) else type(protocol))
 
     @field_serializer("options", "rates")
     def _options(self, options: Any) -> Any:

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from wsn_agents.report.convergence import draw_convergence
     from wsn_agents.report.energy import draw_causes, draw_energy, draw_schedule
-    from wsn_agents.report.fields import draw_field, draw_map
+    from wsn_agents.report.fields import draw_error, draw_field, draw_map
     from wsn_agents.report.network import draw_degrees, draw_network
     from wsn_agents.report.page import render
     from wsn_agents.report.recorded import draw_recorded
@@ -21,10 +21,10 @@ _HOMES = {
     "draw_causes": "energy", "draw_convergence": "convergence", "draw_degrees": "network",
     "draw_energy": "energy", "draw_field": "fields", "draw_map": "fields", "draw_network": "network",
     "draw_schedule": "energy", "draw_series": "series", "draw_snr": "series", "draw_sweep": "sweep",
-    "draw_recorded": "recorded", "render": "page",
+    "draw_recorded": "recorded", "draw_error": "fields", "render": "page",
 }  # fmt: skip
 __all__ = [
-    "draw_causes", "draw_convergence", "draw_degrees", "draw_energy", "draw_field", "draw_map",
+    "draw_causes", "draw_convergence", "draw_degrees", "draw_energy", "draw_error", "draw_field", "draw_map",
     "draw_network", "draw_recorded", "draw_schedule", "draw_series", "draw_snr", "draw_sweep", "render",
 ]  # fmt: skip
 

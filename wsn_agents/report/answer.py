@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wsn_agents.report.gossip_text import gossip_lines
-from wsn_agents.report.run_text import duration, filter_effect_text, has_gossiped, overrun_text
+from wsn_agents.report.run_text import duration, filter_effect_text, has_gossiped, in_units, overrun_text
 from wsn_agents.report.series import best_method
 from wsn_agents.report.sweep import interval, is_unconverged, setting_text
-from wsn_agents.report.wording import clipped, decibels, is_number, number
+from wsn_agents.report.wording import clipped, is_number, number
 from wsn_agents.text import plural, some
 
 Summary = dict[str, Any]
@@ -28,19 +28,15 @@ def run_answer(summary: Summary) -> Answer:
         f"{plural(summary['sensors'], 'sensor')} sampling {share}: nothing was rebuilt and scored"
     )
     if method is not None:
-        answer.headline = (
-            f"From {share}, {method} rebuilt the readings at {decibels(summary['snr_db'][method])}"
-        )
-        answer.headline += "" if summary["solvers_converged"][method] else ", but did NOT converge"
-        errors = [
-            f"{number(rmse)} for {name}" for name, rmse in summary["rmse"][method].items() if is_number(rmse)
-        ]
-        answer.sentences.append(f"Its RMSE is {some(errors, 4)}.")
-        answer.figures[f"SNR, {method}"] = decibels(summary["snr_db"][method])
+        _add_errors(answer, summary, method, share)
         if guessed := summary.get("guessed_series", {}).get(method):
             answer.sentences.append(f"That counts {guessed:,} lost series at the sink's best guess.")
         if unscored := summary["unscored_series"][method]:
             answer.sentences.append(f"That leaves out {unscored:,} series with no samples or no truth.")
+    if faulty := dict.fromkeys(node for by_node in summary.get("faults", {}).values() for node in by_node):
+        answer.sentences.append(
+            f"Faulty readings came from {plural(len(faulty), 'sensor')}: {some(list(faulty), 8)}."
+        )
     answer.sentences.append(
         f"The {plural(summary['sensors'], 'sensor')} took {plural(forwarding['samples_taken'], 'sample')}, "
         f"and {forwarding['samples_received']:,} reached the sink."
@@ -64,10 +60,30 @@ def run_answer(summary: Summary) -> Answer:
     _add_losses(answer, summary, summary["no_route"])
     answer.figures |= {
         "energy awake": number(summary["awake_j"], "J"),
-        "energy in all": number(summary["total_j"], "J"),
         "shortest battery life": number(days, "days"),
     }
     return answer
+
+
+def _add_errors(answer: Answer, summary: Summary, method: str, share: str) -> None:
+    """In the readings' units. Results of the first release have no errors by sensor."""
+    pooled = {name: rmse for name, rmse in summary["rmse"][method].items() if is_number(rmse)}
+    by_sensor = summary.get("rmse_by_sensor", {}).get(method, {})
+    typical = {name: errors["typical"] for name, errors in by_sensor.items()} or pooled
+    within = some([f"{name} to within {in_units(summary, name, rmse)}" for name, rmse in typical.items()], 3)
+    answer.headline = f"From {share}, {method} rebuilt {within}"
+    answer.headline += "" if summary["solvers_converged"][method] else ", but did NOT converge"
+    worst = [
+        f"{in_units(summary, name, errors['worst'])} in {name} at sensor {errors['worst_sensor']}"
+        for name, errors in by_sensor.items()
+    ]
+    answer.sentences.append(
+        f"That is the root-mean-square error of the typical sensor. The worst are {some(worst, 4)}."
+        if worst
+        else "That is the root-mean-square error."
+    )
+    for name, errors in list(by_sensor.items())[:2]:
+        answer.figures[f"worst sensor's {clipped(name, 24)}"] = in_units(summary, name, errors["worst"])
 
 
 def consensus_answer(summary: Summary) -> Answer:

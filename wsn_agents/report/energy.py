@@ -12,7 +12,7 @@ from wsn_agents.report import style
 from wsn_agents.report.wording import number
 from wsn_agents.text import plural
 
-_NAMED_LIMIT = 30  # sensors
+_NAMED_LIMIT = 60  # sensors
 _BAR_LIMIT = 120  # more sensors share bars
 _CAUSE_COLOURS = {
     "wake-up": 7, "sampling": 8, "storage": 3, "gossip": 1, "sending": 0, "relaying": 4, "receiving": 2,
@@ -51,7 +51,9 @@ def draw_energy(result: Result, ax: Axes | None = None, *, without: Sequence[str
     elif len(order) <= _NAMED_LIMIT:
         names = _names(result, order)
         upright = sum(map(len, names)) > 45
-        ax.set_xticks(edges[:-1] + 0.5, names, rotation=90 * upright, fontsize=7.5)
+        ax.set_xticks(
+            edges[:-1] + 0.5, names, rotation=90 * upright, fontsize=7.5 if len(names) <= 30 else 5.5
+        )
     style.rule(ax)
     return style.finished(ax, title, key)
 

@@ -1,5 +1,7 @@
 """Maps: one value for each sensor, drawn where the sensor stands."""
 
+from typing import Any
+
 import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
@@ -7,10 +9,11 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from wsn_agents.arrays import Floats, Ints
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
-from wsn_agents.report.style import GREY, SMALL, choice, finished, left_empty, plain, prepared, require
+from wsn_agents.report.series import best_method
+from wsn_agents.report.style import GREY, INK, SMALL, choice, finished, left_empty, plain, prepared, require
 from wsn_agents.report.view import DOT_LIMIT, view_of
 
 STAGES = {"truth": "True", "measured": "Measured", "filtered": "Filtered", "gamma": "Shrinkage γ of"}
@@ -40,6 +43,23 @@ def draw_map(result: Result, ax: Axes | None = None, *, variable: str = "degree"
     if keep is not None and len(values) > DOT_LIMIT:
         title += ", worst in each cell"
     return _draw(prepared(ax), data, values, title, "viridis", scale, keep)
+
+
+def draw_error(
+    result: Result, ax: Axes | None = None, *, type: str | None = None, method: str | None = None
+) -> Axes:
+    """Each sensor's RMSE in one type, by default under the best method. Faulty sensors are ringed."""
+    require(result, "draw_error", "run")
+    data, summary, ax = result.data, result.summary, prepared(ax)
+    kind, method = choice("type", type, data["type"].values), method or best_method(summary)
+    name = data["type"].values[kind]
+    unit = summary.get("units", {}).get(name)
+    title = f"RMSE of {plain(name, 24)}" + (f" ({plain(unit, 12)})" if unit else "")
+    if method is None or "rmse" not in data:
+        return left_empty(ax, title, "This result has no errors by sensor")
+    values = data["rmse"].values[choice("method", method, data["sink_method"].values), :, kind]
+    faulty = data.indexes["node"].isin(list(summary.get("faults", {}).get(name, ())))
+    return _draw(ax, data, values, title, "plasma_r", _scale(np.append(values, 0)), np.fmax, faulty)
 
 
 def draw_field(
@@ -98,17 +118,25 @@ def _draw(
     colours: str,
     scale: Normalize,
     keep: np.ufunc | None = None,
+    faulty: Bools | None = None,
 ) -> Axes:
     if not np.isfinite(values).any():
         return left_empty(ax, title, "No sensor has a value")
     view = view_of(data)
     painted = view.paint(ax, values, colours, scale, keep)
+    view.name(ax, data["node"].values, view.disc_area(ax))
     view.frame(ax)
     ticks = MaxNLocator(6, integer=bool(np.ptp(scale.inverse([0, 1])) >= 2), steps=[1, 2, 5, 10])
     bar = ax.figure.colorbar(painted, ax=ax, ticks=ticks, aspect=28, pad=0.03)
     bar.ax.tick_params(labelsize=SMALL, length=2)
     bar.ax.spines[:].set_visible(False)
-    crossed = len(values) <= DOT_LIMIT and not np.isfinite(values).all()
-    return finished(
-        ax, title, {"no value": Line2D([], [], marker="x", ls="none", color=GREY)} if crossed else {}
-    )
+    key: dict[str, Any] = {}
+    if len(values) <= DOT_LIMIT and not np.isfinite(values).all():
+        key["no value"] = Line2D([], [], marker="x", ls="none", color=GREY)
+    if faulty is not None and faulty.any():
+        ring: dict[str, Any] = {"facecolors": "none", "edgecolors": INK, "linewidths": 1.3}
+        ax.scatter(
+            view.points[faulty, 0], view.points[faulty, 1], s=max(1.5 * view.disc_area(ax), 30), **ring
+        )
+        key["has faulty readings"] = ax.scatter([], [], s=50, **ring)
+    return finished(ax, title, key)

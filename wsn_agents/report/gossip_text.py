@@ -31,6 +31,9 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
         "Gossip cost": f"{summary['transmissions']:,} transmissions, {summary['messages']:,} messages, "
         f"{summary['bytes']:,} bytes, {summary['gossip_j']:,.4g} J",
     }
+    if summary["protocol"] == "epidemic":
+        held = summary["gossip_memory_bytes"] or 0
+        lines["Protocol"] = f"epidemic; {summary['scope']} scope; a sensor holds up to {held:,} bytes"
     if "mac" in summary:
         lines["Consensus"] += f", {summary['simulated_s']:,.4g} s"
         lines |= _radio_lines(summary)

@@ -8,17 +8,15 @@ from matplotlib.axes import Axes
 from matplotlib.collections import LineCollection
 from matplotlib.colors import ListedColormap, Normalize, to_rgba_array
 from matplotlib.lines import Line2D
-from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.collection.routing import NO_ROUTE
 from wsn_agents.files.results import Result
-from wsn_agents.report.style import ALARM, COLOURS, FAINT, GREY, INK, finished, plain, prepared, require, rule
+from wsn_agents.report.style import ALARM, COLOURS, FAINT, GREY, INK, finished, prepared, require, rule
 from wsn_agents.report.view import DOT_LIMIT, View, view_of
 from wsn_agents.text import plural
 
-_NAMED_LIMIT = 60  # sensors
 _LINE_LIMIT, _MARK_LIMIT = 20_000, 2_000
 # Lines turn into a blot once their total length is this many times the picture's width.
 _LINK_INK, _ROUTE_INK = 500, 100
@@ -96,18 +94,7 @@ def _draw_sensors(ax: Axes, view: View, data: xr.Dataset, alive: Bools, shades: 
         x, y, s=view.dot_area(ax), c=to_rgba_array(COLOURS)[shades[alive]],
         edgecolors="white", linewidths=0.6 * (len(alive) <= 500), zorder=3,
     )  # fmt: skip
-    if len(alive) <= _NAMED_LIMIT:
-        offset = 0.4 * view.dot_area(ax) ** 0.5
-        for name, point in zip(data["node"].values, view.points, strict=True):
-            ax.annotate(
-                plain(name, 12),
-                point,
-                (offset, offset),
-                textcoords="offset points",
-                fontsize=7,
-                zorder=5,
-                path_effects=[withStroke(linewidth=1.5, foreground=ax.get_facecolor())],
-            ).set_in_layout(False)
+    view.name(ax, data["node"].values, view.dot_area(ax))
 
 
 def _draw_ground(ax: Axes, view: View, groups: Ints, key: dict[str, Any], mark_small: bool) -> None:

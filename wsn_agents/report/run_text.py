@@ -2,12 +2,16 @@
 
 from typing import Any
 
-from wsn_agents.report.wording import is_number
+from wsn_agents.report.wording import is_number, number
 from wsn_agents.text import some
 
 
 def has_gossiped(summary: dict[str, Any]) -> bool:
     return bool(summary["filter"].get("gossiped_blocks", summary["filter"]["method"] != "none"))
+
+
+def in_units(summary: dict[str, Any], type: str, value: float | None) -> str:
+    return number(value, summary.get("units", {}).get(type, "")).replace(" ", "\N{NO-BREAK SPACE}")
 
 
 def filter_effect_text(summary: dict[str, Any]) -> str:

@@ -10,12 +10,12 @@ from matplotlib.axes import Axes
 from wsn_agents.files.results import Result
 from wsn_agents.report.convergence import draw_convergence
 from wsn_agents.report.energy import draw_causes, draw_energy, draw_schedule
-from wsn_agents.report.fields import STAGES, draw_field, draw_map, snapshot
+from wsn_agents.report.fields import STAGES, draw_error, draw_field, draw_map, snapshot
 from wsn_agents.report.gossip_text import gossip_lines
 from wsn_agents.report.network import draw_degrees, draw_network
 from wsn_agents.report.recorded import draw_recorded, drawable
-from wsn_agents.report.run_text import has_gossiped
-from wsn_agents.report.series import best_method, draw_series, draw_snr, method_label
+from wsn_agents.report.run_text import has_gossiped, in_units
+from wsn_agents.report.series import best_method, draw_series, method_label
 from wsn_agents.report.sweep import draw_sweep, interval, is_unconverged, setting_text
 from wsn_agents.report.view import DOT_LIMIT
 from wsn_agents.report.wording import MISSING, decibels, is_number, number
@@ -26,6 +26,7 @@ Drawing = Callable[[Result, Axes], Axes]
 _TYPE_LIMIT, _METRIC_LIMIT, _ROW_LIMIT = 4, 12, 300
 _CLOSE_UP_SAMPLES = 16
 _ERRORS = {
+    "epidemic": "The error is the share of their scope's packets that the sensors still lack.",
     "max": "The error is the distance of all estimates from the largest reading, relative to the start.",
     "track": "The error is the root-mean-square distance of the estimates from the mean of the signal.",
     "custom": "The error is what the task's own function returns.",
@@ -51,12 +52,13 @@ class Section:
 
 
 def run_sections(result: Result) -> list[Section]:
-    filtered = result.summary["filter"]["method"] != "none"
     return [
-        _network(result, [partial(draw_map, variable="battery_days")]),
-        *_scores(result),
+        *_errors(result),
+        *_faults(result),
         _series(result),
-        _fields(result, list(STAGES) if filtered else ["truth", "measured"]),
+        *_scores(result),
+        _network(result, [partial(draw_map, variable="battery_days")]),
+        *([_fields(result, list(STAGES))] if has_gossiped(result.summary) else []),
         *([_gossip(result)] if has_gossiped(result.summary) else []),
         _energy(result),
         _forwarding(result),
@@ -180,13 +182,43 @@ def _gossip(result: Result) -> Section:
     task = result.summary.get("task", "mean-variance")
     if result.summary["scope"] != "neighbourhood" and result.data.sizes["round"] > 1 and task != "none":
         section.text = _ERRORS.get(
-            task, "The error is the distance of all estimates from the exact mean, relative to the start."
+            "epidemic" if result.summary["protocol"] == "epidemic" else task,
+            "The error is the distance of all estimates from the exact mean, relative to the start.",
         )
         if result.summary.get("blocks", 1) > 1:
             section.text += " Each block starts afresh."
-        costs = ("seconds" if "seconds" in result.data else "round", "messages", "bytes", "joules")
+        costs = ("seconds" if "seconds" in result.data else "round", "joules")
         section.drawings = [partial(draw_convergence, against=cost) for cost in costs]
     return section
+
+
+def _errors(result: Result) -> list[Section]:
+    summary, method = result.summary, best_method(result.summary)
+    if not (by_type := summary.get("rmse_by_sensor", {}).get(method)):
+        return []
+
+    def cells(name: str) -> list[str]:
+        typical, worst = (in_units(summary, name, by_type[name][which]) for which in ("typical", "worst"))
+        return [name, typical, worst, by_type[name]["worst_sensor"]]
+
+    maps: list[Drawing] = [partial(draw_error, type=name) for name in list(by_type)[:_TYPE_LIMIT]]
+    text = f"Root-mean-square error under {method}, in all slots. The typical sensor is the median."
+    table = _table(["", "typical", "worst", "at sensor"], list(by_type), cells)
+    return [Section("Error by sensor", text, maps, table)]
+
+
+def _faults(result: Result) -> list[Section]:
+    rows = [
+        [node, name, ", ".join(f"{count:,} {fault}" for fault, count in counts.items())]
+        for name, by_node in result.summary.get("faults", {}).items()
+        for node, counts in by_node.items()
+    ]
+    text = "These samples reached the sink, which kept them out of all other estimates."
+    return (
+        [Section("Faulty sensors", text, table=_table(["Sensor", "type", "readings"], rows, list, 3))]
+        if rows
+        else []
+    )
 
 
 def _scores(result: Result) -> list[Section]:
@@ -210,7 +242,7 @@ def _scores(result: Result) -> list[Section]:
     text = (
         "SNR counts a series' mean as signal, which flatters steady ones. RMSE is in the readings' own units."
     )
-    return [Section("Reconstruction", text, [draw_snr], _table(header, [None, *summary["types"]], cells))]
+    return [Section("Methods", text, table=_table(header, [None, *summary["types"]], cells))]
 
 
 def _series(result: Result) -> Section:
@@ -247,19 +279,16 @@ def _fields(result: Result, stages: list[str]) -> Section:
     drawings: list[Drawing] = [
         partial(draw_field, stage=stage, type=types[kind], slot=slot) for stage in stages
     ]
-    return Section("Fields", text + _map_remark(result), drawings)
+    return Section("Filter", text + _map_remark(result), drawings)
 
 
 def _energy(result: Result) -> Section:
     summary = result.summary
-    left_out = [(), ("sleep",)] + [("sleep", "gossip")] * bool(summary["energy_j"]["gossip"])
     text = (
         f"The sensors spent {number(summary['total_j'], 'J')}, {number(summary['awake_j'], 'J')} of it "
         "awake. Battery life follows the total."
     )
-    return Section(
-        "Energy", text, [draw_causes, *(partial(draw_energy, without=causes) for causes in left_out)]
-    )
+    return Section("Energy", text, [draw_causes, partial(draw_energy, without=["sleep"])])
 
 
 def _forwarding(result: Result) -> Section:

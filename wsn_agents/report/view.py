@@ -7,15 +7,16 @@ import numpy as np
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize
+from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from wsn_agents.arrays import Floats
-from wsn_agents.report.style import FAINT, GREY, SMALL
+from wsn_agents.report.style import FAINT, GREY, SMALL, plain
 from wsn_agents.report.wording import number
 
 DOT_LIMIT = 3_000  # sensors; more share the cells of a grid
 _CELLS_ACROSS, _SENSORS_A_CELL = 160, 6
-_FLOOR_LIMIT = 6
+_FLOOR_LIMIT, _NAMED_LIMIT = 6, 60
 _SHEAR, _DEPTH = 0.45, 0.5  # how far right and up a metre of y moves a point in an oblique view
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 
@@ -31,6 +32,21 @@ class View:
         """In square points: the sensors cover a fixed share of the axes, within limits."""
         room = ax.bbox.width * ax.bbox.height * (72 / ax.figure.dpi) ** 2
         return float(np.clip(0.08 * room / len(self.points), 2, 100))
+
+    def disc_area(self, ax: Axes) -> float:
+        """Of a sensor that is coloured by a value."""
+        return min(5 * self.dot_area(ax), 150)
+
+    def name(self, ax: Axes, names: Any, area: float) -> None:
+        """Label marks of this area, if they are few enough to read."""
+        if len(self.points) > _NAMED_LIMIT:
+            return
+        offset, halo = 0.4 * area**0.5, withStroke(linewidth=1.5, foreground=ax.get_facecolor())
+        for name, point in zip(names, self.points, strict=True):
+            ax.annotate(
+                plain(name, 12), point, (offset, offset), textcoords="offset points",
+                fontsize=7, zorder=5, path_effects=[halo],
+            ).set_in_layout(False)  # fmt: skip
 
     @property
     def span(self) -> float:
@@ -74,7 +90,7 @@ class View:
             x, y = self.points.T
             if not known.all():
                 ax.scatter(x[~known], y[~known], s=self.dot_area(ax) / 2, marker="x", color=GREY, lw=0.8)
-            area = min(5 * self.dot_area(ax), 150)
+            area = self.disc_area(ax)
             return ax.scatter(x[known], y[known], s=area, c=values, cmap=colours, norm=scale, linewidths=0)
         across = min(_CELLS_ACROSS, int((len(self.points) / _SENSORS_A_CELL) ** 0.5))
         corner, side = self.points.min(axis=0), self.span / across

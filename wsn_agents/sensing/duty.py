@@ -32,17 +32,28 @@ class Duty(ByValue):
             self.policy, readings, keys, rho=self.rho, seed=self.seed, start=self.start, period=self.period
         )
 
+    def numbered_slots(self, keys: Keys) -> list[Ints]:
+        """The slots by which these sensors number their samples, as anyone can work them out."""
+        if self.policy.follows_readings:
+            return [np.arange(self.slots)] * len(keys)
+        blind = np.broadcast_to(np.nan, (self.slots, len(keys), len(self.types)))
+        return [np.flatnonzero(awake) for awake in self.schedule(blind, keys).T]
+
     def shareable(self, samples: Floats) -> Floats:
         """The samples that go into a scope's mean and variance."""
         return fit_to_share(samples, self.kinds, self.noise, angles=False)
+
+    def pooled(self, samples: Floats) -> Floats:
+        """Those samples as the filter wants them there."""
+        values = self.shareable(samples)
+        return values - self.filter.offsets(values)
 
     def gossiped(self, samples: Floats, scheduled: Bools, types: Bools) -> Floats:
         """(sensor, slot and type): what sensors average, of the chosen types of their samples.
 
         If the filter needs to know how many sampled, each slot ends with 1 for those who did, and else 0.
         """
-        values = self.shareable(samples)
-        values = (values - self.filter.offsets(values))[..., types]
+        values = self.pooled(samples)[..., types]
         if self.filter.needs_count:
             values = np.concatenate([values, ~np.isnan(values).all(axis=2, keepdims=True)], axis=2)
         if self.in_step:

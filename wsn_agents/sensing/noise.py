@@ -44,6 +44,12 @@ def estimate_sigma(
     return sigma
 
 
+def may_be_noisy(samples: Floats, scheduled: int) -> bool:
+    """Whether one sensor's (time, type) samples show noise, or its schedule is too short to tell."""
+    found = [_variance_at_no_distance(*_along_time(values[:, None])) for values in samples.T]
+    return bool(np.nansum(found) > 0 or (scheduled < 2 * _FEWEST and not np.isnan(samples).all()))
+
+
 def _along_time(values: Floats) -> tuple[Floats, Floats]:
     """Each sample's miss from the line through two others, and a random walk's variance for that miss.
 

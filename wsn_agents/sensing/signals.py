@@ -16,7 +16,8 @@ from wsn_agents.arrays import Floats, Keys
 from wsn_agents.draws import normal, random_bits, stream_key, uniform
 from wsn_agents.errors import InputError
 
-TYPES = ("temperature", "humidity", "light")  # in degrees Celsius, per cent and lux
+UNITS = {"temperature": "°C", "humidity": "%", "light": "lux"}
+TYPES = tuple(UNITS)
 NOISE = {"temperature": 0.5, "humidity": 2.0, "light": 20.0}  # standard deviations of cheap sensors
 
 _ROOM = np.array([8.0, 8.0, 3.0])  # metres

@@ -17,6 +17,7 @@ class Shared(NamedTuple):
     table: Table
     by_link: bool
     on_air: bool  # neighbours read it; the rest matters only to a shard that computes the sensor
+    frozen: bool = False  # its objects never change, so shards may share them
 
 
 class News(NamedTuple):
@@ -71,9 +72,8 @@ def pack(news: list[News], tables: dict[str, Shared], subgraph: Subgraph) -> Par
             rows = _rows(route, tables[name])
             which = None if changed is None else changed[rows]
             if len(rows := rows if which is None else rows[which]):
-                contents[peer].append(
-                    (name, slot, which, sealed(tables[name].table[slot].take(rows, axis=1)))
-                )
+                data = tables[name].table[slot].take(rows, axis=1)
+                contents[peer].append((name, slot, which, data if tables[name].frozen else sealed(data)))
     return Parcel(subgraph.number, contents)
 
 

@@ -11,6 +11,7 @@ from wsn_agents.engine.shard.partition import Subgraph
 from wsn_agents.errors import InputError
 from wsn_agents.sensing.duty import Duty
 from wsn_agents.sensing.filters import filter_neighbourhoods, neighbourhood_moments, shrink
+from wsn_agents.sensing.means import known_mean
 from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.sensing.screening import filter_by_kind, fit_to_share
 
@@ -42,12 +43,12 @@ class Motes:
             )
         readings[~scheduled] = np.nan
         self.hold(readings)
-        self.duty, self.scheduled = duty, scheduled
+        self.duty, self.scheduled, self.schedule_keys = duty, scheduled, schedule_keys
         self.filtering = np.zeros((*readings.shape[1:], 2))  # the sigma and offset that were used
         return readings, scheduled
 
     def hold(self, samples: Floats) -> None:
-        self.samples = self.filtered = samples
+        self.samples, self.filtered = samples, samples.copy()
 
     def offer(self, types: Bools) -> None:
         """Get ready to gossip about these types."""
@@ -68,18 +69,34 @@ class Motes:
         """
         mean, share = self.duty.by_slot(self.mean, self.scheduled, self.types)
         variance, _ = self.duty.by_slot(self.variance, self.scheduled, self.types)
-        shareable, used = self.duty.shareable(self.samples), trusting[:, None] & self.types
-        self.filtering[..., 0] = np.where(used, sigma, 0.0)
-        self.filtering[..., 1] = np.nan_to_num(self.duty.filter.offsets(shareable)[0])
         count = np.rint(share * members[:, None])
-        self.filtered, gamma = filter_by_kind(
+        gamma = self._shrink(slice(None), mean, variance, count, sigma, trusting[:, None] & self.types)
+        return self.filtered, gamma
+
+    def shrink_toward(self, pooled: Floats, sensors: Ints, sigma: Floats, types: Bools) -> Floats:
+        """Filter these sensors' samples with the moments of the (time, origin, type) ones they hold."""
+        mean = known_mean(pooled, axis=1)
+        statistics = mean, known_mean((pooled - mean) ** 2, axis=1), (~np.isnan(pooled)).sum(1, keepdims=True)
+        mean, variance, count = (np.repeat(each, len(sensors), axis=1) for each in statistics)
+        used = types & ((sigma > 0) | (not self.duty.filter.needs_sigma))
+        return self._shrink(sensors, mean, variance, count, sigma, used)
+
+    def _shrink(
+        self, sensors: Ints | slice, mean: Floats, variance: Floats, count: Floats, sigma: Floats, used: Bools
+    ) -> Floats:
+        """Returns gamma."""
+        samples = self.samples[:, sensors]
+        shareable = self.duty.shareable(samples)
+        self.filtering[sensors, :, 0] = np.where(used, sigma, 0.0)
+        self.filtering[sensors, :, 1] = np.nan_to_num(self.duty.filter.offsets(shareable)[0])
+        self.filtered[:, sensors], gamma = filter_by_kind(
             lambda plain, sigma: shrink(self.duty.filter, plain, mean, variance, sigma, count),
-            self.samples,
+            samples,
             np.where(used, shareable, np.nan),
             self.duty.kinds,
             sigma,
         )
-        return self.filtered, gamma
+        return gamma
 
     def broadcast(self) -> None:
         """Put the samples on the air, for the one exchange of the `neighbourhood` scope."""
@@ -113,9 +130,12 @@ class Motes:
         """Turn each sensor's block into packets, and return their sizes."""
         self.outbox = []
         for sensor, filtering in enumerate(self.filtering):
-            numbered = slice(None) if self.duty.policy.follows_readings else self.scheduled[:, sensor]
-            self.outbox.append(encode(format, self.filtered[numbered, sensor], filtering))
+            self.outbox.append(encode(format, self.filtered[self.numbered(sensor), sensor], filtering))
         return [list(map(len, packets)) for packets in self.outbox]
+
+    def numbered(self, sensor: int) -> Bools | slice:
+        """The slots by which a sensor numbers its samples in a packet."""
+        return slice(None) if self.duty.policy.follows_readings else self.scheduled[:, sensor]
 
     def packets(self, sensors: Ints, arrives: Bools) -> Delivered:
         """What reaches the sink from these sensors, given the (sensor, packet) mask of what gets through."""

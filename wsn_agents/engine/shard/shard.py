@@ -10,6 +10,7 @@ from wsn_agents.engine.shard.gossip import ShardGossip
 from wsn_agents.engine.shard.halo import Parcel, pack, unpack
 from wsn_agents.engine.shard.motes import Motes
 from wsn_agents.engine.shard.partition import Subgraph
+from wsn_agents.engine.shard.spreading import ShardSpreading
 
 
 class Shard:
@@ -21,6 +22,7 @@ class Shard:
         self.subgraph = subgraph
         self.motes = Motes(subgraph)
         self.gossip = ShardGossip(subgraph, self.motes)
+        self.spreading = ShardSpreading(self.motes)
 
     def call(self, method: str, arguments: tuple[Any, ...], *parcels: Parcel) -> Any:
         """Take in the peers' parcels, then run a method such as "gossip.advance"."""

@@ -23,7 +23,6 @@ from wsn_agents.simulation.main_job.delivery import deliver, packet_format, prec
 from wsn_agents.simulation.main_job.filtering import (
     Filtering,
     call_by_slot,
-    completed_sigma,
     scopes_of,
     stated_sigma,
 )
@@ -171,15 +170,12 @@ class MainJob:
 
         measured, scheduled = call_by_slot(job, "motes.sample", to_sample)
         awake, stated = scheduled & alive, stated_sigma(scenario, self.recording)
-        joules, sigma = (
-            self._sensing_joules(awake.sum(axis=0), alive),
-            completed_sigma(stated, measured, self.world),
-        )
+        joules = self._sensing_joules(awake.sum(axis=0), alive)
 
         world = self.world.copy()
         world.exhaust(np.flatnonzero(drained_at < 1))
         filtering = Filtering(job, world, duty, name, self.clock, slots.stop == len(self.recording.times))
-        filtered = filtering.run(measured, scheduled, awake, sigma, left - joules.sum(axis=1))
+        filtered = filtering.run(measured, scheduled, awake, stated, left - joules.sum(axis=1))
         outcomes, gossip_s = filtered.outcomes, filtered.airtime_s(scenario)
         world.advance_to_round(self.clock + filtered.rounds)
         joules[:, CAUSES.index("gossip")] = sum(outcome.joules for outcome in outcomes)
@@ -199,7 +195,7 @@ class MainJob:
             filtered.gamma,
             received,
             restored,
-            sigma,
+            filtered.sigma,
             float(scheduled.sum(axis=0).mean()),
             joules,
             drained_at=np.fmin(drained_at, np.where(empty | (joules.sum(axis=1) >= left), 1.0, np.nan)),
@@ -215,6 +211,7 @@ class MainJob:
             schedule=np.array([forwarded.schedule.start_s, forwarded.schedule.end_s]),
             schedule_s=forwarded.schedule.duration_s,
             gossip_s=gossip_s,
+            gossip_memory_bytes=filtered.memory_bytes,
             arrival_s=gossip_s + forwarded.schedule.delivered_s,
             digest=digest(filtered.values, received, joules, *statistics),
         )

@@ -10,11 +10,14 @@ from wsn_agents.energy.power import radio_seconds
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.scenario import Scenario
 from wsn_agents.sensing.duty import Duty
+from wsn_agents.sensing.noise import estimate_sigma
 from wsn_agents.sensing.sampling import schedule_bytes
 from wsn_agents.sensing.screening import can_average
 from wsn_agents.simulation.agreement import exchange_outcome, exchange_samples, gossip_block, side_by_side
 from wsn_agents.simulation.job import Job
+from wsn_agents.simulation.main_job.delivery import packet_format
 from wsn_agents.simulation.main_job.recording import Recording, by_type
+from wsn_agents.simulation.main_job.spreading import Spreading
 from wsn_agents.simulation.outcome import TRACE, Outcome
 from wsn_agents.topology.network import Network
 from wsn_agents.topology.world import World
@@ -30,8 +33,6 @@ def stated_sigma(scenario: Scenario, recording: Recording) -> Floats:
 def completed_sigma(stated: Floats, measured: Floats, world: World) -> Floats:
     if not np.isnan(stated).any():
         return stated
-    from wsn_agents.sensing.noise import estimate_sigma
-
     estimate = estimate_sigma(measured, world.network.indptr, world.network.indices, world.positions)
     return np.where(np.isnan(stated), estimate, stated)
 
@@ -53,6 +54,8 @@ class Filtered:
     gamma: Floats
     outcomes: list[Outcome]  # none if the sensors did not gossip
     rounds: int
+    sigma: Floats  # by type; where sensors estimate their own, the median
+    memory_bytes: int | None = None  # the most that a sensor needs for gossip
 
     @property
     def trace(self) -> Floats:
@@ -85,8 +88,10 @@ class Filtering:
     def run(
         self, measured: Floats, scheduled: Bools, awake: Bools, sigma: Floats, charge: Floats
     ) -> Filtered:
-        """`charge` is the joules that each sensor has left."""
+        """`sigma` is NaN where it is not stated. `charge` is the joules that each sensor has left."""
         scenario = self.job.plan.scenario
+        if not scenario.spreads_samples:
+            sigma = completed_sigma(sigma, measured, self.world)
         by_exchange, scopes = (
             scenario.gossip.scope == "neighbourhood",
             scopes_of(scenario, self.world.network),
@@ -95,7 +100,10 @@ class Filtering:
         largest = 1 + self.world.network.degrees.max() if by_exchange else members.max()
         types = self._worth_gossip(sigma, largest, angles=by_exchange)
         if not types.any():
-            return Filtered(measured, np.where(np.isnan(measured), np.nan, 0.0), [], self._wait())
+            gamma = np.where(np.isnan(measured), np.nan, 0.0)
+            return Filtered(measured, gamma, [], self._wait(), completed_sigma(sigma, measured, self.world))
+        if scenario.spreads_samples:
+            return self._by_epidemic(sigma, types, charge)
         if by_exchange:
             return self._by_exchange(sigma, types, awake.sum(axis=0))
         self.job.runtime.call("motes.offer", (types,))
@@ -108,18 +116,28 @@ class Filtering:
             return sigma, trusting[own], members[own]
 
         values, gamma = call_by_slot(self.job, "motes.shrink", to_shrink)
-        return Filtered(values, gamma, outcomes, max(outcome.rounds for outcome in outcomes))
+        return Filtered(values, gamma, outcomes, max(outcome.rounds for outcome in outcomes), sigma)
 
     def _worth_gossip(self, sigma: Floats, largest_scope: int, *, angles: bool) -> Bools:
         method = self.duty.filter
         helps = method.needs == "neighbours"
         if method.needs == "moments":
             helps = bool(largest_scope > 1 and method.trust(np.array(float(largest_scope))) > 0)
-        return can_average(self.duty.kinds, angles=angles) & helps & ((sigma > 0) | (not method.needs_sigma))
+        return can_average(self.duty.kinds, angles=angles) & helps & ((sigma != 0) | (not method.needs_sigma))
 
     def _wait(self) -> int:
         """The rounds until the last event, in the last block."""
         return max([self.clock, *self.world.rounds]) - self.clock if self.final else 0
+
+    def _by_epidemic(self, sigma: Floats, types: Bools, charge: Floats) -> Filtered:
+        format = packet_format(self.job.plan.scenario, self.duty, sigma)
+        spread = Spreading(self.job, self.world, self.clock, self.final).run(format, types, sigma, charge)
+        found = [np.median(used[used > 0]) if used.any() else 0.0 for used in spread.sigma.T]
+        outcomes = [spread.outcome] if spread.began else []
+        sigma = np.where(np.isnan(sigma), found, sigma)
+        return Filtered(
+            spread.values, spread.gamma, outcomes, spread.outcome.rounds, sigma, spread.memory_bytes
+        )
 
     def _by_exchange(self, sigma: Floats, types: Bools, samples: Ints) -> Filtered:
         job, world, wait = self.job, self.world, self._wait()
@@ -136,7 +154,7 @@ class Filtering:
         unkept = np.zeros((world.network.size, 0))
         outcome = exchange_outcome(job, world, exchange, unkept, unkept, unkept)
         # A sensor filters with whichever neighbours it has heard.
-        return Filtered(values, gamma, [replace(outcome, trusting=world.alive)], outcome.rounds + wait)
+        return Filtered(values, gamma, [replace(outcome, trusting=world.alive)], outcome.rounds + wait, sigma)
 
 
 def _trusting(outcomes: list[Outcome]) -> Bools:

@@ -1,6 +1,7 @@
 """The truth that a run's sensors measure: the user's recording, or the synthetic building."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from wsn_agents.errors import InputError
 from wsn_agents.scenario import Scenario
 from wsn_agents.sensing.kind_guess import assumption_notes, choose_kinds
 from wsn_agents.sensing.kinds import Kind
-from wsn_agents.sensing.signals import NOISE, TYPES, building_signals
+from wsn_agents.sensing.signals import NOISE, TYPES, UNITS, building_signals
 from wsn_agents.simulation.main_job.settings import Sigma
 from wsn_agents.text import plural, some
 from wsn_agents.topology.network import Network
@@ -29,6 +30,7 @@ class Recording:
     values: Floats | None  # (time, node, type); None for the synthetic building
     kinds: tuple[Kind, ...] = ()  # by type
     notes: tuple[str, ...] = ()
+    units: Mapping[str, str] = field(default_factory=dict)  # by type, where they are known
 
     @property
     def is_noisy(self) -> bool:
@@ -46,7 +48,7 @@ def open_recording(scenario: Scenario) -> Recording:
     slots = range(data.start, data.start + int(data.blocks) * sampling.block)
     recording = Recording(network, types, slots, period, by_type(noise, types, "data.noise"), None)
     first = read_truth(recording, scenario.seed, slice(0, 1))  # also refuses an unknown type at once
-    return replace(recording, kinds=choose_kinds(types, first, data.kinds))
+    return replace(recording, kinds=choose_kinds(types, first, data.kinds), units=UNITS)
 
 
 def read_truth(recording: Recording, seed: int, slots: slice) -> Floats:
@@ -109,7 +111,9 @@ def _from_readings(scenario: Scenario) -> Recording:
     period = scenario.sampling.period or readings.period or DEFAULT_PERIOD
     kinds = choose_kinds(types, values, data.kinds, readings.units)
     notes = [*readings.notes, *notes, *assumption_notes(types, kinds, data.kinds)]
-    return Recording(network, types, used["time"].variable, period, noise, values, kinds, tuple(notes))
+    return Recording(
+        network, types, used["time"].variable, period, noise, values, kinds, tuple(notes), readings.units
+    )
 
 
 def _placed(scenario: Scenario, ids: list[str]) -> tuple[Network, list[str]]:

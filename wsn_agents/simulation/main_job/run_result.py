@@ -20,7 +20,7 @@ from wsn_agents.simulation.main_job.filter_effect import filter_facts
 from wsn_agents.simulation.main_job.lifetimes import battery_days, energy_facts
 from wsn_agents.simulation.main_job.recording import Recording
 from wsn_agents.simulation.main_job.records import FORWARDING_COUNTS, BlockResult
-from wsn_agents.simulation.main_job.scores import keep_possible, method_score, scored_cells
+from wsn_agents.simulation.main_job.scores import keep_possible, method_score, scored_cells, typical_and_worst
 from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.main_job.timing import reading_ages, timing_facts
 from wsn_agents.simulation.plan import Plan
@@ -29,7 +29,19 @@ from wsn_agents.topology.dataset import network_dataset
 _CELL = ("time", "node", "type")
 
 
-def run_dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockResult]) -> xr.Dataset:
+def run_result(
+    plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockResult]
+) -> tuple[dict[str, Any], xr.Dataset]:
+    data = _dataset(plan, recording, steps, blocks)
+    truth = data["truth"].where(data["scored"]).values
+    rebuilt = zip(steps.methods, data["reconstruction"].values, strict=True)
+    scores = {method: method_score(truth, values, recording) for method, values in rebuilt}
+    by_sensor = np.reshape([found["rmse_by_sensor"] for found in scores.values()], (-1, *truth.shape[1:]))
+    data["rmse"] = ("sink_method", "node", "type"), by_sensor
+    return _summary(plan, recording, steps, blocks, data, scores), data
+
+
+def _dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockResult]) -> xr.Dataset:
     methods, last = list(steps.methods), blocks[-1].sensed
 
     def joined(pick: Callable[[BlockResult], Any]) -> Floats:
@@ -79,14 +91,16 @@ def run_dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[Blo
     return network_dataset(recording.network).assign_coords(labels).assign(variables | trace)
 
 
-def run_summary(
-    plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockResult], data: xr.Dataset
+def _summary(
+    plan: Plan,
+    recording: Recording,
+    steps: Steps,
+    blocks: list[BlockResult],
+    data: xr.Dataset,
+    scores: dict[str, Any],
 ) -> dict[str, Any]:
     scenario, types, sensed = plan.scenario, recording.types, [block.sensed for block in blocks]
-    truth = data["truth"].where(data["scored"]).values
     faults = fault_counts(data["fault"].values, recording.network.ids, types) if "fault" in data else {}
-    rebuilt = dict(zip(steps.methods, data["reconstruction"].values, strict=True))
-    scores = {method: method_score(truth, values, recording) for method, values in rebuilt.items()}
     verdicts = [verdict for block in sensed for verdict in block.verdicts]
     error = max(float(block.trace[-1, 1]) for block in sensed)
     unrouted = np.logical_or.reduce([(block.sensed.parent == NO_ROUTE) & block.alive for block in blocks])
@@ -101,6 +115,7 @@ def run_summary(
         "period_s": recording.period,
         "types": list(types),
         "kinds": dict(zip(types, map(str, recording.kinds), strict=True)),
+        "units": {name: unit for name, unit in recording.units.items() if name in types},
         "faults": faults,
         "policy": steps.policy.name,
         "rho": scenario.sampling.rho,
@@ -112,6 +127,7 @@ def run_summary(
             error,
             sum(block.drops for block in sensed),
         ),
+        "gossip_memory_bytes": max(filter(None, (b.gossip_memory_bytes for b in sensed)), default=None),
         "filter": {
             "method": steps.filter.name,
             **filter_facts(scenario, recording, steps, blocks, data, scores),
@@ -128,6 +144,9 @@ def run_summary(
         "snr_db": {method: found["snr_db"] for method, found in scores.items()},
         "snr_db_by_type": {method: found["snr_db_by_type"] for method, found in scores.items()},
         "rmse": {method: found["rmse_by_type"] for method, found in scores.items()},
+        "rmse_by_sensor": {
+            method: typical_and_worst(found["rmse_by_sensor"], recording) for method, found in scores.items()
+        },
         "unscored_series": {method: found["unscored_series"] for method, found in scores.items()},
         "guessed_series": {method: found["guessed_series"] for method, found in scores.items()},
         "solvers_converged": {

@@ -8,6 +8,7 @@ from wsn_agents.arrays import Bools, Floats
 from wsn_agents.metrics import score
 from wsn_agents.sensing.faults import SOUND, STUCK, find_faults
 from wsn_agents.sensing.kinds import unwrapped
+from wsn_agents.sensing.means import known_mean
 from wsn_agents.simulation.main_job.recording import Recording
 from wsn_agents.sink.last_resort import with_guesses
 
@@ -33,5 +34,21 @@ def scored_cells(truth: Floats, recording: Recording) -> Bools:
 def method_score(truth: Floats, values: Floats, recording: Recording) -> dict[str, Any]:
     guessed = with_guesses(values, recording.kinds)
     lost = np.isnan(values) & ~np.isnan(guessed) & ~np.isnan(truth)
-    found = score(truth, unwrapped(guessed, truth, recording.kinds), recording.types)
-    return found | {"guessed_series": int(lost.any(axis=0).sum())}
+    estimate = unwrapped(guessed, truth, recording.kinds)
+    return score(truth, estimate, recording.types) | {
+        "guessed_series": int(lost.any(axis=0).sum()),
+        "rmse_by_sensor": np.sqrt(known_mean((estimate - truth) ** 2, axis=0)[0]),
+    }
+
+
+def typical_and_worst(rmse: Floats, recording: Recording) -> dict[str, Any]:
+    """By type that was scored, from a (node, type) array."""
+    return {
+        name: {
+            "typical": float(np.nanmedian(errors)),
+            "worst": float(np.nanmax(errors)),
+            "worst_sensor": str(recording.network.ids[np.nanargmax(errors)]),
+        }
+        for name, errors in zip(recording.types, rmse.T, strict=True)
+        if not np.isnan(errors).all()
+    }

@@ -1,0 +1,168 @@
+"""Epidemic gossip, the default of the main job."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import wsn_agents
+from tests.jobs import SMALL, run
+from wsn_agents import InputError
+from wsn_agents.energy.power import radio_seconds, receive_watts, send_watts
+from wsn_agents.engine.runtime.base import LocalRuntime
+from wsn_agents.gossip.epidemic import Neighbour, Packet, Spreader
+from wsn_agents.scenario import load_scenario
+
+SIGMA = np.array([0.5, 2.0, 20.0])
+EXACT = {
+    "energy.bits_per_sample": 64,
+    "sampling.rho": 0.5,
+    "data.kinds": dict.fromkeys(("temperature", "humidity", "light"), "free"),
+}
+
+
+def assert_filtered_together(result, members):
+    """The paper's filter, computed directly from these sensors' samples."""
+    samples = np.ma.masked_invalid(result["measured"].values[:, members])
+    gamma = SIGMA**2 / np.maximum(samples.var(axis=1, keepdims=True), SIGMA**2)
+    direct = gamma * samples.mean(axis=1, keepdims=True) + (1 - gamma) * samples
+    np.testing.assert_allclose(result["filtered"].values[:, members], direct.filled(np.nan), atol=1e-7)
+
+
+@pytest.mark.parametrize(
+    "links", [{}, {"loss": 0.2}, {"loss": 0.6, "burst": 4, "delay": 2}], ids=["perfect", "lossy", "bursts"]
+)
+@pytest.mark.parametrize("policy", ["random", "adaptive"])
+def test_the_statistics_are_those_of_a_direct_computation(links, policy):
+    result = run(set=EXACT | {"sampling.policy": policy}, links=links, topology=SMALL)
+    summary = result.summary
+    assert (summary["protocol"], summary["verdict"], summary["error"]) == ("epidemic", "converged", 0)
+    for cluster in np.unique(result["cluster"]):
+        assert_filtered_together(result, result["cluster"].values == cluster)
+
+
+@pytest.mark.parametrize("loss", [0, 0.2])
+@pytest.mark.parametrize("recording", [False, True])
+def test_it_costs_a_few_times_the_forwarding_and_fits_in_a_mote(loss, recording, request):
+    scenario = None
+    if recording:
+        request.getfixturevalue("shared")
+        scenario = request.config.rootpath / "experiments/intel_lab.toml"
+    result = run(scenario, {"sampling.block": 512, "data.blocks": 1, "links.loss": loss})
+    forwarding = float(result["energy"].sel(cause=["sending", "relaying", "receiving"]).sum())
+    assert forwarding < result.summary["gossip_j"] < (8 * forwarding if recording else min(8 * forwarding, 4))
+    assert 2000 < result.summary["gossip_memory_bytes"] < 10_000
+
+
+def test_each_frame_is_paid_for_by_its_sender_and_by_all_who_hear_it():
+    """In a clique without loss, each sensor sends its packets and one advert, and that is all."""
+    size, device = 5, load_scenario().energy
+    result = run(topology={"graph": nx.complete_graph(size)}, gossip={"scope": "network"})
+    summary = result.summary
+    assert (summary["protocol_transmissions"], summary["control_transmissions"]) == (size, size)
+    assert summary["control_bytes"] == size * (device.header_bytes + 2 + 3 * size)
+    seconds = radio_seconds(device, 2 * size, summary["bytes"])
+    watts = send_watts(device) + (size - 1) * receive_watts(device)
+    assert summary["gossip_j"] == pytest.approx(seconds * watts)
+    assert float(result["energy"].sel(cause="gossip").sum()) == pytest.approx(seconds * watts)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_survivors_hold_the_same_after_any_script_on_any_shards(seed):
+    rng = np.random.default_rng(seed)
+    lost, back = rng.choice(30, 2, replace=False).tolist()
+    cut, crash, reboot = rng.integers(0, 15, 3).tolist()
+    events = [
+        {"round": crash, "action": "crash", "nodes": [lost]},
+        {"round": reboot, "action": "crash", "nodes": [back]},
+        {"round": reboot + int(rng.choice([1, 5, 3000])), "action": "recover", "nodes": [back]},
+        {"round": cut, "action": "partition", "share": 0.4},
+        {"round": cut + int(rng.choice([2, 60, 5000])), "action": "heal"},
+    ]
+    tables = {"topology": SMALL, "events": events, "links": {"loss": rng.choice([0, 0.3])}, "seed": seed}
+    one, three = (run(set=EXACT, shards=shards, gossip={"scope": "network"}, **tables) for shards in (1, 3))
+    assert one.summary["verdict"] == "converged" and one.summary["digest"] == three.summary["digest"]
+    assert one.summary["rounds"] >= max(event["round"] for event in events)
+    # Sensors that hold the same samples shrink by the same gamma.
+    graph = nx.Graph(one["link_nodes"].values.tolist()).subgraph(np.flatnonzero(one["alive"]))
+    for piece in nx.connected_components(graph):
+        gamma = np.ma.masked_invalid(one["gamma"].values[:, list(piece)])
+        assert gamma.max() > 0 and gamma.ptp(axis=1).max() == 0
+
+
+def test_a_lasting_partition_leaves_each_side_its_own_statistics():
+    events = [{"round": 0, "action": "link-down", "links": [[2, 3]]}]
+    result = run(set=EXACT, topology={"graph": nx.path_graph(6)}, gossip={"scope": "network"}, events=events)
+    assert result.summary["verdict"] == "converged" and result.summary["rounds"] < 30
+    assert_filtered_together(result, [0, 1, 2])
+    assert_filtered_together(result, [3, 4, 5])
+
+
+def test_a_sensor_feels_nothing_from_further_away_than_it_has_had_turns():
+    def said(changed):
+        sensors = [
+            Spreader(
+                at,
+                [Packet((at, number), 0, b"x") for number in range(1 + (at == changed))],
+                {other: Neighbour(0.0, 2) for other in (at - 1, at + 1) if 0 <= other < 8},
+                begins=True,
+            )
+            for at in range(8)
+        ]
+        for turn in range(30):
+            aired = [sensor.speak(turn) for sensor in sensors]
+            yield aired[0]
+            for sensor in sensors:
+                for other in filter(aired.__getitem__, sensor.neighbours):
+                    sensor.hear(other, aired[other])
+
+    usual = list(said(None))
+    for hops in range(1, 8):
+        first = next(turn for turn, messages in enumerate(said(hops)) if messages != usual[turn])
+        assert first >= hops
+
+
+def test_the_driver_gets_only_counts_while_sensors_gossip(monkeypatch):
+    replies, exchange = [], LocalRuntime.exchange
+
+    def noted(runtime, method, arguments=()):
+        replies.extend(found := exchange(runtime, method, arguments))
+        return found
+
+    monkeypatch.setattr(LocalRuntime, "exchange", noted)
+    run(shards=3)
+    assert replies and all(np.asarray(part).dtype.kind in "bi" for reply in replies for part in reply)
+
+
+def test_sensors_estimate_sigma_from_what_they_hold_and_keep_quiet_without_noise():
+    import xarray as xr
+
+    slots = np.arange(512)
+    noise = np.random.default_rng(0).normal(size=(512, 6, 1))
+
+    def summary(sigma):
+        labels = {"time": slots, "node": list("abcdef"), "type": ["level"]}
+        data = {"readings": xr.DataArray(20 + sigma * noise, labels)}
+        return run(set={"sampling.block": 512}, data=data, topology={"kind": "complete"}).summary
+
+    assert summary(0.3)["filter"]["sigma"]["level"] == pytest.approx(0.3, rel=0.2)
+    assert (summary(0)["gossip_j"], summary(0)["filter"]["sigma"]) == (0, {"level": 0})
+
+
+def test_gossip_that_runs_out_of_rounds_or_charge_says_so():
+    cut_short = run(gossip={"max_rounds": 2}, links={"loss": 0.5})
+    assert cut_short.summary["verdict"] == "max_rounds" and cut_short.summary["filter"]["unfiltered_blocks"]
+    needed = run()["energy"].drop_sel(cause=["gossip", "sending", "relaying", "receiving"]).sum("cause")
+    drained = run(energy={"battery_j": float(needed.max()) + 1e-4}).summary
+    assert (drained["verdict"], drained["alive"]) == ("dead", 0)
+
+
+def test_averaging_is_the_default_where_an_epidemic_cannot_serve():
+    large = {"topology": {"kind": "geometric", "nodes": 101}, "sampling": {"block": 4}}
+    assert run(gossip={"scope": "network"}, **large).summary["protocol"] == "pdmm"
+    assert run(gossip={"options": {"relaxation": 0.9}}).summary["protocol"] == "pdmm"
+    with pytest.raises(InputError, match="up to 100 sensors"):
+        run(gossip={"scope": "network", "protocol": "epidemic"}, **large)
+    with pytest.raises(InputError, match=r"gossip\.stop is for protocols that average"):
+        run(gossip={"protocol": "epidemic", "stop": "never"})
+    with pytest.raises(InputError, match="samples of `wsn run`"):
+        wsn_agents.consensus(gossip={"protocol": "epidemic"})
