@@ -62,3 +62,17 @@ def test_gossip_counts_against_the_blocks_time():
     assert forwarding["schedule_s"] < 32 and not forwarding["schedule_fits"]
     assert forwarding["traffic_s"] > forwarding["schedule_s"] + 8 * summary["bytes"] / 150e3
     assert "of it gossip" in describe(summary)
+
+
+def test_buffers_are_held_against_the_devices_ram():
+    given = {"sampling.block": 64, "sampling.rho": 0.5, "energy.device": "telosb"}
+    star = {"topology": {"kind": "star", "nodes": 5}}
+    epidemic, averaging, exchange = (
+        run(set=given | {"gossip.scope": scope, "gossip.protocol": protocol}, **star).summary
+        for protocol, scope in (("epidemic", "network"), ("linear", "network"), ("linear", "neighbourhood"))
+    )
+    samples = 5 * 32 * 3 * 2  # bytes in all
+    assert exchange["gossip_memory_bytes"] == samples < epidemic["gossip_memory_bytes"] < 1.2 * samples
+    # An estimate, a pull and a message, each of three moments for every slot and type.
+    assert averaging["gossip_memory_bytes"] == 3 * 3 * 64 * 3 * 8
+    assert "NOT fit in its 10,240" in describe(averaging) and "NOT fit" not in describe(epidemic)

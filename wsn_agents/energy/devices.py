@@ -17,13 +17,17 @@ class Device:
         return float(np.interp(dbm, levels, currents)) / 1000 if levels[0] <= dbm <= levels[-1] else None
 
 
-def _mote(send_ma: dict[float, float], sensitivity_dbm: float, **currents: float) -> Device:
+def _mote(send_ma: dict[float, float], sensitivity_dbm: float, ram_kib: int, **currents: float) -> Device:
     """An IEEE 802.15.4 mote on two alkaline cells, whose `sleep_a` includes its radio."""
     shared = {
         "voltage": 3.0, "self_discharge": 0.02, "radio_off_a": 0.0, "radio_setup_s": 192e-6,
         "bit_rate": 250_000.0, "packet_bytes": 133, "header_bytes": 17, "ack_bytes": 11, "service_bytes": 116,
     }  # fmt: skip
-    return Device(shared | currents | {"send_a": send_ma[0] / 1000}, send_ma, sensitivity_dbm)
+    return Device(
+        shared | currents | {"send_a": send_ma[0] / 1000, "ram_bytes": 1024 * ram_kib},
+        send_ma,
+        sensitivity_dbm,
+    )
 
 
 _CC2420_MA: dict[float, float] = {
@@ -40,8 +44,8 @@ _NRF52840_MA: dict[float, float] = {8: 14.8, 4: 9.6, 0: 4.8, -4: 3.1, -20: 2.7}
 
 DEVICES = {
     "paper": Device({}, {0: 31.0}, -95.0),
-    "telosb": _mote(_CC2420_MA, -95.0, receive_a=18.8e-3, sleep_a=7e-6, mcu_a=1.8e-3),
-    "cc2538": _mote({0: 24.0}, -97.0, receive_a=20e-3, sleep_a=1.3e-6, mcu_a=13e-3),
-    "cc2650": _mote({5: 9.1, 0: 6.1}, -100.0, receive_a=5.9e-3, sleep_a=1e-6, mcu_a=2.9e-3),
-    "nrf52840": _mote(_NRF52840_MA, -100.0, receive_a=4.6e-3, sleep_a=3.2e-6, mcu_a=3.3e-3),
+    "telosb": _mote(_CC2420_MA, -95.0, 10, receive_a=18.8e-3, sleep_a=7e-6, mcu_a=1.8e-3),
+    "cc2538": _mote({0: 24.0}, -97.0, 32, receive_a=20e-3, sleep_a=1.3e-6, mcu_a=13e-3),
+    "cc2650": _mote({5: 9.1, 0: 6.1}, -100.0, 20, receive_a=5.9e-3, sleep_a=1e-6, mcu_a=2.9e-3),
+    "nrf52840": _mote(_NRF52840_MA, -100.0, 256, receive_a=4.6e-3, sleep_a=3.2e-6, mcu_a=3.3e-3),
 }

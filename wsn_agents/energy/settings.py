@@ -32,6 +32,7 @@ class EnergySettings(Settings):
     light_off_a: float = Field(1e-8, ge=0, description="Current of the light sensor asleep")
 
     bits_per_sample: int = Field(16, ge=1, le=64, description="Bits stored and sent for one reading")
+    ram_bytes: int = Field(128 * 1024, ge=1, description="RAM, against which gossip's buffers are checked")
     store_s: float = Field(5.25e-5, ge=0, description="Seconds to write 16 bits to non-volatile memory")
     read_s: float = Field(5.25e-5, ge=0, description="Seconds to read 16 bits back")
     store_a: float = Field(7.5e-3, ge=0, description="Current while memory is written or read")

@@ -55,6 +55,8 @@ def run_answer(summary: Summary) -> Answer:
         )
     if failed := [name for name, converged in summary["solvers_converged"].items() if not converged]:
         answer.warnings.append(f"The solver did NOT converge for {some(failed)}.")
+    if summary.get("gossip_memory_bytes", 0) > summary.get("ram_bytes", 0):
+        answer.warnings.append(f"In gossip {gossip_lines(summary)['Memory']}.")
     if not forwarding["schedule_fits"]:
         answer.warnings.append(f"The schedule does NOT fit: {overrun_text(forwarding)}.")
     _add_losses(answer, summary, summary["no_route"])

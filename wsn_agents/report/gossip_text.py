@@ -32,8 +32,10 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
         f"{summary['bytes']:,} bytes, {summary['gossip_j']:,.4g} J",
     }
     if summary["protocol"] == "epidemic":
-        held = summary["gossip_memory_bytes"] or 0
-        lines["Protocol"] = f"epidemic; {summary['scope']} scope; a sensor holds up to {held:,} bytes"
+        lines["Protocol"] = f"epidemic; {summary['scope']} scope"
+    if held := summary.get("gossip_memory_bytes"):
+        fits = "of" if held <= summary["ram_bytes"] else "which does NOT fit in"
+        lines["Memory"] = f"a sensor holds up to {held:,} bytes, {fits} its {summary['ram_bytes']:,} of RAM"
     if "mac" in summary:
         lines["Consensus"] += f", {summary['simulated_s']:,.4g} s"
         lines |= _radio_lines(summary)

@@ -19,6 +19,8 @@ from wsn_agents.simulation.main_job.delivery import packet_format
 from wsn_agents.simulation.main_job.recording import Recording, by_type
 from wsn_agents.simulation.main_job.spreading import Spreading
 from wsn_agents.simulation.outcome import TRACE, Outcome
+from wsn_agents.simulation.prices import message_bytes
+from wsn_agents.topology.graph import rows
 from wsn_agents.topology.network import Network
 from wsn_agents.topology.world import World
 
@@ -55,7 +57,7 @@ class Filtered:
     outcomes: list[Outcome]  # none if the sensors did not gossip
     rounds: int
     sigma: Floats  # by type; where sensors estimate their own, the median
-    memory_bytes: int | None = None  # the most that a sensor needs for gossip
+    memory_bytes: int = 0  # the most that a sensor needs for gossip
 
     @property
     def trace(self) -> Floats:
@@ -116,7 +118,17 @@ class Filtering:
             return sigma, trusting[own], members[own]
 
         values, gamma = call_by_slot(self.job, "motes.shrink", to_shrink)
-        return Filtered(values, gamma, outcomes, max(outcome.rounds for outcome in outcomes), sigma)
+        rounds, memory = max(outcome.rounds for outcome in outcomes), self._averaging_memory(columns.shape[1])
+        return Filtered(values, gamma, outcomes, rounds, sigma, memory)
+
+    def _averaging_memory(self, columns: int) -> int:
+        """A sensor's estimate and fields, one message, and the fields of each of its links."""
+        plan = self.job.plan
+        size = {
+            role: message_bytes(plan.program.records[role], plan.scenario.links.bits, columns)
+            for role in ("values", "sensor", "message", "link")
+        }
+        return sum(size.values()) + (int(plan.links.network.degrees.max()) - 1) * size["link"]
 
     def _worth_gossip(self, sigma: Floats, largest_scope: int, *, angles: bool) -> Bools:
         method = self.duty.filter
@@ -154,7 +166,10 @@ class Filtering:
         unkept = np.zeros((world.network.size, 0))
         outcome = exchange_outcome(job, world, exchange, unkept, unkept, unkept)
         # A sensor filters with whichever neighbours it has heard.
-        return Filtered(values, gamma, [replace(outcome, trusting=world.alive)], outcome.rounds + wait, sigma)
+        network = job.plan.links.network
+        held = payload + np.bincount(rows(network.indptr), payload[network.indices], network.size)
+        outcomes = [replace(outcome, trusting=world.alive)]
+        return Filtered(values, gamma, outcomes, outcome.rounds + wait, sigma, int(held.max()))
 
 
 def _trusting(outcomes: list[Outcome]) -> Bools:

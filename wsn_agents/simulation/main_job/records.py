@@ -34,7 +34,7 @@ class Sensed:
     schedule: Floats  # (2, node): start and end in seconds
     schedule_s: float
     gossip_s: float  # on the air, before the schedule starts
-    gossip_memory_bytes: int | None  # the most that a sensor held, in epidemic gossip
+    gossip_memory_bytes: int  # the most that any sensor needs
     arrival_s: Floats  # by node: from the block's last slot until the sink has its packets
     digest: str
 

@@ -127,7 +127,8 @@ def _summary(
             error,
             sum(block.drops for block in sensed),
         ),
-        "gossip_memory_bytes": max(filter(None, (b.gossip_memory_bytes for b in sensed)), default=None),
+        "gossip_memory_bytes": max(block.gossip_memory_bytes for block in sensed),
+        "ram_bytes": scenario.energy.ram_bytes,
         "filter": {
             "method": steps.filter.name,
             **filter_facts(scenario, recording, steps, blocks, data, scores),
