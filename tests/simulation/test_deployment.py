@@ -1,8 +1,10 @@
 """Power supplies by sensor, the age of readings, and whether all of the traffic fits."""
 
+import networkx as nx
 import numpy as np
 import pytest
 
+import wsn_agents
 from tests.jobs import run, write_nodes
 from wsn_agents import InputError
 from wsn_agents.commands.run import describe
@@ -76,3 +78,33 @@ def test_buffers_are_held_against_the_devices_ram():
     # An estimate, a pull and a message, each of three moments for every slot and type.
     assert averaging["gossip_memory_bytes"] == 3 * 3 * 64 * 3 * 8
     assert "NOT fit in its 10,240" in describe(averaging) and "NOT fit" not in describe(epidemic)
+
+
+@pytest.mark.parametrize("layout", [{"kind": "path"}, {"kind": "grid"}])
+def test_each_sensor_goes_to_the_nearest_of_several_sinks(layout, tmp_path):
+    given, topology = {"filter.method": "none"}, layout | {"nodes": 36}
+    one = run(set=given, topology=topology | {"sink": 0})
+    two = run(set=given, topology=topology | {"sinks": [0, "35"]}, out=tmp_path)
+    graph = nx.Graph(two["link_nodes"].values.tolist())
+    away = np.array([[nx.shortest_path_length(graph, node, end) for end in (0, 35)] for node in range(36)])
+    assert two["hops"].values.tolist() == np.maximum(away.min(axis=1), 1).tolist()
+    assert (away[np.arange(36), two["catchment"]] == away.min(axis=1)).all()
+    np.testing.assert_array_equal(two["reconstruction"], one["reconstruction"])
+    starts = two["schedule_start"].groupby(two["catchment"]).min()
+    assert starts[0] == starts[1] and two["schedule_end"].max() == two.summary["forwarding"]["schedule_s"]
+    assert "could not be drawn" not in (tmp_path / "report.html").read_text()
+    assert wsn_agents.load(tmp_path)["sink_position"].shape == (2, 2)
+
+
+def test_a_number_of_sinks_is_spread_evenly():
+    grid = {"kind": "grid", "nodes": 36, "spacing": 1.0}
+    found = wsn_agents.topology(topology=grid | {"sinks": 4})
+    assert found["sink_position"].values.tolist() == [[1, 1], [1, 4], [4, 1], [4, 4]]
+    assert np.bincount(found["catchment"]).tolist() == [9] * 4
+    for bad, words in (
+        ({"sinks": 37}, "only 36"),
+        ({"sinks": 2, "sink": 0}, "keep one"),
+        ({"sinks": ["x"]}, "x"),
+    ):
+        with pytest.raises(InputError, match=words):
+            wsn_agents.topology(topology=grid | bad)

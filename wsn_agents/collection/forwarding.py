@@ -19,6 +19,7 @@ from wsn_agents.collection.routing import (
     SINK,
     Hops,
     Tree,
+    catchments,
     least_cost_tree,
     routing_tree,
     tree_over,
@@ -37,6 +38,7 @@ class Forwarded:
     joules: Floats  # (sensor, cause)
     parent: Ints  # after any repair: a sensor, -1 for the sink, -2 for no route
     hops: Ints  # 0 with no route
+    station: Ints  # at which its route ends; -1 with none
     transmissions: int  # packets sent by sensors: data, repeats, acknowledgements and control
     messages: int  # packets heard, by sensors or the sink
     bytes: int  # of the transmissions, headers included
@@ -93,13 +95,14 @@ def forward(
 
     arrived, lost = payloads > 0, packets.holder != SINK
     arrived[packets.origin[lost], number[lost]] = False
-    routed = tree.parent != NO_ROUTE
+    routed, station = tree.parent != NO_ROUTE, catchments(tree, network.sink)
     opening_s = account.control_s + account.turn_s[~routed].sum()
     return Forwarded(
         arrived=arrived,
         joules=account.joules,
         parent=tree.parent,
         hops=tree.hops,
+        station=station,
         transmissions=account.transmissions,
         messages=account.messages,
         bytes=account.bytes,
@@ -107,7 +110,7 @@ def forward(
         duplicates=account.duplicates,
         packets_lost=int(np.count_nonzero(lost)),
         repairs=int(np.count_nonzero(routed & (tree.parent != known.parent))),
-        schedule=cps_schedule(tree, account.turn_s, opening_s),
+        schedule=cps_schedule(tree, account.turn_s, opening_s, station),
     )
 
 

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
 
 from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.topology.network import Network
+from wsn_agents.topology.network import Network, Sink
 
 SINK = -1
 NO_ROUTE = -2
@@ -93,6 +93,16 @@ def tree_over(hops: Hops, parent: Ints) -> Tree:
     tree.uplink[hops.child[used]] = hops.uplink[used]
     tree.downlink[hops.child[used]] = hops.downlink[used]
     return tree
+
+
+def catchments(tree: Tree, sink: Sink) -> Ints:
+    """By sensor, the station at which its route ends, or -1."""
+    stations = np.full(len(tree.parent), -1)
+    stations[sink.neighbours] = sink.station
+    found, parents = [-1] * len(stations), tree.parent.tolist()
+    for sensor in tree.order.tolist():
+        found[sensor] = stations[sensor] if parents[sensor] == SINK else found[parents[sensor]]
+    return np.array(found)
 
 
 def routing_tree(network: Network, alive: Bools | None = None, open: Bools | None = None) -> Tree:

@@ -29,7 +29,7 @@ _EXAMPLES: dict[str, Any] = {
     "churn.nodes": ["1", "2"], "mobility.nodes": ["1", "2"], "events.nodes": ["3"], "round": 20,
     "slot": 100, "action": "crash", "where": "x > 20", "share": 0.1, "links": [["1", "2"]],
     "to": [5.0, 5.0], "value": 30.0, "time_format": "%Y %j %H", "not_missing": [999],
-    "protocol": "pdmm", "precision": 0.1, "kinds": {"humidity": "0..100"},
+    "protocol": "pdmm", "sinks": 2, "precision": 0.1, "kinds": {"humidity": "0..100"},
     "latency": 0.005, "queue": 32, "retries": 3, "transmit_dbm": 0.0, "ref_loss_db": 40.05,
     "sensitivity_dbm": -95.0, "max_loss_db": 105.0, "clock": "poisson", "gossip.period": 1.0,
     "rates": "rate", "payload": 50, "time": 2.5,

@@ -94,7 +94,7 @@ def _shared_scenario(
     if nodes is not None:
         document["topology"] = {"path": nodes}
     elif not tables.get("topology", {}).keys() & {"kind", "path", "links", "graph"}:
-        if layout_keys := tables.get("topology", {}).keys() - {"sink", "cluster_size"}:
+        if layout_keys := tables.get("topology", {}).keys() - {"sink", "sinks", "cluster_size"}:
             raise InputError(
                 f"topology.{min(layout_keys)} needs a layout. Give --nodes, or set topology.kind."
             )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Ints
-from wsn_agents.collection.routing import routing_tree
+from wsn_agents.collection.routing import catchments, routing_tree
 from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
 from wsn_agents.progress import Progress
@@ -55,7 +55,11 @@ def _survey(scenario: Scenario, destination: Destination, progress: Progress) ->
         network, scenario.gossip.tolerance or 1e-6, scenario.gossip.weights or "metropolis"
     )
     tree = routing_tree(network, np.ones(network.size, bool), np.ones(len(network.indices), bool))
-    data = network_dataset(network).assign(parent=("node", tree.parent), hops=("node", tree.hops))
+    data = network_dataset(network).assign(
+        parent=("node", tree.parent),
+        hops=("node", tree.hops),
+        catchment=("node", catchments(tree, network.sink)),
+    )
     return Result({"command": "topology", **summary}, data, scenario.to_toml())
 
 
@@ -127,6 +131,7 @@ def _ids(network: Network, sensors: Ints) -> list[str]:
 def describe(summary: dict[str, Any]) -> str:
     """The summary as a few lines of text."""
     degrees, sizes, sink = summary["degrees"], summary["cluster_sizes"], summary["sink"]
+    hears = "hears" if np.ndim(sink["position"]) == 1 else f"{len(sink['position']):,} of them hear"
     lines = {
         "Sensors": f"{summary['sensors']:,}",
         "Links": f"{summary['links']:,}",
@@ -134,7 +139,8 @@ def describe(summary: dict[str, Any]) -> str:
         "Degree": f"{degrees['mean']:.1f} on average, from {degrees['min']:,} to {degrees['max']:,}",
         "Diameter": plural(summary["diameter"], "hop"),
         "Clusters": f"{summary['clusters']:,}, of {sizes['min']:,} to {sizes['max']:,} sensors",
-        "Sink": f"hears {sink['neighbours']:,} directly; the farthest is {plural(sink['hops'], 'hop')} away",
+        "Sink": f"{hears} {sink['neighbours']:,} directly; the farthest is "
+        "{plural(sink['hops'], 'hop')} away",
     }
     if summary["range"] is not None:
         lines["Links"] += f", at a range of {summary['range']:.4g} m"

@@ -125,7 +125,7 @@ def radio_network(
         chance = delivery_at_snr(budget.snr(distances, radio_range))
         return (1 - links.loss) * np.maximum(chance, _LEAST_DELIVERY)
 
-    to_sink = delivery(np.linalg.norm(network.positions[sink.neighbours] - sink.position, axis=1))
+    to_sink = delivery(np.linalg.norm(network.positions[sink.neighbours] - sink.points[sink.station], axis=1))
     return replace(
         network,
         delivery=delivery(link_lengths(network.positions, network.indptr, network.indices)),

@@ -87,6 +87,9 @@ def draw_schedule(result: Result, ax: Axes | None = None) -> Axes:
     style.require(result, "draw_schedule", "run")
     ax, title = style.prepared(ax), "CPS schedule"
     start, end = result.data["schedule_start"].values, result.data["schedule_end"].values
+    if "station" in result.data.dims and np.isfinite(end).any():
+        catchment, title = result.data["catchment"].values, f"{title} of the busiest sink"
+        start = np.where(catchment == catchment[np.nanargmax(end)], start, np.nan)
     order = np.argsort(start, kind="stable")[: np.isfinite(start).sum()]
     if not len(order):
         return style.left_empty(ax, title, "No sensor has a route to the sink")

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.collection.routing import NO_ROUTE
+from wsn_agents.collection.routing import NO_ROUTE, SINK
 from wsn_agents.files.results import Result
 from wsn_agents.report.style import ALARM, COLOURS, FAINT, GREY, INK, finished, prepared, require, rule
 from wsn_agents.report.view import DOT_LIMIT, View, view_of
@@ -40,7 +40,8 @@ def draw_network(result: Result, ax: Axes | None = None) -> Axes:
     else:
         _draw_ground(ax, view, groups, key, mark_small="component" in data)
     if "parent" in data:
-        _draw_routes(ax, view, data["parent"].values, data["hops"].values, key)
+        station = data["catchment"].values if "catchment" in data else np.zeros(size, int)
+        _draw_routes(ax, view, data["parent"].values, data["hops"].values, station, key)
         unrouted = alive & (data["parent"].values == NO_ROUTE)
         _mark(ax, view, unrouted, "no route", key, marker="s", facecolors="none", edgecolors=ALARM)
     if cuts := result.summary.get("cut_vertices"):
@@ -121,12 +122,14 @@ def _draw_links(ax: Axes, view: View, links: Ints, key: dict[str, Any]) -> None:
         key["link" if stride == 1 else f"one link in {stride:,}"] = ax.add_collection(lines)
 
 
-def _draw_routes(ax: Axes, view: View, parent: Ints, hops: Ints, key: dict[str, Any]) -> None:
-    served, places = sensors_served(parent, hops), np.vstack([view.points, view.sink])
+def _draw_routes(ax: Axes, view: View, parent: Ints, hops: Ints, station: Ints, key: dict[str, Any]) -> None:
+    served, places = sensors_served(parent, hops), view.points
     routed = np.count_nonzero(served)
     ties = np.arange(len(served)) * 0.618034 % 1  # scatters equally busy routes, such as a star's
     busiest = np.argsort(ties - served)[: min(routed, _LINE_LIMIT)]
-    segments = places[np.column_stack([busiest, parent[busiest]])]  # the sink is -1, the last place
+    segments = places[np.column_stack([busiest, parent[busiest]])]
+    last = parent[busiest] == SINK
+    segments[last, 1] = view.sinks[station[busiest[last]]]
     segments = segments[: np.searchsorted(np.cumsum(_lengths(segments)), _ROUTE_INK * view.span) + 1]
     if routed:
         thinnest = 0.9 if len(parent) <= 100 else 0.5 if len(parent) <= DOT_LIMIT else 0.2
@@ -135,7 +138,7 @@ def _draw_routes(ax: Axes, view: View, parent: Ints, hops: Ints, key: dict[str, 
             LineCollection(list(segments), colors="#3e4c59", linewidths=widths, capstyle="round")
         )
         key["route" if len(segments) == routed else "busiest routes"] = Line2D([], [], color="#3e4c59")
-    key["sink"] = ax.plot(*view.sink, "*", ms=13, color=INK, mec="white", mew=0.7, zorder=6)[0]
+    key["sink"] = ax.plot(*view.sinks.T, "*", ms=13, color=INK, mec="white", mew=0.7, zorder=6)[0]
 
 
 def _mark(

@@ -24,7 +24,7 @@ _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
 @dataclass(frozen=True)
 class View:
     points: Floats  # (sensor, 2)
-    sink: Floats
+    sinks: Floats  # (station, 2)
     floors: dict[str, Floats]  # the outline of each, by label
     remark: str  # how the picture departs from a plan in metres; empty if it is one
 
@@ -109,35 +109,37 @@ class View:
 
 def view_of(data: xr.Dataset) -> View:
     places = np.vstack([data["position"].values, data["sink_position"].values]).astype(float)
+    size = data.sizes["node"]
     floors: dict[str, Floats] = {}
     remarks = []
-    if places.shape[1] == 3 and np.ptp(places[:-1, 2]) > 0:
-        sides = " × ".join(number(side) for side in np.ptp(places[:-1], axis=0))
-        places, floors = _oblique(places)
+    if places.shape[1] == 3 and np.ptp(places[:size, 2]) > 0:
+        sides = " × ".join(number(side) for side in np.ptp(places[:size], axis=0))
+        places, floors = _oblique(places, size)
         remarks.append(f"{sides} m, " + ("floors pulled apart" if floors else "seen obliquely"))
     if not data.attrs.get("located", 1):
         remarks = ["A drawing: the sensors have no positions"]
-    points = places[:-1, :2]
+    points = places[:size, :2]
     if len(points) <= DOT_LIMIT and (spread := _spread_out(points)) is not None:
         points = spread
         remarks.append("Sensors in one place are spread out")
-    sink, span = places[-1, :2], np.ptp(points, axis=0).max() or 1.0
-    if len(points) <= DOT_LIMIT and (points == sink).all(axis=1).any():
-        sink = sink - span * min(0.04, 0.3 / len(points) ** 0.5)  # beside that sensor, and not over it
-    return View(points, sink, floors, "\n".join(remarks))
+    sinks, span = places[size:, :2], np.ptp(points, axis=0).max() or 1.0
+    if len(points) <= DOT_LIMIT:  # beside a sensor, and not over it
+        covering = (points == sinks[:, None]).all(axis=2).any(axis=1, keepdims=True)
+        sinks = sinks - covering * span * min(0.04, 0.3 / len(points) ** 0.5)
+    return View(points, sinks, floors, "\n".join(remarks))
 
 
-def _oblique(places: Floats) -> tuple[Floats, dict[str, Floats]]:
-    """Project sensors and, last, the sink. A few distinct heights are floors, drawn one above another."""
+def _oblique(places: Floats, size: int) -> tuple[Floats, dict[str, Floats]]:
+    """Project `size` sensors, then the sinks. A few distinct heights are floors, drawn one above another."""
 
     def project(x: Any, y: Any, height: Any) -> Floats:
         return np.column_stack([x + _SHEAR * y, _DEPTH * y + height])
 
     x, y, z = places.T
-    levels = np.unique(z[:-1])
+    levels = np.unique(z[:size])
     if len(levels) > _FLOOR_LIMIT:
         return project(x, y, z), {}
-    low, high = places[:-1, :2].min(axis=0), places[:-1, :2].max(axis=0)
+    low, high = places[:size, :2].min(axis=0), places[:size, :2].max(axis=0)
     margin = 0.08 * ((high - low).max() or 1.0)
     (left, front), (right, back) = low - margin, high + margin
     heights = np.arange(len(levels)) * (_DEPTH * (back - front) + margin / 2)

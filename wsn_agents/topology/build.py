@@ -15,7 +15,7 @@ from wsn_agents.topology.network import Network, Sink
 from wsn_agents.topology.placed import PLACED
 from wsn_agents.topology.settings import LinkSettings, TopologySettings
 from wsn_agents.topology.shapes import SHAPES
-from wsn_agents.topology.station import place_sink
+from wsn_agents.topology.station import place_sinks
 
 _UNPLACED = Sink(np.zeros(2), np.zeros(0, int), np.zeros(0), np.zeros(0))
 
@@ -46,7 +46,7 @@ def build_network(
             f"The network is in {pieces.max() + 1:,} pieces, the largest with {main.sum():,} of "
             f"{size:,} sensors; each agrees by itself."
         )
-    sink = layout.sink or place_sink(network, topology.sink, links, main)
+    sink = layout.sink or place_sinks(network, topology, links, main)
     if not len(sink.neighbours):
         notes.append("No sensor is within range of the sink; topology.sink moves it.")
 

@@ -16,7 +16,7 @@ def network_dataset(network: Network) -> xr.Dataset:
             "position": (("node", "axis"), network.positions, {"units": "m"} if network.located else {}),
             "cluster": ("node", network.clusters),
             "degree": ("node", network.degrees.astype(np.int32)),
-            "sink_position": ("axis", network.sink.position),
+            "sink_position": (("station", "axis")[-network.sink.position.ndim :], network.sink.position),
         },
         coords={"node": network.ids, "axis": list("xyz"[: network.positions.shape[1]])},
         attrs={"located": int(network.located)},  # netCDF has no booleans

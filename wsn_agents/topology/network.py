@@ -19,12 +19,17 @@ from wsn_agents.errors import InputError
 
 @dataclass(frozen=True)
 class Sink:
-    """The collecting station. It is not a sensor, and has mains power."""
+    """One collecting station, or several wired together. A station is no sensor, and has mains power."""
 
-    position: Floats
-    neighbours: Ints  # the sensors that reach it directly
-    uplink: Floats  # by neighbour: the chance that the sink hears it
-    downlink: Floats  # by neighbour: the chance that it hears the sink
+    position: Floats  # a point, or a row for each of several stations
+    neighbours: Ints  # the sensors that reach one directly
+    uplink: Floats  # by neighbour: the chance that its station hears it
+    downlink: Floats  # by neighbour: the chance that it hears its station
+    station: Ints | int = 0  # by neighbour
+
+    @property
+    def points(self) -> Floats:
+        return np.atleast_2d(self.position)
 
 
 @dataclass(frozen=True)

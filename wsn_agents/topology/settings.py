@@ -3,7 +3,7 @@
 import re
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, StrictInt, model_validator
 
 from wsn_agents.settings import ScenarioPath, Settings
 
@@ -82,6 +82,11 @@ class TopologySettings(Settings):
     sink: NodeId | Point | None = Field(
         None, description="the sensor that the sink stands beside, or its coordinates (default: central)"
     )
+    sinks: (
+        Annotated[StrictInt, Field(ge=1)] | Annotated[tuple[NodeId | Point, ...], Field(min_length=1)] | None
+    ) = Field(
+        None, description="in place of `sink`: how many to spread evenly, or a list of sensors or coordinates"
+    )
     cluster_size: int = Field(8, ge=1, description="about how many sensors a formed cluster holds")
     graph: Any = Field(
         None,
@@ -101,7 +106,9 @@ class TopologySettings(Settings):
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        given = _given(self) - {"kind", "sink", "cluster_size"}
+        given = _given(self) - {"kind", "sink", "sinks", "cluster_size"}
+        if self.sink is not None and self.sinks is not None:
+            raise ValueError("sink and sinks both place the sink; keep one")
         _refuse_others(given, _KEYS_OF_KIND.get(self.kind, ("nodes",)), f'kind = "{self.kind}"')
         if len(rivals := sorted(given & {"degree", "range", "links"})) > 1:
             raise ValueError(f"{rivals[0]} and {rivals[1]} both say who hears whom; keep one")

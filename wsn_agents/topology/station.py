@@ -1,13 +1,13 @@
-"""Where the sink stands, and which sensors reach it."""
+"""Where the sinks stand, and which sensors reach them."""
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.topology.graph import find_links
 from wsn_agents.topology.links import delivery_at, padded, reach
 from wsn_agents.topology.network import Network, Sink
-from wsn_agents.topology.settings import LinkSettings
+from wsn_agents.topology.settings import LinkSettings, TopologySettings
 
 
 def as_point(coordinates: tuple[float, ...], network: Network, key: str) -> Floats:
@@ -18,12 +18,21 @@ def as_point(coordinates: tuple[float, ...], network: Network, key: str) -> Floa
     return np.array(coordinates)
 
 
-def sink_in_range(point: Floats, positions: Floats, radio_range: float, links: LinkSettings) -> Sink:
-    """A sink with the same radio as the sensors."""
-    distances = np.linalg.norm(positions - point, axis=1)
+def sink_in_range(position: Floats, positions: Floats, radio_range: float, links: LinkSettings) -> Sink:
+    """One station or several, with the same radio as the sensors. A sensor uses the nearest."""
+    if position.ndim == 1:
+        distances, station = np.linalg.norm(positions - position, axis=1), np.zeros(len(positions), int)
+    else:
+        distances, station = _nearest(position, positions)
     neighbours = np.flatnonzero(distances <= padded(reach(radio_range, links), positions))
     delivery = np.array(delivery_at(distances[neighbours], radio_range, links))
-    return Sink(point, neighbours, delivery, delivery)
+    return Sink(position, neighbours, delivery, delivery, station[neighbours])
+
+
+def _nearest(points: Floats, to: Floats) -> tuple[Floats, Ints]:
+    from scipy.spatial import KDTree
+
+    return KDTree(points).query(to)
 
 
 def _sink_beside(sensor: int, point: Floats, network: Network, links: LinkSettings) -> Sink:
@@ -40,21 +49,56 @@ def _sink_beside(sensor: int, point: Floats, network: Network, links: LinkSettin
     )
 
 
-def place_sink(
-    network: Network, where: str | tuple[float, ...] | None, links: LinkSettings, main: Bools
-) -> Sink:
-    """By default the sink is beside the most central sensor of `main`, the largest component."""
-    positions = network.positions
-    if isinstance(where, tuple):
-        point = as_point(where, network, "topology.sink")
-        sensor = np.linalg.norm(positions - point, axis=1).argmin()
+def place_sinks(network: Network, topology: TopologySettings, links: LinkSettings, main: Bools) -> Sink:
+    """By default there is one, beside the most central sensor of `main`, the largest component."""
+    given = topology.sinks
+    if isinstance(given, int) and given > 1:
+        found = [(sensor, network.positions[sensor]) for sensor in _spread_evenly(network, given).tolist()]
+    elif isinstance(given, tuple):
+        found = [_located(where, network, "topology.sinks") for where in given]
+    elif topology.sink is not None:
+        found = [_located(topology.sink, network, "topology.sink")]
     else:
-        if where is None:
-            off_centre = np.linalg.norm(positions - positions[main].mean(axis=0), axis=1)
-            sensor = np.where(main, off_centre, np.inf).argmin()
-        else:
-            sensor = network.index_of([where], "topology.sink")[0]
-        point = positions[sensor].copy()
-    if network.radio_range is None:
-        return _sink_beside(int(sensor), point, network, links)
-    return sink_in_range(point, positions, network.radio_range, links)
+        off_centre = np.linalg.norm(network.positions - network.positions[main].mean(axis=0), axis=1)
+        found = [(sensor := int(np.where(main, off_centre, np.inf).argmin()), network.positions[sensor])]
+    sensors, points = zip(*found, strict=True)
+    position = np.array(points[0] if len(points) == 1 else points)
+    if network.radio_range is not None:
+        return sink_in_range(position, network.positions, network.radio_range, links)
+    each = [_sink_beside(sensor, position, network, links) for sensor in sensors]
+    station = np.repeat(np.arange(len(each)), [len(sink.neighbours) for sink in each])
+    neighbours, uplink, downlink = (
+        np.concatenate([getattr(sink, part) for sink in each])
+        for part in ("neighbours", "uplink", "downlink")
+    )
+    order = np.lexsort((-uplink * downlink, neighbours))
+    best = order[np.unique(neighbours[order], return_index=True)[1]]
+    return Sink(position, neighbours[best], uplink[best], downlink[best], station[best])
+
+
+def _located(where: str | tuple[float, ...], network: Network, key: str) -> tuple[int, Floats]:
+    """The nearest sensor, and the point."""
+    if isinstance(where, tuple):
+        point = as_point(where, network, key)
+        return int(np.linalg.norm(network.positions - point, axis=1).argmin()), point
+    sensor = int(network.index_of([where], key)[0])
+    return sensor, network.positions[sensor]
+
+
+def _spread_evenly(network: Network, count: int) -> Ints:
+    """The central sensors of so many equal parts, each found by cutting a larger one across its length."""
+    if count > network.size:
+        raise InputError(
+            f"topology.sinks is {count:,}, and there are only {network.size:,} sensors; lower it"
+        )
+    parts, centres = [(np.arange(network.size), count)], []
+    while parts:
+        sensors, share = parts.pop()
+        places = network.positions[sensors]
+        if share == 1:
+            centres.append(sensors[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()])
+            continue
+        along = sensors[np.argsort(places[:, np.ptp(places, axis=0).argmax()], kind="stable")]
+        cut = len(along) * (share // 2) // share
+        parts += [(along[cut:], share - share // 2), (along[:cut], share // 2)]
+    return np.array(centres)

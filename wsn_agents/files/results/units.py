@@ -11,9 +11,9 @@ if TYPE_CHECKING:
 _AS_READINGS = "reading estimate mean truth measured filtered received reconstruction rmse"
 _PLAIN_NUMBERS = """
     duty_cycle frames overloaded
-    alive biased cluster component components converged degree dropped error false_stop fault gamma hops
-    link_nodes measured_factor messages parent predicted_factor replication round rounds scored setting
-    solvers_converged time transmissions
+    alive biased catchment cluster component components converged degree dropped error false_stop fault
+    gamma hops link_nodes measured_factor messages parent predicted_factor replication round rounds scored
+    setting solvers_converged time transmissions
 """
 _BY_NAME = {
     **dict.fromkeys(_AS_READINGS.split(), "units of the readings"),

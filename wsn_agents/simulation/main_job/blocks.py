@@ -208,6 +208,7 @@ class MainJob:
             forwarding={count: int(getattr(forwarded, count)) for count in FORWARDING_COUNTS},
             parent=forwarded.parent,
             hops=forwarded.hops,
+            station=forwarded.station,
             schedule=np.array([forwarded.schedule.start_s, forwarded.schedule.end_s]),
             schedule_s=forwarded.schedule.duration_s,
             gossip_s=gossip_s,

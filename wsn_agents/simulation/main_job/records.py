@@ -31,6 +31,7 @@ class Sensed:
     forwarding: dict[str, int]
     parent: Ints
     hops: Ints
+    station: Ints
     schedule: Floats  # (2, node): start and end in seconds
     schedule_s: float
     gossip_s: float  # on the air, before the schedule starts

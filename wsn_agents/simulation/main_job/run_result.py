@@ -67,6 +67,7 @@ def _dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockR
         "alive": ("node", blocks[-1].alive),
         "parent": ("node", last.parent),
         "hops": ("node", last.hops),
+        "catchment": ("node", last.station),
         "schedule_start": ("node", last.schedule[0], {"units": "s"}),
         "schedule_end": ("node", last.schedule[1], {"units": "s"}),
     }
