@@ -83,7 +83,7 @@ def test_a_simulation_is_stepped_changed_and_branched_on_ray_and_outlives_a_work
             return sim.result()
 
     before = set(actors("SensorActor"))
-    on_ray, local = story(shards=2), story(kind="local")
+    on_ray, local = story(kind="ray", shards=2), story(kind="local")
     assert on_ray.summary["recoveries"] == 1 and on_ray.summary["digest"] == local.summary["digest"]
     assert on_ray["x"].equals(local["x"])
 

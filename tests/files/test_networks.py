@@ -275,7 +275,8 @@ def test_networkx_other_writers(tmp_path, name, write, kind):
 @pytest.mark.parametrize(
     ("name", "write"), [("a.adjlist", nx.write_adjlist), ("a.txt", nx.write_multiline_adjlist)]
 )
-def test_adjacency_lists_are_not_taken_for_edge_lists(tmp_path, name, write):
+def test_adjacency_lists_are_not_taken_for_edge_lists(tmp_path, monkeypatch, name, write):
+    monkeypatch.setattr("sys.argv", ["script.py"])  # NetworkX writes the command line into the file
     write(nx.path_graph(3), tmp_path / name)
-    with pytest.raises(InputError, match="not read|line 4"):
+    with pytest.raises(InputError, match="not read|no sender and receiver"):
         read_links(tmp_path / name)

@@ -32,13 +32,12 @@ def test_fewest_needs_no_slope():
 def trial(rmse_by_node, answered=100, converged=True):
     counts = np.ones((1, len(rmse_by_node), 1))
     squares = answered * np.square(rmse_by_node).reshape(counts.shape)
-    return Trial(
-        {"solvers_converged": {"any": converged}}, squares, answered * counts, 100 * counts, answered * counts
-    )
+    summary = {"solvers_converged": {"any": converged}, "period_s": 600}
+    return Trial(summary, 512, squares, answered * counts, 100 * counts, answered * counts)
 
 
 def goal(nodes):
-    return Goal(np.array([0]), np.array([0.5]), np.array(nodes, bool))
+    return Goal(np.array([0]), np.array([0.5]), np.array([False]), np.array(nodes, bool))
 
 
 def test_the_bound_is_students_prediction_bound():
