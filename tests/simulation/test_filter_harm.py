@@ -128,3 +128,16 @@ def test_the_default_filter_costs_the_smoother_at_most_a_quarter_of_a_db(name):
     from experiments.filter_harm import effect_db
 
     assert min(effect_db(name, seed, {}) for seed in range(3)) >= -0.25
+
+
+def test_a_large_runs_filter_is_scored_on_a_patch_of_its_first_blocks():
+    given = {"topology.nodes": 70, "data.blocks": 3, "data.types": "temperature"}
+    with_it, without = (run(set=given | {"filter.method": name}) for name in ("eb", "none"))
+    places = with_it["position"].values
+    patch = np.argsort(np.linalg.norm(places - np.median(places, axis=0), axis=1))[:32]
+    squares = [
+        ((each["reconstruction"] - each["truth"]) ** 2).isel(node=patch, time=slice(64)).sum("time")
+        for each in (with_it, without)
+    ]
+    direct = float(10 * np.log10(squares[1] / squares[0]).mean())
+    assert with_it.summary["filter"]["reconstruction_gain_db"]["linear"] == pytest.approx(direct, abs=2e-3)

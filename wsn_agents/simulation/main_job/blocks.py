@@ -27,7 +27,7 @@ from wsn_agents.simulation.main_job.filtering import (
     stated_sigma,
 )
 from wsn_agents.simulation.main_job.recording import Recording, read_truth
-from wsn_agents.simulation.main_job.records import FORWARDING_COUNTS, BlockResult, Sensed
+from wsn_agents.simulation.main_job.records import FORWARDING_COUNTS, BlockResult, Probe, Sensed
 from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.main_job.supplies import Supplies
 from wsn_agents.simulation.outcome import event_record
@@ -35,6 +35,8 @@ from wsn_agents.simulation.saving.checkpoints import Record
 from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.sink.method import SinkMethod
 from wsn_agents.topology.world import World
+
+_PROBED_SENSORS, _PROBED_BLOCKS = 32, 2  # on which the filter's effect is measured
 
 
 def is_in_step(scenario: Scenario) -> bool:
@@ -84,17 +86,22 @@ class MainJob:
         self.world.exhaust(np.flatnonzero(~np.isnan(sensed.drained_at)))
         self.known = self.world.copy()
 
-        reconstructions, without_filter = {}, None
+        reconstructions, probe = {}, None
+        probed = (
+            self.recording.is_noisy
+            and sensed.gossiped
+            and slots.start < _PROBED_BLOCKS * self.scenario.sampling.block
+        )
         for method, solver in self.steps.methods.items():
             job.progress.stage(f"Reconstructing {name.replace('block', 'block ')} with {method}")
             block = self._as_given_to(solver, sensed, earlier)
             reconstructions[method] = self._reconstruct(f"{name}-{method}", solver, block)
-            if method == self.steps.judge and self.recording.is_noisy and self.steps.gossips:
-                before = None if earlier is None else self._unfiltered(earlier)
-                block = replace(block, samples=self._unfiltered(sensed), earlier=before, wanted="values")
-                without_filter = self._reconstruct(f"{name}-raw-{method}", solver, block).values
+            if probed and method == self.steps.judge:
+                probe = self._probe(
+                    f"{name}-probe", solver, block, sensed, earlier, reconstructions[method].values
+                )
         slots_up = alive.sum(axis=0)
-        return BlockResult(truth, sensed, reconstructions, without_filter, events, self.world.alive, slots_up)
+        return BlockResult(truth, sensed, reconstructions, probe, events, self.world.alive, slots_up)
 
     def _as_given_to(self, method: SinkMethod, sensed: Sensed, earlier: Sensed | None) -> Block:
         """By default the papers' methods and the baseline pass through the samples, as published."""
@@ -111,6 +118,35 @@ class MainJob:
             noise if free else None,
             self.scenario.seed,
         )
+
+    def _probe(
+        self,
+        stage: str,
+        method: SinkMethod,
+        block: Block,
+        sensed: Sensed,
+        earlier: Sensed | None,
+        rebuilt: Floats,
+    ) -> Probe:
+        """Solving a large network twice would double the run, so a patch at its centre stands for it."""
+        places, sensors = self.network.positions, np.arange(self.network.size)
+
+        def solve(label: str, samples: Floats, before: Floats | None) -> Floats:
+            part = replace(
+                block,
+                samples=samples[:, sensors],
+                positions=None if block.positions is None else block.positions[sensors],
+                earlier=None if before is None else before[:, sensors],
+                wanted="values",
+            )
+            return self._reconstruct(f"{stage}-{label}", method, part).values
+
+        if len(sensors) > 2 * _PROBED_SENSORS:
+            off_centre = np.linalg.norm(places - np.median(places, axis=0), axis=1)
+            sensors = np.sort(np.argsort(off_centre, kind="stable")[:_PROBED_SENSORS])
+            rebuilt = solve("filtered", block.samples, block.earlier)
+        before = None if earlier is None else self._unfiltered(earlier)
+        return Probe(sensors, rebuilt, solve("raw", self._unfiltered(sensed), before))
 
     def _unfiltered(self, sensed: Sensed) -> Floats:
         """What would have arrived without the filter. It serves only to score the filter."""

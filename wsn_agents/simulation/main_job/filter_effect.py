@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from wsn_agents.arrays import Floats
 from wsn_agents.metrics import field_errors
 from wsn_agents.scenario import Scenario
 from wsn_agents.sensing.kinds import unwrapped
@@ -25,9 +26,8 @@ def filter_facts(
     steps: Steps,
     blocks: list[BlockResult],
     data: xr.Dataset,
-    scores: dict[str, dict[str, Any]],
 ) -> dict[str, Any]:
-    truth, effect = data["truth"].where(data["scored"]).values, {}
+    truth = data["truth"].where(data["scored"]).values
     gain: dict[str, float | None] = dict.fromkeys(recording.types)
     stages = {
         stage: unwrapped(data[stage].values, truth, recording.kinds) for stage in ("measured", "filtered")
@@ -40,19 +40,33 @@ def filter_facts(
             }
             before, after = (errors[name][stage]["d1"] for stage in ("measured", "filtered"))
             gain[name] = float(20 * np.log10(before / after)) if before > 0 and after > 0 else None
-    parts = [block.without_filter for block in blocks if block.without_filter is not None]
-    if parts and steps.judge is not None:
-        values = np.concatenate(parts)
-        keep_possible(values, data["received"].values, recording, precision_of(scenario, recording.types))
-        if (without := method_score(truth, values, recording)["snr_db"]) is not None:
-            effect[steps.judge] = scores[steps.judge]["snr_db"] - without
+    effect = _effect(scenario, recording, blocks, truth) if steps.judge else None
     sigma = np.mean([block.sensed.sigma for block in blocks], axis=0)
     return {
         "sigma": dict(zip(recording.types, sigma.tolist(), strict=True)),
         "sigma_estimated": bool(np.isnan(stated_sigma(scenario, recording)).any()),
         "gain_db": gain,
-        "reconstruction_gain_db": effect,
+        "reconstruction_gain_db": {} if effect is None else {steps.judge: effect},
         "field_errors": errors,
         "gossiped_blocks": sum(block.sensed.gossiped for block in blocks),
         "unfiltered_blocks": sum(block.sensed.unfiltered for block in blocks),
     }
+
+
+def _effect(
+    scenario: Scenario, recording: Recording, blocks: list[BlockResult], truth: Floats
+) -> float | None:
+    """The gain in SNR, over the blocks and sensors that were probed."""
+    starts = range(0, len(truth), scenario.sampling.block)
+    probed = [(start, block, block.probe) for start, block in zip(starts, blocks, strict=True) if block.probe]
+    if not probed:
+        return None
+    sensors = probed[0][2].sensors
+    truth = np.concatenate([truth[start : start + len(block.truth), sensors] for start, block, _ in probed])
+    received = np.concatenate([block.sensed.received[:, sensors] for _, block, _ in probed])
+    snr = []
+    for stage in ("filtered", "unfiltered"):
+        values = np.concatenate([getattr(probe, stage) for *_, probe in probed])
+        keep_possible(values, received, recording, precision_of(scenario, recording.types))
+        snr.append(method_score(truth, values, recording)["snr_db"])
+    return None if None in snr else snr[0] - snr[1]

@@ -1,7 +1,7 @@
 """What is kept of each block."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.sink.block import Reconstruction
@@ -43,12 +43,20 @@ class Sensed:
         return self.restored if restored and self.restored is not None else self.received
 
 
+class Probe(NamedTuple):
+    """What `Steps.judge` makes of some sensors' samples, with the filter and without it."""
+
+    sensors: Ints
+    filtered: Floats
+    unfiltered: Floats
+
+
 @dataclass
 class BlockResult:
     truth: Floats
     sensed: Sensed
     reconstructions: dict[str, Reconstruction]
-    without_filter: Floats | None  # what `Steps.judge` makes of the same samples unfiltered
+    probe: Probe | None
     events: list[dict[str, Any]]
     alive: Bools
     slots_up: Ints  # by sensor

@@ -132,7 +132,7 @@ def _summary(
         "ram_bytes": scenario.energy.ram_bytes,
         "filter": {
             "method": steps.filter.name,
-            **filter_facts(scenario, recording, steps, blocks, data, scores),
+            **filter_facts(scenario, recording, steps, blocks, data),
         },
         "forwarding": {
             **{count: sum(block.forwarding[count] for block in sensed) for count in FORWARDING_COUNTS},
