@@ -26,6 +26,12 @@ class Job:
     progress: Progress
 
 
+def call_by_slot(job: Job, method: str, arguments: Any) -> tuple[Any, ...]:
+    """Call the shards, and join each of the (time, sensor, ...) arrays that they return."""
+    parts = zip(*job.runtime.call(method, arguments), strict=True)
+    return tuple(job.runtime.gather(part, axis=1) for part in parts)
+
+
 def digest(*parts: Any) -> str:
     """A hash of arrays and text, in which every NaN counts the same, and so do both zeros."""
     hashed = hashlib.sha256()

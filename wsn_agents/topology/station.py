@@ -59,8 +59,8 @@ def place_sinks(network: Network, topology: TopologySettings, links: LinkSetting
     elif topology.sink is not None:
         found = [_located(topology.sink, network, "topology.sink")]
     else:
-        off_centre = np.linalg.norm(network.positions - network.positions[main].mean(axis=0), axis=1)
-        found = [(sensor := int(np.where(main, off_centre, np.inf).argmin()), network.positions[sensor])]
+        central = _most_central(network, np.flatnonzero(main))
+        found = [(central, network.positions[central])]
     sensors, points = zip(*found, strict=True)
     position = np.array(points[0] if len(points) == 1 else points)
     if network.radio_range is not None:
@@ -85,6 +85,11 @@ def _located(where: str | tuple[float, ...], network: Network, key: str) -> tupl
     return sensor, network.positions[sensor]
 
 
+def _most_central(network: Network, sensors: Ints) -> int:
+    places = network.positions[sensors]
+    return int(sensors[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()])
+
+
 def _spread_evenly(network: Network, count: int) -> Ints:
     """The central sensors of so many equal parts, each found by cutting a larger one across its length."""
     if count > network.size:
@@ -94,10 +99,10 @@ def _spread_evenly(network: Network, count: int) -> Ints:
     parts, centres = [(np.arange(network.size), count)], []
     while parts:
         sensors, share = parts.pop()
-        places = network.positions[sensors]
         if share == 1:
-            centres.append(sensors[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()])
+            centres.append(_most_central(network, sensors))
             continue
+        places = network.positions[sensors]
         along = sensors[np.argsort(places[:, np.ptp(places, axis=0).argmax()], kind="stable")]
         cut = len(along) * (share // 2) // share
         parts += [(along[cut:], share - share // 2), (along[:cut], share // 2)]

@@ -80,7 +80,7 @@ def run(
                 return False
             arrivals, taken = medium_advance(air, min(due, until)), 0
             for row in range(arrivals):
-                _fetch_sensor_ahead(wiring, sensors, agenda, air.arrived[row, 0])
+                _fetch_sensor_ahead(sensors, agenda, air.arrived[row, 0])
         if arrivals:
             kind, now, node = ARRIVAL, air.now[0], air.arrived[taken, 0]
             taken += 1
@@ -160,7 +160,7 @@ def run(
                 _hold(agenda, row, slot * len(clocks) + node, sensor._round, split)
 
 
-def _fetch_sensor_ahead(wiring: Wiring, sensors: Sensors, agenda: Agenda, node: int) -> None:
+def _fetch_sensor_ahead(sensors: Sensors, agenda: Agenda, node: int) -> None:
     """Sensors take their turns in no order, so without these each turn waits for a dozen cache misses."""
     prefetch(agenda.clocks, node)
     prefetch(sensors.memory[0], node)
@@ -170,7 +170,7 @@ def _fetch_sensor_ahead(wiring: Wiring, sensors: Sensors, agenda: Agenda, node: 
 
 
 def _fetch_sender_ahead(wiring: Wiring, sensors: Sensors, air: Air, agenda: Agenda, node: int) -> None:
-    _fetch_sensor_ahead(wiring, sensors, agenda, node)
+    _fetch_sensor_ahead(sensors, agenda, node)
     prefetch(agenda.payloads, node)
     prefetch(wiring.key, node)
     prefetch(air.macs, node)

@@ -33,7 +33,7 @@ class Channel(NamedTuple):
     charge: Floats  # joules left
 
 
-class Progress(NamedTuple):
+class TurnReport(NamedTuple):
     """What the observer sees after a turn. Arrays are by sensor."""
 
     counts: Ints  # (sensor, class of traffic, counter)
@@ -89,7 +89,7 @@ class ShardSpreading:
     def news(self) -> list[News]:
         return [News("aired")]
 
-    def turn(self, turn: int, change: tuple[Bools, Bools, Bools] | None) -> Progress:
+    def turn(self, turn: int, change: tuple[Bools, Bools, Bools] | None) -> TurnReport:
         """Hear the last turn, and speak. A `change` is who is alive, who has booted, and the open links."""
         if change is not None:
             alive, booted, self.open = change
@@ -103,7 +103,7 @@ class ShardSpreading:
                 sizes = [size for _, frames in self.aired[at] for size in frames]
                 sent = self.counts[at, int(turn % 3 != SEND)]
                 sent[[FRAMES_SENT, BYTES_SENT, MESSAGES_SENT]] += len(sizes), sum(sizes), len(messages)
-        return self._progress()
+        return self._report()
 
     def finish(self, trusting: Bools) -> tuple[Floats, Floats, Floats, Ints, Ints]:
         """Filter with what each sensor holds. Also its sigma, its memory, and a hash of what it holds."""
@@ -179,10 +179,10 @@ class ShardSpreading:
             self.chain[on] = (1 + fate) * (len(self.chances) > 1)
         return lost.tolist()
 
-    def _progress(self) -> Progress:
+    def _report(self) -> TurnReport:
         sensors = self.sensors
         joules = joules_of(self.counts, self.channel.device).sum(axis=1)
-        return Progress(
+        return TurnReport(
             self.counts.copy(),
             held=np.array([len(sensor.held) if sensor else 0 for sensor in sensors]),
             offered=np.array([len(sensor.own) * sensor.awake if sensor else 0 for sensor in sensors]),

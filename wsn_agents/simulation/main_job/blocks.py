@@ -18,11 +18,10 @@ from wsn_agents.gossip.state import DROP_CAUSES
 from wsn_agents.scenario import Scenario
 from wsn_agents.sensing.duty import Duty
 from wsn_agents.sensing.sampling import sample_budget
-from wsn_agents.simulation.job import Job, digest
+from wsn_agents.simulation.job import Job, call_by_slot, digest
 from wsn_agents.simulation.main_job.delivery import deliver, packet_format, precision_of
 from wsn_agents.simulation.main_job.filtering import (
     Filtering,
-    call_by_slot,
     scopes_of,
     stated_sigma,
 )

@@ -14,7 +14,7 @@ from wsn_agents.sensing.noise import estimate_sigma
 from wsn_agents.sensing.sampling import schedule_bytes
 from wsn_agents.sensing.screening import can_average
 from wsn_agents.simulation.agreement import exchange_outcome, exchange_samples, gossip_block, side_by_side
-from wsn_agents.simulation.job import Job
+from wsn_agents.simulation.job import Job, call_by_slot
 from wsn_agents.simulation.main_job.delivery import packet_format
 from wsn_agents.simulation.main_job.recording import Recording, by_type
 from wsn_agents.simulation.main_job.spreading import Spreading
@@ -42,12 +42,6 @@ def completed_sigma(stated: Floats, measured: Floats, world: World) -> Floats:
 def scopes_of(scenario: Scenario, network: Network) -> Ints:
     """By sensor, the group with which it was installed to agree."""
     return network.clusters if scenario.gossip.scope == "cluster" else np.zeros(network.size, np.int64)
-
-
-def call_by_slot(job: Job, method: str, arguments: Any) -> tuple[Any, ...]:
-    """Call the shards, and join each of the (time, sensor, ...) arrays that they return."""
-    parts = zip(*job.runtime.call(method, arguments), strict=True)
-    return tuple(job.runtime.gather(part, axis=1) for part in parts)
 
 
 @dataclass(frozen=True)

@@ -13,12 +13,12 @@ from wsn_agents.engine.shard.spreading import (
     MESSAGES_HEARD,
     MESSAGES_SENT,
     Channel,
-    Progress,
+    TurnReport,
     joules_of,
 )
 from wsn_agents.gossip.epidemic import FIRST_RETRY
 from wsn_agents.radio import ideal
-from wsn_agents.simulation.job import Job
+from wsn_agents.simulation.job import Job, call_by_slot
 from wsn_agents.simulation.outcome import Outcome
 from wsn_agents.topology.graph import reverse_links
 from wsn_agents.topology.world import World
@@ -38,7 +38,7 @@ class Spreading:
         self.job, self.world, self.clock, self.final = job, world.copy(), clock, final
         self.plan, self.runtime = job.plan, job.runtime
         self.pace = 1 + self.plan.scenario.links.delay  # a turn waits for its slowest frame
-        self.booted, self.drained = world.alive, np.zeros(world.network.size, bool)
+        self.booted, self.drained = world.alive.copy(), np.zeros(world.network.size, bool)
         self.changed, self.last_event = True, 0
 
     def run(self, format: Format, types: Bools, sigma: Floats, charge: Floats) -> Spread:
@@ -58,9 +58,8 @@ class Spreading:
                 break
             turn = min(upcoming, limit)
         trusting = seen.silent & self.world.alive
-        parts = self.runtime.call("spreading.finish", lambda place: (trusting[place.own()],))
-        values, gamma, used, memory, hashes = (
-            self.runtime.gather(part, axis=1) for part in zip(*parts, strict=True)
+        values, gamma, used, memory, hashes = call_by_slot(
+            self.job, "spreading.finish", lambda place: (trusting[place.own()],)
         )
         unkept = np.zeros((len(trusting), 0))
         outcome = Outcome(
@@ -100,10 +99,9 @@ class Spreading:
         for happening in self.world.advance_to_round(self.clock + turn * self.pace):
             self.changed, self.last_event = True, turn
             if happening.action in ("recover", "join"):
-                self.booted = self.booted.copy()
                 self.booted[happening.nodes] = True
 
-    def _turn(self, turn: int) -> Progress:
+    def _turn(self, turn: int) -> TurnReport:
         """Afterwards, `changed` says whether a battery has just run out."""
         change, alive = self.changed, self.world.alive
         if change:
@@ -115,7 +113,7 @@ class Spreading:
 
         parts = list(zip(*self.runtime.exchange("spreading.turn", orders), strict=True))
         counts, held, offered, silent, empty = map(self.runtime.gather, parts[:5])
-        seen = Progress(
+        seen = TurnReport(
             counts, held, offered, silent, empty, np.sum(parts[5], axis=0), any(parts[6]), any(parts[7])
         )
         emptied = seen.empty & alive
@@ -124,7 +122,7 @@ class Spreading:
         self.changed, self.booted = bool(emptied.any()), np.zeros_like(alive)
         return seen
 
-    def _after_silence(self, turn: int, seen: Progress) -> int | None:
+    def _after_silence(self, turn: int, seen: TurnReport) -> int | None:
         """The next turn in which anything happens. Gossip lasts until an event could have been noticed."""
         events = [
             -((self.clock - round) // self.pace)
@@ -137,7 +135,7 @@ class Spreading:
             events.append(retry)
         return min(events, default=None)
 
-    def _row(self, turn: int, seen: Progress) -> list[float]:
+    def _row(self, turn: int, seen: TurnReport) -> list[float]:
         """Of the trace. The error is the share of packets that the living have still to get."""
         living = self.labels >= 0
         needed = np.bincount(self.labels[living], seen.offered[living])[self.labels[living]]
