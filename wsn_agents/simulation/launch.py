@@ -69,6 +69,15 @@ def open_runtime(
             yield runtime
 
 
+@contextmanager
+def ray_cores(address: str | None, wanted: int) -> Iterator[int]:
+    """Keep Ray up for a job that could use `wanted` cores, and give the number that it has."""
+    with ray_session(address):
+        from wsn_agents.engine.runtime.ray_tasks import cluster_cores
+
+        yield sum(cluster_cores().values())
+
+
 def equip(plan: Plan, runtime: Runtime) -> None:
     """Give the shards the plan's program, and what their sensors know from the start."""
     if runtime.actors:

@@ -63,7 +63,7 @@ class Plan:
             world.show(self.graphs.at(0))
         self.protocol = protocol = scenario.protocol()
         self.clock = self.settings.clock or protocol.clocks[0]
-        timed, in_rounds = is_timed(scenario, self.clock), self.clock == "rounds"
+        timed, in_rounds = not blockwise and is_timed(scenario, self.clock), self.clock == "rounds"
         self.links = GossipLinks(world, protocol, self.settings.scope == "cluster")
 
         used, own = names_used(protocol), declared(protocol.Sensor)

@@ -3,6 +3,7 @@
 It does no I/O. A runtime calls it, in a thread or as a Ray actor, and carries the parcels.
 """
 
+from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
@@ -23,6 +24,10 @@ class Shard:
         self.motes = Motes(subgraph)
         self.gossip = ShardGossip(subgraph, self.motes)
         self.spreading = ShardSpreading(self.motes)
+
+    def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        """Run `function(shard, *arguments)` where the shard lives."""
+        return function(self, *arguments)
 
     def call(self, method: str, arguments: tuple[Any, ...], *parcels: Parcel) -> Any:
         """Take in the peers' parcels, then run a method such as "gossip.advance"."""
