@@ -88,6 +88,9 @@ class TopologySettings(Settings):
         None, description="in place of `sink`: how many to spread evenly, or a list of sensors or coordinates"
     )
     cluster_size: int = Field(8, ge=1, description="about how many sensors a formed cluster holds")
+    district_size: int = Field(
+        1000, ge=1, description="`wsn run`: several sinks share a network of up to so many sensors"
+    )
     graph: Any = Field(
         None,
         exclude=True,
@@ -106,7 +109,7 @@ class TopologySettings(Settings):
 
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
-        given = _given(self) - {"kind", "sink", "sinks", "cluster_size"}
+        given = _given(self) - {"kind", "sink", "sinks", "cluster_size", "district_size"}
         if self.sink is not None and self.sinks is not None:
             raise ValueError("sink and sinks both place the sink; keep one")
         _refuse_others(given, _KEYS_OF_KIND.get(self.kind, ("nodes",)), f'kind = "{self.kind}"')
