@@ -1,0 +1,145 @@
+"""An array that lies in pieces, of which a selection reads only those that it touches.
+
+Nothing that is read is kept, so take a selection first and its `.values` second. A variable is good for as
+long as its pieces can be read: where they are files that go after `save`, `load` the saved result instead.
+"""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+import xarray as xr
+from numpy.typing import DTypeLike
+from xarray.backends import BackendArray
+from xarray.core import indexing
+
+from wsn_agents.arrays import Ints, Table
+
+Positions = range | Ints  # along one axis, ascending
+Box = tuple[Positions, ...]
+
+
+class Piece(NamedTuple):
+    where: dict[str, slice | Ints]  # by dimension, a slice or ascending indices; the others are whole
+    read: Callable[[], Table]  # in the variable's order of dimensions; an axis of length 1 may be left out
+
+
+def pieced(
+    dims: Sequence[str],
+    shape: Sequence[int],
+    dtype: DTypeLike,
+    pieces: Iterable[Piece],
+    attrs: Mapping[str, Any] | None = None,
+) -> xr.Variable:
+    """A lazy variable. The pieces must tile it."""
+    dims = (dims,) if isinstance(dims, str) else dims
+    return xr.Variable(dims, indexing.LazilyIndexedArray(PiecedArray(dims, shape, dtype, pieces)), attrs)
+
+
+class PiecedArray(BackendArray):
+    def __init__(
+        self, dims: Sequence[str], shape: Sequence[int], dtype: DTypeLike, pieces: Iterable[Piece]
+    ) -> None:
+        self.shape, self.dtype = tuple(map(int, shape)), np.dtype(dtype)
+        self.boxes: list[Box] = []
+        self._readers = []
+        for piece in pieces:
+            if unknown := piece.where.keys() - set(dims):
+                raise ValueError(f"A piece lies along {sorted(unknown)}, and the array has only {dims}.")
+            along = zip(dims, self.shape, strict=True)
+            box = tuple(_positions(piece.where.get(dim, slice(None)), size) for dim, size in along)
+            if all(map(len, box)):
+                self.boxes.append(box)
+                self._readers.append(piece.read)
+        if (cells := sum(np.prod(shape_of(box), dtype=int) for box in self.boxes)) != self.size:
+            raise ValueError(f"The pieces hold {cells:,} values, and do not tile the shape {self.shape}.")
+        ends = [[(along[0], along[-1]) for along in box] for box in self.boxes]
+        self._ends = np.array(ends, int).reshape(len(self.boxes), self.ndim, 2)
+
+    def __deepcopy__(self, memo: Any) -> Self:
+        return self  # it never changes
+
+    def __getitem__(self, key: indexing.ExplicitIndexer) -> Table:
+        return indexing.explicit_indexing_adapter(
+            key, self.shape, indexing.IndexingSupport.OUTER, self._select
+        )
+
+    def read(self, piece: int) -> Table:
+        values, shape = np.asarray(self._readers[piece]()), shape_of(self.boxes[piece])
+        if values.squeeze().shape != tuple(size for size in shape if size != 1):
+            raise ValueError(f"A piece has the shape {values.shape}, and its place has {shape}.")
+        return values.reshape(shape)
+
+    def near(self, box: Box) -> list[int]:
+        """The pieces whose bounds reach into those of a box."""
+        first, last = ([along[end] for along in box] for end in (0, -1))
+        reaches = (self._ends[..., 0] <= last) & (self._ends[..., 1] >= first)
+        return np.flatnonzero(reaches.all(axis=1)).tolist()
+
+    def _select(self, key: tuple[Any, ...]) -> Table:
+        # Xarray passes indices in ascending order, but may repeat them.
+        distinct = [np.unique(part) if isinstance(part, np.ndarray) else part for part in key]
+        wanted = tuple(_positions(part, size) for part, size in zip(distinct, self.shape, strict=True))
+        values = np.empty(shape_of(wanted), self.dtype)
+        for piece in self.near(wanted) if values.size else ():
+            if shared := overlap(self.boxes[piece], wanted):
+                values[shared[1]] = self.read(piece)[shared[0]]
+        for axis, part in enumerate(key):
+            if isinstance(part, np.ndarray) and len(part) > len(wanted[axis]):
+                values = values.take(np.searchsorted(wanted[axis], part), axis)
+        return values.squeeze(tuple(at for at, part in enumerate(key) if isinstance(part, int | np.integer)))
+
+
+def shape_of(box: Box) -> tuple[int, ...]:
+    return tuple(map(len, box))
+
+
+def overlap(one: Box, other: Box) -> tuple[Any, Any] | None:
+    """The cells that two boxes share, as an index into the values of each. None if there are none."""
+    shared = []
+    for ours, theirs in zip(one, other, strict=True):
+        shared.append(_shared(ours, theirs))
+        if not len(shared[-1][0]):
+            return None
+    return _index([pair[0] for pair in shared]), _index([pair[1] for pair in shared])
+
+
+def _positions(where: int | slice | Ints, size: int) -> Positions:
+    """A range wherever the positions have no gaps, since slices copy several times faster than indices."""
+    if isinstance(where, slice):
+        span = range(size)[where]
+        return span if span.step == 1 else np.arange(span.start, span.stop, span.step)
+    if np.ndim(where) == 0:
+        at = range(size)[int(where)]
+        return range(at, at + 1)
+    indices = np.asarray(where)
+    if len(indices) and (indices[0] < 0 or indices[-1] >= size or (indices[1:] <= indices[:-1]).any()):
+        raise IndexError(f"Indices must ascend, from 0 to at most {size - 1:,}.")
+    return _compact(indices)
+
+
+def _compact(indices: Ints) -> Positions:
+    if len(indices) and indices[-1] - indices[0] + 1 == len(indices):
+        return range(int(indices[0]), int(indices[-1]) + 1)
+    return indices
+
+
+def _shared(ours: Positions, theirs: Positions) -> tuple[Positions, Positions]:
+    """Where the positions that both have are, in each."""
+    if isinstance(theirs, range):
+        if isinstance(ours, range):
+            low, high = max(ours.start, theirs.start), min(ours.stop, theirs.stop)
+            return range(low - ours.start, high - ours.start), range(low - theirs.start, high - theirs.start)
+        low, high = np.searchsorted(ours, [theirs.start, theirs.stop]).tolist()
+        return range(low, high), _compact(ours[low:high] - theirs.start)
+    if isinstance(ours, range) or len(ours) > len(theirs):
+        return _shared(theirs, ours)[::-1]
+    places = np.minimum(np.searchsorted(theirs, ours), len(theirs) - 1)
+    found = np.flatnonzero(theirs[places] == ours)
+    return _compact(found), _compact(places[found])
+
+
+def _index(box: Sequence[Positions]) -> Any:
+    if sum(not isinstance(along, range) for along in box) > 1:
+        return np.ix_(*box)
+    return tuple(slice(along.start, along.stop) if isinstance(along, range) else along for along in box)
