@@ -1,5 +1,7 @@
 """Labelled arrays to and from NetCDF."""
 
+from collections.abc import Collection, Hashable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -7,9 +9,17 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from wsn_agents.arrays import Table
 from wsn_agents.errors import InputError
+from wsn_agents.files.results.atomic import uninterrupted
+from wsn_agents.files.results.deferring import DeferringFile
+from wsn_agents.files.results.slabs import chunk_shape, slabs
 
 NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf")
+LARGE_BYTES = 1 << 27  # a dataset beyond this is never whole in memory, on its way in or out
+_SMALL_BYTES = 1 << 20  # but its variables up to this are
+_INDEX_LIMIT = 2_000_000  # labels; an index of text takes over 100 bytes for each
+_TEXT = "OUT"  # kinds of dtype
 
 
 def in_utc(data: xr.Dataset) -> xr.Dataset:
@@ -21,27 +31,120 @@ def in_utc(data: xr.Dataset) -> xr.Dataset:
     return data
 
 
-def write_netcdf(data: xr.Dataset, path: Path) -> None:
-    data = in_utc(data).drop_encoding()
+def write_netcdf(data: xr.Dataset, path: Path, as_text: Collection[str] = ()) -> None:
+    """A large dataset's large variables go a slab at a time. `as_text` names labels to store as text."""
+    data = in_utc(data)
+    large = {name: own for name, own in data.variables.items() if _goes_in_slabs(data, name)}
+    # HDF5 does not recover from a failed write, so it works in memory and Python meets the disk.
+    path.write_bytes(_encoded(data.drop_vars(large), as_text))
+    if not large:
+        return
+    with DeferringFile(path) as disk, _appending(disk) as file:
+        for name, variable in large.items():
+            is_text = name in as_text or variable.dtype.kind in _TEXT
+            _write_slabs(file, disk, str(name), variable, is_text)
+    disk.check()
+
+
+def _goes_in_slabs(data: xr.Dataset, name: Hashable) -> bool:
+    variable = data.variables[name]
+    is_plain = variable.dtype.kind in "biuf" + _TEXT and (name not in data.coords or name in data.dims)
+    return is_plain and variable.nbytes > _SMALL_BYTES and data.nbytes > LARGE_BYTES
+
+
+def _encoded(data: xr.Dataset, as_text: Collection[str]) -> Any:
+    data = data.compute().drop_encoding()
     for name, variable in data.data_vars.items():
         if variable.dtype == object:  # a protocol's Python objects are kept as they print
-            data[name] = variable.copy(data=np.frompyfunc(str, 1, 1)(variable.values))
-    encoding = {name: _encoding(variable) for name, variable in data.variables.items()}
-    # HDF5 does not recover from a failed write, so it works in memory and Python meets the disk.
-    path.write_bytes(data.to_netcdf(engine="h5netcdf", encoding=encoding))
+            data[name] = variable.copy(data=_printed(variable.values))
+    for name in as_text:
+        if name in data.coords and data[name].dtype.kind not in _TEXT:
+            data = data.assign_coords({name: data[name].values.astype(object).astype(str)})
+    encoding = {
+        name: {"zlib": True, "complevel": 1} if _shrinks(variable.values) else {}
+        for name, variable in data.variables.items()
+    }
+    return data.to_netcdf(engine="h5netcdf", encoding=encoding)
 
 
-def _encoding(variable: xr.Variable) -> dict[str, Any]:
-    if variable.size < 1000 or variable.dtype.kind in "OUT":  # text stays text, which cannot be compressed
-        return {}
-    if variable.dtype.kind == "f" and np.isnan(variable.values).mean() < 0.5:
-        return {}  # measured values hardly shrink, and trying is slow
-    return {"zlib": True, "complevel": 1}
+def _printed(values: Table) -> Table:
+    return np.asarray(np.frompyfunc(str, 1, 1)(values), object)
 
 
-def open_netcdf(path: Path) -> xr.Dataset:
+def _shrinks(values: Table) -> bool:
+    """Text cannot be compressed. Measured values hardly shrink, and trying is slow."""
+    if values.size < 1000 or values.dtype.kind in _TEXT:
+        return False
+    return values.dtype.kind != "f" or bool(np.isnan(values).mean() >= 0.5)
+
+
+@contextmanager
+def _appending(disk: DeferringFile) -> Iterator[Any]:
+    """Here and in each write, Ctrl-C waits: inside a call from HDF5 it would be a failed write."""
+    import h5netcdf
+
+    file = None
+    try:
+        with uninterrupted():
+            file = h5netcdf.File(disk, "r+")
+        yield file
+    finally:
+        if file is not None:
+            with uninterrupted():
+                file.close()
+
+
+def _write_slabs(file: Any, disk: DeferringFile, name: str, variable: xr.Variable, is_text: bool) -> None:
+    chunk = chunk_shape(variable.shape, variable.dtype.itemsize)
+    for place, values in slabs(variable, chunk, Path(disk.name).parent, text=is_text):
+        if is_text:
+            values = _printed(values)
+        elif values.dtype == bool:
+            values = values.view(np.int8)
+        with uninterrupted():
+            if name not in file.variables:
+                _create(file, name, variable, values, chunk)
+            file.variables[name][place] = values
+        disk.check()
+
+
+def _create(file: Any, name: str, variable: xr.Variable, first: Table, chunk: tuple[int, ...]) -> None:
+    """An empty variable, described as xarray would describe it. `first` is its first slab, as stored."""
+    import h5py
+
+    for dim, size in variable.sizes.items():
+        if dim not in file.dimensions:
+            file.dimensions[dim] = size
+    stored = file.create_variable(
+        name,
+        variable.dims,
+        h5py.string_dtype() if first.dtype == object else first.dtype,
+        fillvalue=np.nan if first.dtype.kind == "f" else None,
+        chunks=chunk,
+        **({"compression": "gzip", "compression_opts": 1} if _shrinks(first) else {}),
+    )
+    stored.attrs.update(variable.attrs | ({"dtype": "bool"} if variable.dtype == bool else {}))
+
+
+def open_netcdf(path: Path, indexed: bool = True) -> xr.Dataset:
     """Open without loading the values, so that their size can be checked first."""
     try:
-        return xr.open_dataset(path, decode_timedelta=False)
+        return xr.open_dataset(path, decode_timedelta=False, create_default_indexes=indexed)
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{path} is damaged or is not a NetCDF file. Write or copy it again.") from error
+
+
+def read_in(opened: xr.Dataset) -> xr.Dataset:
+    """Index a dataset that was opened without indexes. Read it whole and close it, unless it is large."""
+    labels = {name: opened.variables[name] for name in opened.dims if name in opened.coords}
+    data = opened.assign_coords(
+        xr.Coordinates({name: own for name, own in labels.items() if own.size <= _INDEX_LIMIT})
+    )
+    if data.nbytes <= LARGE_BYTES:
+        with opened:
+            return data.load()
+    for variable in data.variables.values():
+        if variable.nbytes <= _SMALL_BYTES:
+            variable.load()
+    data.set_close(opened.close)
+    return data

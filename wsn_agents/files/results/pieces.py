@@ -90,6 +90,16 @@ class PiecedArray(BackendArray):
         return values.squeeze(tuple(at for at, part in enumerate(key) if isinstance(part, int | np.integer)))
 
 
+def pieces_of(variable: xr.Variable) -> PiecedArray | None:
+    """The pieces of a variable from `pieced`, unless it has since been loaded or indexed."""
+    lazy = variable._data
+    if not (isinstance(lazy, indexing.LazilyIndexedArray) and isinstance(lazy.array, PiecedArray)):
+        return None
+    along = zip(lazy.key.tuple, lazy.array.shape, strict=True)
+    is_whole = all(isinstance(part, slice) and range(size)[part] == range(size) for part, size in along)
+    return lazy.array if is_whole else None
+
+
 def shape_of(box: Box) -> tuple[int, ...]:
     return tuple(map(len, box))
 

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 import json
 import math
-import signal
-import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from wsn_agents.errors import InputError
-from wsn_agents.files.results.atomic import flush, replacing
+from wsn_agents.files.results.atomic import flush, replacing, uninterrupted
 from wsn_agents.files.results.ownership import (
     ARRAYS,
     CHECKSUMS,
@@ -29,6 +27,8 @@ if TYPE_CHECKING:
 
 FORMAT_VERSION = 1
 RECORDED = "recorded."  # before the name of a record in a dataset
+_BY_SLOT = ("truth", "measured", "filtered", "gamma", "received", "reconstruction", "fault", "scored")
+_BY_SLOT_SUFFIXES = ("_sd", "_lower", "_upper")
 
 
 @dataclass
@@ -41,6 +41,8 @@ class Result:
         """One array. A name that was recorded gives its record, by round."""
         stored = f"{RECORDED}{name}"
         if stored not in self.data:
+            if name not in self.data and (name in _BY_SLOT or str(name).endswith(_BY_SLOT_SUFFIXES)):
+                self.require_slots(f"'{name}'")
             return self.data[name]
         # Each record has rounds and nodes of its own, so in the dataset its axes bear its name.
         array = self.data[stored]
@@ -51,6 +53,28 @@ class Result:
     def recorded(self) -> list[str]:
         names = map(str, self.data.data_vars)
         return [name.removeprefix(RECORDED) for name in names if name.startswith(RECORDED)]
+
+    @property
+    def lacks_slots(self) -> bool:
+        """A large run without a folder keeps only its summary and its arrays by sensor."""
+        return self.summary.get("command") == "run" and "truth" not in self.data
+
+    def require_slots(self, wanted: str) -> None:
+        if self.lacks_slots:
+            raise InputError(
+                f"{wanted} needs the arrays by slot, and this run was too large to keep them in memory. "
+                "Run it with `out` (--out), which writes them to a folder."
+            )
+
+    def close(self) -> None:
+        """Let go of `result.nc`, which a large result keeps open after `load`."""
+        self.data.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
 
 
 def summary_json(summary: Mapping[str, Any]) -> str:
@@ -85,8 +109,6 @@ def save(
     if report is not None:
         texts[REPORT] = report(result)
     data = result.data.assign_attrs(format_version=FORMAT_VERSION)
-    if "node" in data.coords and data["node"].dtype.kind not in "OU":
-        data = data.assign_coords(node=data["node"].values.astype(object).astype(str))
     earlier = check_destination(folder, force, [*texts, ARRAYS], inputs)
     # The earlier files are listed too, so that they are still known if the process dies between the moves.
     checksums = [checksum(folder / name) for name in sorted(earlier - {ARRAYS})]
@@ -97,60 +119,48 @@ def save(
             flush(scratch)
             checksums.append(checksum(scratch))
         scratch = staged.enter_context(replacing(folder / ARRAYS))  # the last in is the first to move
-        write_netcdf(data.assign_attrs({CHECKSUMS: " ".join(checksums)}), scratch)
+        write_netcdf(data.assign_attrs({CHECKSUMS: " ".join(checksums)}), scratch, as_text=["node"])
         flush(scratch)
-        with _uninterrupted():
+        with uninterrupted():
             staged.close()
             for name in earlier - {*texts, ARRAYS}:
                 (folder / name).unlink(missing_ok=True)
 
 
-@contextmanager
-def _uninterrupted() -> Iterator[None]:
-    """Hold back Ctrl-C and termination until the block ends."""
-    if threading.current_thread() is not threading.main_thread():
-        yield  # only the main thread is ever interrupted
-        return
-    held: list[int] = []
-    handlers = {
-        number: signal.signal(number, lambda caught, _: held.append(caught))
-        for number in (signal.SIGINT, signal.SIGTERM)
-        if signal.getsignal(number) is not None  # a handler set outside Python could not be put back
-    }
-    try:
-        yield
-    finally:
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
-        if held:
-            signal.raise_signal(held[0])
-
-
 def load(folder: str | Path) -> Result:
-    """Read back the result that a command wrote to `folder`."""
-    from wsn_agents.files.results.netcdf import open_netcdf
+    """Read back the result that a command wrote to `folder`.
+
+    A large result's large arrays stay in the file, and a selection reads only its own part of them.
+    """
+    from wsn_agents.files.results.netcdf import open_netcdf, read_in
 
     folder = Path(folder).expanduser()
     for name in (SUMMARY, SCENARIO, ARRAYS):
         if not (folder / name).is_file():
             raise InputError(f"{folder} holds no result: {name} is missing. Give the folder named by --out.")
-    with open_netcdf(folder / ARRAYS) as data:
-        version = _plain(data.attrs.get("format_version"))
-        if not isinstance(version, int):
-            raise InputError(f"{folder / ARRAYS} has no format_version, so wsn-agents did not write it.")
-        if version > FORMAT_VERSION:
-            raise InputError(
-                f"{folder} is in result format {version}, and this wsn-agents reads up to "
-                f"{FORMAT_VERSION}. Upgrade wsn-agents."
-            )
+    with ExitStack() as on_failure:
+        data = on_failure.enter_context(open_netcdf(folder / ARRAYS, indexed=False))
+        _check_version(data, folder)
+        with _damage_reported(folder / SUMMARY):
+            summary = {**json.loads((folder / SUMMARY).read_bytes())}
+        with _damage_reported(folder / SCENARIO):
+            scenario = (folder / SCENARIO).read_text(encoding="utf-8-sig")
         with _damage_reported(folder / ARRAYS):
-            data.load()
+            data = read_in(data)
+        on_failure.pop_all()
     data.attrs.pop(CHECKSUMS, None)  # of these files, not of the arrays
-    with _damage_reported(folder / SUMMARY):
-        summary = {**json.loads((folder / SUMMARY).read_bytes())}
-    with _damage_reported(folder / SCENARIO):
-        scenario = (folder / SCENARIO).read_text(encoding="utf-8-sig")
     return Result(summary, data, scenario)
+
+
+def _check_version(data: xr.Dataset, folder: Path) -> None:
+    version = _plain(data.attrs.get("format_version"))
+    if not isinstance(version, int):
+        raise InputError(f"{folder / ARRAYS} has no format_version, so wsn-agents did not write it.")
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{folder} is in result format {version}, and this wsn-agents reads up to "
+            f"{FORMAT_VERSION}. Upgrade wsn-agents."
+        )
 
 
 @contextmanager
