@@ -24,6 +24,7 @@ BENCHMARKS = [
     "denoising",
     "reading",
     "features",
+    "large_result",
 ]
 
 

@@ -9,12 +9,12 @@ from matplotlib.colors import Normalize
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.errors import InputError
+from wsn_agents.arrays import Bools, Floats
 from wsn_agents.files.results import Result
 from wsn_agents.report.series import best_method
+from wsn_agents.report.snapshot import Snapshot
 from wsn_agents.report.style import GREY, INK, SMALL, choice, finished, left_empty, plain, prepared, require
-from wsn_agents.report.view import DOT_LIMIT, view_of
+from wsn_agents.report.view import DOT_LIMIT, named, view_of
 
 STAGES = {"truth": "True", "measured": "Measured", "filtered": "Filtered", "gamma": "Shrinkage γ of"}
 _TITLES = {
@@ -22,7 +22,6 @@ _TITLES = {
     "hops": "Hops to the sink", "degree": "Neighbours", "battery_days": "Battery life (days)",
 }  # fmt: skip
 _WORST: dict[str, np.ufunc] = {"battery_days": np.fmin, "energy": np.fmax}
-_PERIODS_POOLED = 3  # how far from the chosen slot a sample may be, in mean gaps between samples
 
 
 def draw_map(result: Result, ax: Axes | None = None, *, variable: str = "degree") -> Axes:
@@ -34,7 +33,7 @@ def draw_map(result: Result, ax: Axes | None = None, *, variable: str = "degree"
         variable,
         (name for name in data if set(data[name].dims) - {"cause", "drop_cause"} == {"node"}),
     )
-    values = data[variable].values.astype(float).reshape(data.sizes["node"], -1).sum(axis=1)
+    values = data[variable].values.reshape(data.sizes["node"], -1).sum(axis=1, dtype=float)
     if variable == "hops":
         values[values == 0] = np.nan  # no route
     # On the readings' scale, agreement is one flat colour. On its own, rounding would look like a field.
@@ -57,8 +56,8 @@ def draw_error(
     title = f"RMSE of {plain(name, 24)}" + (f" ({plain(unit, 12)})" if unit else "")
     if method is None or "rmse" not in data:
         return left_empty(ax, title, "This result has no errors by sensor")
-    values = data["rmse"].values[choice("method", method, data["sink_method"].values), :, kind]
-    faulty = data.indexes["node"].isin(list(summary.get("faults", {}).get(name, ())))
+    values = data["rmse"][choice("method", method, data["sink_method"].values), :, kind].values
+    faulty = named(data, summary.get("faults", {}).get(name, ()))
     return _draw(ax, data, values, title, "plasma_r", _scale(np.append(values, 0)), np.fmax, faulty)
 
 
@@ -71,41 +70,25 @@ def draw_field(
     Few sensors wake in any one slot, so each shows its sample nearest to `slot`, in every stage alike.
     """
     require(result, "draw_field", "run")
+    result.require_slots("draw_field")
     choice("stage", stage, STAGES)
-    data, kind = result.data, choice("type", type, result.data["type"].values)
-    _, slots = snapshot(result, kind, slot)
+    snapshot = Snapshot(result, choice("type", type, result.data["type"].values), slot)
+    return draw_stage(result, ax, snapshot=snapshot, stage=stage)
 
-    def field(name: str) -> Floats:
-        return np.where(slots >= 0, data[name].values[slots, np.arange(len(slots)), kind], np.nan)
 
-    title = f"{STAGES[stage]} {plain(data['type'].values[kind], 24)}"
+def draw_stage(result: Result, ax: Axes | None, *, snapshot: Snapshot, stage: str) -> Axes:
+    title = f"{STAGES[stage]} {plain(snapshot.type, 24)}"
     if stage == "gamma":
-        return _draw(prepared(ax), data, field(stage), title, "plasma_r", Normalize(0, 1))
-    scale = _scale(np.concatenate([field(name) for name in ("truth", "measured", "filtered")]))
-    return _draw(prepared(ax), data, field(stage), title, "viridis", scale)
-
-
-def snapshot(result: Result, kind: int, slot: int | None = None) -> tuple[int, Ints]:
-    """A slot, and by sensor the slot of its nearest sample, or -1 if it has none close by.
-
-    The default is the slot with the most samples, and of several such the middle one.
-    """
-    sampled = ~np.isnan(result.data["measured"].values[..., kind])
-    if slot is None:
-        counts = sampled.sum(axis=1)
-        fullest = np.flatnonzero(counts == counts.max())
-        slot = int(fullest[len(fullest) // 2])
-    elif not 0 <= slot < len(sampled):
-        raise InputError(f"slot cannot be {slot}. The run has slots 0 to {len(sampled) - 1:,}.")
-    distance = np.abs(np.arange(len(sampled)) - slot)
-    near = np.argsort(distance, kind="stable")
-    near = near[distance[near] <= _PERIODS_POOLED * (1 / result.summary["rho"] - 1)]
-    return slot, np.where(sampled[near].any(axis=0), near[sampled[near].argmax(axis=0)], -1)
+        return _draw(prepared(ax), result.data, snapshot[stage], title, "plasma_r", Normalize(0, 1))
+    scale = _scale(np.concatenate([snapshot[name] for name in ("truth", "measured", "filtered")]))
+    return _draw(prepared(ax), result.data, snapshot[stage], title, "viridis", scale)
 
 
 def _scale(values: Floats) -> Normalize:
-    finite = values[np.isfinite(values)]
-    low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
+    low, high = 0.0, 1.0
+    if (finite := np.isfinite(values)).any():
+        first = values.flat[finite.argmax()]
+        low, high = (float(end(values, where=finite, initial=first)) for end in (np.min, np.max))
     margin = 0.0 if high - low > 1e-12 * abs(high) else 0.05 * abs(high) or 1.0
     return Normalize(low - margin, high + margin)
 
@@ -124,7 +107,7 @@ def _draw(
         return left_empty(ax, title, "No sensor has a value")
     view = view_of(data)
     painted = view.paint(ax, values, colours, scale, keep)
-    view.name(ax, data["node"].values, view.disc_area(ax))
+    view.name(ax, data["node"], view.disc_area(ax))
     view.frame(ax)
     ticks = MaxNLocator(6, integer=bool(np.ptp(scale.inverse([0, 1])) >= 2), steps=[1, 2, 5, 10])
     bar = ax.figure.colorbar(painted, ax=ax, ticks=ticks, aspect=28, pad=0.03)

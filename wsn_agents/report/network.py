@@ -14,7 +14,7 @@ from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.collection.routing import NO_ROUTE, SINK
 from wsn_agents.files.results import Result
 from wsn_agents.report.style import ALARM, COLOURS, FAINT, GREY, INK, finished, prepared, require, rule
-from wsn_agents.report.view import DOT_LIMIT, View, view_of
+from wsn_agents.report.view import DOT_LIMIT, View, named, view_of
 from wsn_agents.text import plural
 
 _LINE_LIMIT, _MARK_LIMIT = 20_000, 2_000
@@ -45,11 +45,10 @@ def draw_network(result: Result, ax: Axes | None = None) -> Axes:
         unrouted = alive & (data["parent"].values == NO_ROUTE)
         _mark(ax, view, unrouted, "no route", key, marker="s", facecolors="none", edgecolors=ALARM)
     if cuts := result.summary.get("cut_vertices"):
-        cutting = data.indexes["node"].isin(cuts)
-        _mark(ax, view, cutting, "cut vertex", key, marker="o", facecolors="none", edgecolors=INK)
+        _mark(ax, view, named(data, cuts), "cut vertex", key, marker="o", facecolors="none", edgecolors=INK)
     _mark(ax, view, ~alive, "dead", key, scale=0.6, marker="x", color=ALARM)
     view.frame(ax)
-    count = len(np.unique(groups[groups >= 0]))
+    count = len(np.flatnonzero(np.bincount(groups + 1)[1:]))
     grouping = f" in {plural(count, 'group' if 'component' in data else 'cluster')}" if count > 1 else ""
     return finished(ax, plural(size, "sensor") + grouping, key)
 
@@ -95,7 +94,7 @@ def _draw_sensors(ax: Axes, view: View, data: xr.Dataset, alive: Bools, shades: 
         x, y, s=view.dot_area(ax), c=to_rgba_array(COLOURS)[shades[alive]],
         edgecolors="white", linewidths=0.6 * (len(alive) <= 500), zorder=3,
     )  # fmt: skip
-    view.name(ax, data["node"].values, view.dot_area(ax))
+    view.name(ax, data["node"], view.dot_area(ax))
 
 
 def _draw_ground(ax: Axes, view: View, groups: Ints, key: dict[str, Any], mark_small: bool) -> None:
@@ -103,9 +102,9 @@ def _draw_ground(ax: Axes, view: View, groups: Ints, key: dict[str, Any], mark_s
     sizes = np.bincount(groups + 1)
     large = sizes >= len(groups) / 100
     large[0] = False  # the dead
-    tints = np.where(large, 1 + (np.cumsum(large) - 1) % len(COLOURS), 0)[groups + 1]
+    tints = np.where(large, 1 + (np.cumsum(large) - 1) % len(COLOURS), 0).astype(np.int8)[groups + 1]
     palette = ListedColormap(0.72 + 0.28 * to_rgba_array([GREY, *COLOURS]))
-    view.paint(ax, tints.astype(float), palette, Normalize(-0.5, len(COLOURS) + 0.5))
+    view.paint(ax, tints, palette, Normalize(-0.5, len(COLOURS) + 0.5))
     if mark_small and large.any():
         _mark(ax, view, (tints == 0) & (groups >= 0), "in a small group", key, marker=".", color=COLOURS[5])
 
@@ -145,7 +144,7 @@ def _mark(
     ax: Axes, view: View, chosen: Bools, label: str, key: dict[str, Any], scale: float = 2.0, **look: Any
 ) -> None:
     if count := int(chosen.sum()):
-        points = view.points[chosen][:: -(-count // _MARK_LIMIT)]
+        points = view.points[np.flatnonzero(chosen)[:: -(-count // _MARK_LIMIT)]]
         label += f" ({count:,})" if len(points) == count else f" ({len(points):,} of {count:,})"
         area = max(view.dot_area(ax) * scale, 30 if count <= 100 else 8)
         key[label] = ax.scatter([], [], s=36, linewidths=1.3, **look)

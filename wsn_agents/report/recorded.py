@@ -13,6 +13,7 @@ from wsn_agents.report.events import mark_events
 from wsn_agents.report.sweep import setting_text
 
 _LINE_LIMIT, _NAMED_LIMIT, _POINT_LIMIT, _PART_LIMIT = 100, 9, 2000, 3
+_VALUE_LIMIT, _FEWEST_POINTS = 8_000_000, 20  # a record of many sensors is drawn at fewer rounds
 
 
 def drawable(result: Result) -> list[str]:
@@ -29,7 +30,10 @@ def draw_recorded(result: Result, ax: Axes | None = None, *, name: str | None = 
     if not names and name is None:
         return style.left_empty(ax, "Records", "No numbers were recorded")
     name = names[style.choice("name", name, names)]
-    record = result[name].isel(round=slice(None, None, -(-result[name].sizes["round"] // _POINT_LIMIT)))
+    record = result[name]
+    count = record.sizes["round"]
+    stride = max(-(-count // _POINT_LIMIT), min(-(-record.size // _VALUE_LIMIT), count // _FEWEST_POINTS))
+    record = record.isel(round=slice(None, None, stride)).compute()
     rounds, values = record["round"].values, np.where(np.isfinite(record.values), record.values, np.nan)
     values, title, key = np.clip(values, -1e150, 1e150), style.plain(name), dict[str, Any]()
     with warnings.catch_warnings(action="ignore"):  # a round in which nothing is a number is a gap

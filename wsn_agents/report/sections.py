@@ -10,12 +10,13 @@ from matplotlib.axes import Axes
 from wsn_agents.files.results import Result
 from wsn_agents.report.convergence import draw_convergence
 from wsn_agents.report.energy import draw_causes, draw_energy, draw_schedule
-from wsn_agents.report.fields import STAGES, draw_error, draw_field, draw_map, snapshot
+from wsn_agents.report.fields import STAGES, draw_error, draw_map, draw_stage
 from wsn_agents.report.gossip_text import gossip_lines
 from wsn_agents.report.network import draw_degrees, draw_network
 from wsn_agents.report.recorded import draw_recorded, drawable
 from wsn_agents.report.run_text import has_gossiped, in_units
 from wsn_agents.report.series import best_method, draw_series, method_label
+from wsn_agents.report.snapshot import Snapshot
 from wsn_agents.report.sweep import draw_sweep, interval, is_unconverged, setting_text
 from wsn_agents.report.view import DOT_LIMIT
 from wsn_agents.report.wording import MISSING, decibels, is_number, number
@@ -52,13 +53,14 @@ class Section:
 
 
 def run_sections(result: Result) -> list[Section]:
+    by_slot = not result.lacks_slots
     return [
         *_errors(result),
         *_faults(result),
-        _series(result),
+        *([_series(result)] if by_slot else []),
         *_scores(result),
         _network(result, [partial(draw_map, variable="battery_days")]),
-        *([_fields(result, list(STAGES))] if has_gossiped(result.summary) else []),
+        *([_fields(result)] if by_slot and has_gossiped(result.summary) else []),
         *([_gossip(result)] if has_gossiped(result.summary) else []),
         _energy(result),
         _forwarding(result),
@@ -266,19 +268,14 @@ def _series(result: Result) -> Section:
     return section
 
 
-def _fields(result: Result, stages: list[str]) -> Section:
-    types, measured = result.summary["types"], result.data["measured"]
-    kind = next((at for at in range(len(types)) if measured[..., at].count()), 0)
-    slot, taken = snapshot(result, kind)
-    reach = int(abs(taken[taken >= 0] - slot).max(initial=0))
-    text = f"Maps of {types[kind]} in slot {slot:,}."
-    if reach:
+def _fields(result: Result) -> Section:
+    snapshots = (Snapshot(result, kind) for kind in range(result.data.sizes["type"]))
+    snapshot = next((one for one in snapshots if (one.slots >= 0).any()), None) or Snapshot(result, 0)
+    text = f"Maps of {snapshot.type} in slot {snapshot.slot:,}."
+    if reach := int(abs(snapshot.slots[snapshot.slots >= 0] - snapshot.slot).max(initial=0)):
         text += f" A sensor that slept then shows its nearest sample, up to {plural(reach, 'slot')} away."
-    if "gamma" in stages:
-        text += " γ is 0 where a reading was kept, and 1 where the average replaced it."
-    drawings: list[Drawing] = [
-        partial(draw_field, stage=stage, type=types[kind], slot=slot) for stage in stages
-    ]
+    text += " γ is 0 where a reading was kept, and 1 where the average replaced it."
+    drawings: list[Drawing] = [partial(draw_stage, snapshot=snapshot, stage=stage) for stage in STAGES]
     return Section("Filter", text + _map_remark(result), drawings)
 
 

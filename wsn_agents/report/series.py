@@ -19,7 +19,8 @@ from wsn_agents.report.wording import is_number
 from wsn_agents.sensing.kinds import parse_kind
 
 _POINT_LIMIT = 4_000  # on one line
-_CANDIDATE_LIMIT = 500  # sensors, spread evenly, among which the typical one is found
+_CANDIDATE_LIMIT = 500  # sensors among which the typical one is found, in a result without `rmse`
+_TRIES = 20  # sensors from the median on, for one that was rebuilt
 _BAR_GROUP_LIMIT = 8
 _METHOD_COLOURS = {"smoother": 0, "gs-cs": 1, "lv-map": 2, "linear": 3, "cs": 4, "cp": 5}
 
@@ -36,26 +37,24 @@ def method_label(summary: dict[str, Any], method: str) -> str:
     return method if summary["solvers_converged"][method] else f"{method} (NOT converged)"
 
 
-def scored_truth(result: Result, kind: int) -> Floats:
-    """One type's (time, node) truth, where it counts. Results of the first release count all of it."""
-    truth = result.data["truth"].values[..., kind]
-    return (
-        np.where(result.data["scored"].values[..., kind], truth, np.nan) if "scored" in result.data else truth
-    )
-
-
 def typical_sensor(result: Result, kind: int) -> int:
     """The sensor whose error under the best method is the median, so that the picture does not flatter."""
-    stride = -(-result.data.sizes["node"] // _CANDIDATE_LIMIT)
+    data = result.data.isel(type=kind)
     if (method := best_method(result.summary)) is None:
-        return (
-            int(np.isfinite(result.data["received"].values[:, ::stride, kind]).sum(axis=0).argmax()) * stride
-        )
-    rebuilt = result.data["reconstruction"].sel(sink_method=method).values
-    truth = scored_truth(result, kind)[:, ::stride]
-    errors = pd.DataFrame(rebuilt[:, ::stride, kind] - truth)
-    ranked = errors.pow(2).mean().dropna().sort_values(kind="stable").index
-    return int(ranked[len(ranked) // 2]) * stride if len(ranked) else 0
+        received = data["received"].isel(node=slice(_CANDIDATE_LIMIT), time=slice(_POINT_LIMIT))
+        return int(np.isfinite(received.values).sum(axis=0).argmax())
+    data, stride = data.sel(sink_method=method), 1
+    if "rmse" in data:
+        errors = pd.Series(data["rmse"].values)
+    else:  # a result of the first release
+        stride = -(-data.sizes["node"] // _CANDIDATE_LIMIT)
+        data = data.isel(node=slice(None, None, stride))
+        errors = pd.DataFrame(data["reconstruction"].values - data["truth"].values).pow(2).mean()
+    ranked = errors.dropna().sort_values(kind="stable").index
+    middle = ranked[len(ranked) // 2 :][:_TRIES].tolist() or [0]
+    # A sensor that the sink never heard is scored on a guess, and has no series to show.
+    rebuilt = (at for at in middle if data["reconstruction"].isel(node=at).notnull().any())
+    return int(next(rebuilt, middle[0])) * stride
 
 
 def draw_series(
@@ -68,6 +67,7 @@ def draw_series(
     The defaults are the sensor with the median error, the first type, all methods and all slots.
     """
     style.require(result, "draw_series", "run")
+    result.require_slots("draw_series")
     data, kind = result.data, style.choice("type", type, result.data["type"].values)
     sensor = typical_sensor(result, kind) if node is None else style.choice("node", node, data["node"].values)
     known = list(data["sink_method"].values)
@@ -77,9 +77,8 @@ def draw_series(
         raise InputError(f"slots selects nothing. The run has slots 0 to {data.sizes['time'] - 1:,}.")
     ax, drawn = style.prepared(ax), _thinned(window)
     times = _time_axis(ax, data.indexes["time"])
-    truth, filtered, received = (
-        data[name].values[:, sensor, kind] for name in ("truth", "filtered", "received")
-    )
+    series = data.isel(node=sensor, type=kind)
+    truth, filtered, received = (series[name].values for name in ("truth", "filtered", "received"))
     lone = "_" if len(drawn) == 1 else None
     key: dict[str, Any] = {
         "truth": ax.plot(times[drawn], truth[drawn], color=style.INK, lw=0.9, marker=lone, ms=20, zorder=2.7)[
@@ -87,11 +86,11 @@ def draw_series(
         ]
     }
     for method, at in chosen.items():
-        rebuilt, shade = data["reconstruction"].values[at, drawn, sensor, kind], _method_colour(method)
+        rebuilt, shade = series["reconstruction"][at].values[drawn], _method_colour(method)
         line = ax.plot(times[drawn], rebuilt, color=shade, lw=1.1, marker=lone, ms=20, zorder=2.5)[0]
         key[method_label(result.summary, method)] = line
         if f"{method}_sd" in data:
-            reach = 1.96 * data[f"{method}_sd"].values[drawn, sensor, kind]
+            reach = 1.96 * series[f"{method}_sd"].values[drawn]
             possible = parse_kind(result.summary.get("kinds", {}).get(data["type"].values[kind], "free"))
             ends = np.clip([rebuilt - reach, rebuilt + reach], possible.low, possible.high)
             key["95% band"] = ax.fill_between(times[drawn], *ends, color=shade, alpha=0.17, lw=0)

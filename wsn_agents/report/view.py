@@ -1,6 +1,8 @@
 """Where each sensor goes on the paper."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,12 +12,13 @@ from matplotlib.colors import Normalize
 from matplotlib.patheffects import withStroke
 from matplotlib.ticker import FixedLocator, MaxNLocator
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats, Ints, Table
 from wsn_agents.report.style import FAINT, GREY, SMALL, plain
 from wsn_agents.report.wording import number
 
 DOT_LIMIT = 3_000  # sensors; more share the cells of a grid
 _CELLS_ACROSS, _SENSORS_A_CELL = 160, 6
+_PAINTED_AT_ONCE = 1 << 18  # sensors, which bounds the memory that a map takes
 _FLOOR_LIMIT, _NAMED_LIMIT = 6, 60
 _SHEAR, _DEPTH = 0.45, 0.5  # how far right and up a metre of y moves a point in an oblique view
 _GOLDEN_ANGLE = np.pi * (3 - 5**0.5)
@@ -37,20 +40,25 @@ class View:
         """Of a sensor that is coloured by a value."""
         return min(5 * self.dot_area(ax), 150)
 
-    def name(self, ax: Axes, names: Any, area: float) -> None:
+    def name(self, ax: Axes, names: xr.DataArray, area: float) -> None:
         """Label marks of this area, if they are few enough to read."""
         if len(self.points) > _NAMED_LIMIT:
             return
         offset, halo = 0.4 * area**0.5, withStroke(linewidth=1.5, foreground=ax.get_facecolor())
-        for name, point in zip(names, self.points, strict=True):
+        for name, point in zip(names.values, self.points, strict=True):
             ax.annotate(
                 plain(name, 12), point, (offset, offset), textcoords="offset points",
                 fontsize=7, zorder=5, path_effects=[halo],
             ).set_in_layout(False)  # fmt: skip
 
+    @cached_property
+    def corners(self) -> Floats:
+        """The lowest x and y, and the highest. NumPy reduces a column faster than pairs."""
+        return np.array([(along.min(), along.max()) for along in self.points.T]).T
+
     @property
     def span(self) -> float:
-        return float(np.ptp(self.points, axis=0).max()) or 1.0
+        return float(np.ptp(self.corners, axis=0).max()) or 1.0
 
     def frame(self, ax: Axes) -> None:
         """Set the scale and label it, and draw any floors."""
@@ -61,7 +69,7 @@ class View:
                 fontsize=SMALL - 1, color=GREY, annotation_clip=False,
             )  # fmt: skip
         margin = self.span * (0.06 if len(self.points) <= DOT_LIMIT else 0.02)
-        ax.update_datalim([self.points.min(axis=0) - margin, self.points.max(axis=0) + margin])
+        ax.update_datalim([self.corners[0] - margin, self.corners[1] + margin])
         ax.margins(0)
         ax.set_aspect("equal", adjustable="datalim")
         if self.remark:
@@ -77,53 +85,72 @@ class View:
             axis.set_major_locator(FixedLocator(ticks[(low <= ticks) & (ticks <= high)].tolist()))
 
     def paint(
-        self, ax: Axes, values: Floats, colours: Any, scale: Normalize, keep: np.ufunc | None = None
+        self, ax: Axes, values: Table, colours: Any, scale: Normalize, keep: np.ufunc | None = None
     ) -> Any:
         """Colour the sensors by value. Those without one are crosses, or are left out of their cell.
 
         A cell shows one of its sensors, since their mean would hide noise and disagreement.
         `keep`, such as `np.fmin`, says which.
         """
-        known = np.isfinite(values)
-        values = np.clip(values[known], -1e150, 1e150)
         if len(self.points) <= DOT_LIMIT:
-            x, y = self.points.T
+            (x, y), (known, values) = self.points.T, _drawable(values)
             if not known.all():
                 ax.scatter(x[~known], y[~known], s=self.dot_area(ax) / 2, marker="x", color=GREY, lw=0.8)
             area = self.disc_area(ax)
             return ax.scatter(x[known], y[known], s=area, c=values, cmap=colours, norm=scale, linewidths=0)
         across = min(_CELLS_ACROSS, int((len(self.points) / _SENSORS_A_CELL) ** 0.5))
-        corner, side = self.points.min(axis=0), self.span / across
-        cells = np.minimum((self.points - corner) / side, across - 1).astype(int)
-        columns, rows = cells.max(axis=0) + 1
-        image, cell = np.full((rows, columns), np.nan), (cells[known, 1], cells[known, 0])
-        if keep is None:
-            image[cell] = values
-        else:
-            keep.at(image, cell, values)
+        corner, side = self.corners[0], self.span / across
+
+        def cells(points: Floats) -> Ints:
+            return np.minimum((points - corner) / side, across - 1).astype(int)
+
+        columns, rows = cells(self.corners[1]) + 1
+        image = np.full((rows, columns), np.nan)
+        for start in range(0, len(values), _PAINTED_AT_ONCE):
+            part = slice(start, start + _PAINTED_AT_ONCE)
+            known, shown = _drawable(values[part])
+            column, row = cells(self.points[part]).T
+            cell = (row * columns + column)[known]
+            if keep is None:
+                image.ravel()[cell] = shown
+            else:
+                keep.at(image.ravel(), cell, shown)
         return ax.imshow(
             image, colours, scale, origin="lower", interpolation="nearest", zorder=0.5,
             extent=(corner[0], corner[0] + columns * side, corner[1], corner[1] + rows * side),
         )  # fmt: skip
 
 
+def _drawable(values: Table) -> tuple[Bools, Floats]:
+    known = np.isfinite(values)
+    return known, np.clip(values[known].astype(float), -1e150, 1e150)
+
+
+def named(data: xr.Dataset, ids: Collection[str]) -> Bools:
+    """By sensor, whether it is one of `ids`."""
+    if not ids:
+        return np.zeros(data.sizes["node"], bool)
+    return np.isin(data["node"].values.astype(str), list(ids))
+
+
 def view_of(data: xr.Dataset) -> View:
-    places = np.vstack([data["position"].values, data["sink_position"].values]).astype(float)
-    size = data.sizes["node"]
+    points = np.asarray(data["position"].values, float)
+    sinks, size = np.atleast_2d(data["sink_position"].values).astype(float), len(points)
     floors: dict[str, Floats] = {}
     remarks = []
-    if places.shape[1] == 3 and np.ptp(places[:size, 2]) > 0:
-        sides = " × ".join(number(side) for side in np.ptp(places[:size], axis=0))
-        places, floors = _oblique(places, size)
+    if points.shape[1] == 3 and np.ptp(points[:, 2]) > 0:
+        sides = " × ".join(number(side) for side in np.ptp(points, axis=0))
+        places, floors = _oblique(np.vstack([points, sinks]), size)
+        points, sinks = places[:size], places[size:]
         remarks.append(f"{sides} m, " + ("floors pulled apart" if floors else "seen obliquely"))
     if not data.attrs.get("located", 1):
         remarks = ["A drawing: the sensors have no positions"]
-    points = places[:size, :2]
+    points, sinks = points[:, :2], sinks[:, :2]
     if len(points) <= DOT_LIMIT and (spread := _spread_out(points)) is not None:
         points = spread
         remarks.append("Sensors in one place are spread out")
-    sinks, span = places[size:, :2], np.ptp(points, axis=0).max() or 1.0
     if len(points) <= DOT_LIMIT:  # beside a sensor, and not over it
+        span = np.ptp(points, axis=0).max() or 1.0
         covering = (points == sinks[:, None]).all(axis=2).any(axis=1, keepdims=True)
         sinks = sinks - covering * span * min(0.04, 0.3 / len(points) ** 0.5)
     return View(points, sinks, floors, "\n".join(remarks))

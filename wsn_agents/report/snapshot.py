@@ -1,0 +1,47 @@
+"""A run's fields about one slot, from a window of slots that is small enough to read."""
+
+import numpy as np
+
+from wsn_agents.arrays import Floats
+from wsn_agents.errors import InputError
+from wsn_agents.files.results import Result
+
+_PERIODS_POOLED = 3  # how far from the chosen slot a sample may be, in mean gaps between samples
+_VALUE_LIMIT = 6_000_000  # in a window
+
+
+class Snapshot:
+    """One type in a slot. Few sensors wake in any one slot, so each gives its nearest sample.
+
+    The default slot is the one with the most samples, and of several such the middle one. In a large run it
+    is sought only about the middle.
+    """
+
+    def __init__(self, result: Result, kind: int, slot: int | None = None) -> None:
+        self._data, self._fields = result.data.isel(type=kind), dict[str, Floats]()
+        self.type = str(self._data["type"].values)
+        length, widest = self._data.sizes["time"], _VALUE_LIMIT // self._data.sizes["node"]
+        if slot is None:
+            start = max(0, (length - widest) // 2)
+            counts = (~np.isnan(self._data["measured"][start : start + widest + 1].values)).sum(axis=1)
+            fullest = np.flatnonzero(counts == counts.max())
+            slot = start + int(fullest[len(fullest) // 2])
+        elif not 0 <= slot < length:
+            raise InputError(f"slot cannot be {slot}. The run has slots 0 to {length - 1:,}.")
+        reach = min(int(_PERIODS_POOLED * (1 / result.summary["rho"] - 1)), widest // 2)
+        self.slot, self._window = slot, slice(max(0, slot - reach), min(length, slot + reach + 1))
+        measured = self._data["measured"][self._window].values
+        near = np.argsort(np.abs(np.arange(length)[self._window] - slot), kind="stable")
+        sampled = ~np.isnan(measured)[near]
+        # By sensor, the slot of its sample, or -1 if it has none close by.
+        self.slots = np.where(sampled.any(axis=0), self._window.start + near[sampled.argmax(axis=0)], -1)
+        self._fields["measured"] = self._picked(measured)
+
+    def __getitem__(self, name: str) -> Floats:
+        if name not in self._fields:
+            self._fields[name] = self._picked(self._data[name][self._window].values)
+        return self._fields[name]
+
+    def _picked(self, window: Floats) -> Floats:
+        rows = np.maximum(self.slots - self._window.start, 0)
+        return np.where(self.slots >= 0, window[rows, np.arange(len(rows))], np.nan)
