@@ -1,7 +1,8 @@
 """Labelled arrays to and from NetCDF."""
 
 from collections.abc import Collection, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -13,12 +14,14 @@ from wsn_agents.arrays import Table
 from wsn_agents.errors import InputError
 from wsn_agents.files.results.atomic import uninterrupted
 from wsn_agents.files.results.deferring import DeferringFile
+from wsn_agents.files.results.pieces import Piece, pieced
 from wsn_agents.files.results.slabs import chunk_shape, slabs
 
 NETCDF_SUFFIXES = (".nc", ".nc4", ".netcdf")
 LARGE_BYTES = 1 << 27  # a dataset beyond this is never whole in memory, on its way in or out
 _SMALL_BYTES = 1 << 20  # but its variables up to this are
 _INDEX_LIMIT = 2_000_000  # labels; an index of text takes over 100 bytes for each
+_LABELS_AT_ONCE = 1 << 16
 _TEXT = "OUT"  # kinds of dtype
 
 
@@ -126,25 +129,36 @@ def _create(file: Any, name: str, variable: xr.Variable, first: Table, chunk: tu
     stored.attrs.update(variable.attrs | ({"dtype": "bool"} if variable.dtype == bool else {}))
 
 
-def open_netcdf(path: Path, indexed: bool = True) -> xr.Dataset:
+def open_netcdf(path: Path, **options: Any) -> xr.Dataset:
     """Open without loading the values, so that their size can be checked first."""
     try:
-        return xr.open_dataset(path, decode_timedelta=False, create_default_indexes=indexed)
+        return xr.open_dataset(path, decode_timedelta=False, **options)
     except (OSError, ValueError, KeyError, RuntimeError) as error:
         raise InputError(f"{path} is damaged or is not a NetCDF file. Write or copy it again.") from error
 
 
-def read_in(opened: xr.Dataset) -> xr.Dataset:
-    """Index a dataset that was opened without indexes. Read it whole and close it, unless it is large."""
-    labels = {name: opened.variables[name] for name in opened.dims if name in opened.coords}
-    data = opened.assign_coords(
-        xr.Coordinates({name: own for name, own in labels.items() if own.size <= _INDEX_LIMIT})
-    )
-    if data.nbytes <= LARGE_BYTES:
-        with opened:
-            return data.load()
+def open_arrays(path: Path) -> xr.Dataset:
+    """Like `open_netcdf`, but very many `node` labels stay in the file too, and get no index."""
+    import h5py
+
+    with ExitStack() as opened, suppress(OSError, KeyError, TypeError):  # `open_netcdf` names any damage
+        labels = opened.enter_context(h5py.File(path))["node"]
+        if len(labels) > _INDEX_LIMIT:
+            # Xarray would read all of this text, to find the longest.
+            spans = [slice(at, at + _LABELS_AT_ONCE) for at in range(0, len(labels), _LABELS_AT_ONCE)]
+            pieces = [Piece({"node": span}, partial(labels.asstr().__getitem__, span)) for span in spans]
+            node = xr.Coordinates({"node": pieced(["node"], labels.shape, object, pieces)}, indexes={})
+            data = opened.enter_context(open_netcdf(path, drop_variables="node")).assign_coords(node)
+            data.set_close(opened.pop_all().close)
+            return data
+    return open_netcdf(path)
+
+
+def read_in(data: xr.Dataset) -> None:
+    """Read an open dataset whole, and close it. Of a large one, read only the small variables."""
+    is_large = data.nbytes > LARGE_BYTES
     for variable in data.variables.values():
-        if variable.nbytes <= _SMALL_BYTES:
+        if not is_large or variable.nbytes <= _SMALL_BYTES:
             variable.load()
-    data.set_close(opened.close)
-    return data
+    if not is_large:
+        data.close()

@@ -132,21 +132,21 @@ def load(folder: str | Path) -> Result:
 
     A large result's large arrays stay in the file, and a selection reads only its own part of them.
     """
-    from wsn_agents.files.results.netcdf import open_netcdf, read_in
+    from wsn_agents.files.results.netcdf import open_arrays, read_in
 
     folder = Path(folder).expanduser()
     for name in (SUMMARY, SCENARIO, ARRAYS):
         if not (folder / name).is_file():
             raise InputError(f"{folder} holds no result: {name} is missing. Give the folder named by --out.")
     with ExitStack() as on_failure:
-        data = on_failure.enter_context(open_netcdf(folder / ARRAYS, indexed=False))
+        data = on_failure.enter_context(open_arrays(folder / ARRAYS))
         _check_version(data, folder)
         with _damage_reported(folder / SUMMARY):
             summary = {**json.loads((folder / SUMMARY).read_bytes())}
         with _damage_reported(folder / SCENARIO):
             scenario = (folder / SCENARIO).read_text(encoding="utf-8-sig")
         with _damage_reported(folder / ARRAYS):
-            data = read_in(data)
+            read_in(data)
         on_failure.pop_all()
     data.attrs.pop(CHECKSUMS, None)  # of these files, not of the arrays
     return Result(summary, data, scenario)
