@@ -1,5 +1,6 @@
 """Every example in the manual, and every experiment's quick mode: pytest -m examples"""
 
+import json
 import os
 import re
 import subprocess
@@ -40,17 +41,36 @@ def succeed(command, folder):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
+def run_example(language, code, folder):
+    if language == "toml":
+        assert tomllib.loads(code)
+    elif language == "python":
+        (folder / "example.py").write_text(code)
+        succeed([sys.executable, "example.py"], folder)
+    else:
+        succeed(["bash", "-ec", code], folder)
+
+
+def released_examples():
+    """Those of release 0.1 that today's manual does not have word for word. Each stands alone."""
+    current = {fence for page in PAGES for fence in fences(page)}
+    for page, examples in json.loads((ROOT / "tests/released/manual.json").read_text("utf-8")).items():
+        for number, (language, *lines) in enumerate(examples, 1):
+            if (language, code := "\n".join(lines) + "\n") not in current:
+                yield pytest.param(language, code, id=f"{page}-{number}")
+
+
 @pytest.mark.examples
 @pytest.mark.parametrize("page", [page for page in PAGES if fences(page)], ids=lambda page: page.name)
 def test_a_pages_examples_run_in_order_from_an_empty_folder(page, tmp_path):
     for language, code in fences(page):
-        if language == "toml":
-            assert tomllib.loads(code)
-        elif language == "python":
-            (tmp_path / "example.py").write_text(code)
-            succeed([sys.executable, "example.py"], tmp_path)
-        else:
-            succeed(["bash", "-ec", code], tmp_path)
+        run_example(language, code, tmp_path)
+
+
+@pytest.mark.examples
+@pytest.mark.parametrize(("language", "code"), list(released_examples()))
+def test_an_example_of_the_released_manual_runs_unchanged(language, code, tmp_path):
+    run_example(language, code, tmp_path)
 
 
 @pytest.mark.examples
