@@ -1,6 +1,5 @@
-"""Every cell of the table in docs/protocols.md, and the known convergence factors."""
+"""What each protocol survives, and the known convergence factors."""
 
-import re
 from pathlib import Path
 
 import networkx as nx
@@ -8,7 +7,7 @@ import numpy as np
 import pytest
 
 from tests.jobs import SMALL, adjacency, assert_agreed, consensus
-from wsn_agents.gossip.registry import BUILT_IN
+from wsn_agents.gossip.registry import BUILT_IN, find_protocol
 
 CONDITIONS = {
     "Perfect links": {},
@@ -18,36 +17,43 @@ CONDITIONS = {
     "New reading": {"events": [{"round": 40, "action": "set-reading", "nodes": [5], "value": 30.0}]},
 }
 
-
-def documented():
-    lines = (Path(__file__).parents[2] / "docs/protocols.md").read_text().split("\n\n")[2].splitlines()
-    table = [
-        [cell.strip(" `") for cell in line.split("|")[1:-1]]
-        for line in lines
-        if re.match(r"\| (`|Protocol)", line)
-    ]
-    header = next(row for row in table if row[0] == "Protocol")
-    return {row[0]: dict(zip(header, row, strict=True)) for row in table if row[0] in BUILT_IN}
+# Under which conditions each still reaches the exact mean, in rounds.
+SURVIVES = {
+    "pdmm": {*CONDITIONS},
+    "linear": {"Perfect links"},
+    "chebyshev": {"Perfect links"},
+    "pairwise": {"Perfect links"},
+    "broadcast": set(),
+    "push-sum": {"Perfect links", "Delay"},
+    "running-sum": {"Perfect links", "Loss", "Delay"},
+    "flow-updating": {*CONDITIONS},
+    "tree": {*CONDITIONS} - {"Crash"},
+}
+HANDED = {"chebyshev": "the spectrum", "tree": "a spanning tree"}
+# Whether it does so over perfect links on the sensors' own clocks; None where it is refused.
+ON_OWN_CLOCKS = dict.fromkeys(BUILT_IN, True) | {"linear": False, "chebyshev": None, "broadcast": False}
 
 
 @pytest.mark.parametrize("protocol", BUILT_IN)
-def test_survives_what_the_docs_say(protocol):
-    row = documented()[protocol]
+def test_reaches_the_exact_mean_under_the_faults_that_it_survives(protocol):
     for name, condition in CONDITIONS.items():
         result = consensus(topology=SMALL, gossip={"protocol": protocol, "stop": "observer"}, **condition)
         alive = result["alive"].values
         miss = np.abs(result["mean"].values[alive] - result["reading"].values[alive].mean()).max()
-        assert (miss < 1e-4) == result.summary["converged"] == (row[name] == "yes"), name
-        if row[name] == "no":
+        assert (miss < 1e-4) == result.summary["converged"] == (name in SURVIVES[protocol]), name
+        if name not in SURVIVES[protocol]:
             assert result.summary["verdict"] in ("biased", "diverged", "stalled")
-    assert (result.summary["global_knowledge"] or "nothing") == row["Is handed"]
-    assert hasattr(find(protocol), "broadcast") == (row["Sends by"] == "broadcast")
+    assert (result.summary["global_knowledge"] or None) == HANDED.get(protocol)
 
 
-def find(name):
-    from wsn_agents.gossip.registry import find_protocol
-
-    return find_protocol(name, {})
+def test_the_manuals_table_says_what_these_tests_hold():
+    lines = (Path(__file__).parents[2] / "docs/protocols.md").read_text().splitlines()
+    assert f"| Protocol | Sends by | Is handed | {' | '.join(CONDITIONS)} | Own clocks |" in lines
+    for name in BUILT_IN:
+        sends = "broadcast" if hasattr(find_protocol(name, {}), "broadcast") else "unicast"
+        holds = [*(condition in SURVIVES[name] for condition in CONDITIONS), ON_OWN_CLOCKS[name]]
+        words = [{True: "yes", False: "no", None: "refused"}[cell] for cell in holds]
+        assert f"| `{name}` | {sends} | {HANDED.get(name, 'nothing')} | {' | '.join(words)} |" in lines
 
 
 @pytest.mark.parametrize("protocol", [name for name in BUILT_IN if name != "broadcast"])

@@ -6,16 +6,13 @@ import pytest
 
 import wsn_agents
 from experiments.asynchronous import transmissions
-from tests.gossip.test_protocols import documented
+from tests.gossip.test_protocols import ON_OWN_CLOCKS
 from tests.jobs import SMALL, assert_agreed, consensus
 from wsn_agents import InputError, Protocol, Simulation
 
 LOCAL = {"kind": "local"}
 TINY = {"kind": "geometric", "nodes": 7, "degree": 4, "connected": True}
-# On which clocks each reaches the exact mean over perfect links; None where it is refused.
-ON_POISSON = {
-    name: {"yes": True, "no": False, "refused": None}[row["Own clocks"]] for name, row in documented().items()
-} | {"geographic": True, "path-averaging": True}
+ON_POISSON = ON_OWN_CLOCKS | {"geographic": True, "path-averaging": True}
 
 
 @pytest.mark.parametrize("clock", ["poisson", "periodic"])
