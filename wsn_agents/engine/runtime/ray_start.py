@@ -21,6 +21,8 @@ from typing import Any
 import psutil
 
 from wsn_agents.errors import InputError, RunError
+from wsn_agents.memory import free_bytes
+from wsn_agents.threads import local_cores
 
 _QUIET = {
     "RAY_USAGE_STATS_ENABLED": "0",
@@ -41,6 +43,7 @@ _LOOPBACK_ONLY = _QUIET | {
 _ONE_ATTEMPT = {"RAY_gcs_server_port_wait_time_s": "1", "RAY_py_gcs_connect_timeout_s": "10"}
 _CONNECT_SECONDS = 3.5
 _OBJECT_STORE_BYTES = 2**30
+_LEAST_OBJECT_STORE_BYTES = 80 * 2**20  # Ray refuses less
 _OWN_TOKEN = secrets.token_hex(32)  # one for the process, since Ray reads its token only once
 
 
@@ -130,12 +133,16 @@ def _start(address: str | None, stack: ExitStack) -> None:
     stack.enter_context(_environment(_token_without_a_home()))
     stack.callback(_end_processes, folder)
     stack.callback(ray.shutdown)
+    # Ray's own counts ignore affinity and nested control groups, and round half a CPU down to none.
+    memory = free_bytes()
     ray.init(
         address="local",
+        num_cpus=local_cores(),
+        _memory=memory,
         include_dashboard=False,
         _node_ip_address="127.0.0.1",
         _temp_dir=folder,
-        object_store_memory=min(_OBJECT_STORE_BYTES, psutil.virtual_memory().total // 8),
+        object_store_memory=max(min(_OBJECT_STORE_BYTES, memory // 8), _LEAST_OBJECT_STORE_BYTES),
         **options,
     )
 
