@@ -31,6 +31,13 @@ SETTINGS = [
 @contextmanager
 def two_node_cluster():
     """A head and a worker node, as processes of this machine that talk over loopback."""
+    with head_node() as cluster:
+        add_node(cluster)
+        yield cluster
+
+
+@contextmanager
+def head_node(num_cpus=1):
     with (
         silenced(),
         tempfile.TemporaryDirectory(prefix="wsn", dir="/tmp") as folder,
@@ -46,15 +53,16 @@ def two_node_cluster():
                 "health_check_period_ms": 400,
                 "health_check_failure_threshold": 4,
             }
-            add_node(cluster, include_dashboard=False, _system_config=checks)
-            add_node(cluster)
+            add_node(cluster, num_cpus, include_dashboard=False, _system_config=checks)
             yield cluster
         finally:
             cluster.shutdown()
 
 
-def add_node(cluster, **options):
-    cluster.add_node(num_cpus=1, object_store_memory=200 * 2**20, node_ip_address="127.0.0.1", **options)
+def add_node(cluster, num_cpus=1, **options):
+    cluster.add_node(
+        num_cpus=num_cpus, object_store_memory=200 * 2**20, node_ip_address="127.0.0.1", **options
+    )
 
 
 def actors(title, under=None):

@@ -17,6 +17,7 @@ from tests.simulation.test_simulation import Gossiper, pull
 from tests.simulation.test_time import CLOCKS_AND_MEDIA, in_time
 from wsn_agents import InputError
 from wsn_agents.gossip.registry import BUILT_IN
+from wsn_agents.threads import local_cores
 
 pytestmark = [pytest.mark.usefixtures("ray_cluster"), pytest.mark.xdist_group("ray")]
 ON_RAY = {"engine.kind": "ray"}
@@ -104,6 +105,26 @@ def test_python_objects_cross_between_actors():
 def test_a_sweep_on_ray_gives_the_local_table():
     study = {"study": {"replications": 3, "cases": [{"gossip.protocol": Metropolis}, {"links.loss": 0.2}]}}
     assert wsn_agents.sweep(study).data.identical(wsn_agents.sweep(study, engine={"kind": "local"}).data)
+
+
+def test_open_simulations_hold_cpus_but_leave_one_for_a_sweep_and_give_them_back(capsys):
+    import ray
+
+    def free_becomes(cpus):
+        deadline = time.monotonic() + 30
+        while ray.available_resources().get("CPU", 0) != cpus and time.monotonic() < deadline:
+            time.sleep(0.02)
+        return time.monotonic() < deadline
+
+    cores = ray.cluster_resources()["CPU"]
+    assert cores == local_cores() and free_becomes(cores)
+    with wsn_agents.Simulation(topology=SMALL, engine={"kind": "ray", "shards": 3}) as first:
+        assert free_becomes(max(cores - 3, 1))
+        with wsn_agents.Simulation(topology=SMALL, engine={"kind": "ray", "shards": 1}) as second:
+            first.step(3), second.step(3)
+            assert wsn_agents.sweep({"study": {"replications": 2}}).summary["failed"] == 0
+    assert free_becomes(cores)
+    assert "Waiting" not in capsys.readouterr().err  # a cluster that cannot grow is not waited for
 
 
 def test_no_api_server_runs_and_every_socket_is_on_loopback():

@@ -120,7 +120,8 @@ def _extends(folder: Path, keys: list[str], replications: int) -> bool:
 
 
 def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tuple[int, int], dict[str, Any]]]:
-    from wsn_agents.engine.runtime.ray_start import joins_a_cluster, ray_session
+    from wsn_agents.engine.runtime.ray_start import joins_a_cluster
+    from wsn_agents.simulation.launch import ray_cores
 
     scenarios = [setting.scenario for setting in study.settings]
     engine = scenarios[0].engine
@@ -132,7 +133,8 @@ def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tupl
     if engine.kind == "local":
         yield from ((run, worker(run)) for run in runs)
         return
-    with ray_session(engine.address):
+    # One core is enough to begin with, since the runs that queue ask for more.
+    with ray_cores(engine.address, 1):
         from wsn_agents.engine.runtime.ray_tasks import as_completed
 
         for run, record in as_completed(worker, runs):

@@ -1,5 +1,6 @@
 """Chooses the shards for a plan, refuses what cannot fit, and opens a runtime."""
 
+import math
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import partial
@@ -9,7 +10,7 @@ import numpy as np
 from wsn_agents.engine.compile.compiler import check_compiles
 from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.program import Battery
-from wsn_agents.engine.runtime.base import Cutter, LocalRuntime, Runtime, local_cores
+from wsn_agents.engine.runtime.base import Cutter, LocalRuntime, Runtime
 from wsn_agents.engine.runtime.ray_start import joins_a_cluster, ray_session
 from wsn_agents.engine.shard.orders import Situation, Stride
 from wsn_agents.engine.shard.partition import Placement, Subgraph, cut_network, whole_network
@@ -19,10 +20,12 @@ from wsn_agents.jit import kernel
 from wsn_agents.memory import free_bytes
 from wsn_agents.radio.ideal import draw_fates
 from wsn_agents.simulation.plan import Plan
+from wsn_agents.threads import local_cores
 
 SMALL_NETWORK = 64  # up to here, `auto` gives each sensor its own actor
 ACTOR_BYTES = 130 * 2**20
 _SENSORS_A_SHARD = 32  # at least, under `auto`
+_SENSORS_A_NEW_CORE = 10_000  # what makes a core worth an autoscaler's while, under `auto`
 _THREAD_WORK = 100_000  # values in a round's messages, below which a second thread costs more than it gains
 
 
@@ -56,26 +59,30 @@ def open_runtime(
     # A mistake in the user's own protocol is reported before Ray starts. Otherwise the two overlap.
     if columns and not plan.scenario.has_built_in_protocol():
         compile_rounds(plan)
-    with ray_session(engine.address):
+    with ray_cores(engine.address, _cores_wanted(plan)) as cores:
+        from wsn_agents.engine.runtime.ray_cluster import cluster_memory
         from wsn_agents.engine.runtime.ray_runtime import RayRuntime
-        from wsn_agents.engine.runtime.ray_tasks import cluster_cores, cluster_memory
 
-        shards = choose(sum(cluster_cores().values()), max(cluster_memory(), memory))
+        shards = choose(cores, max(cluster_memory(), memory))
         # An actor with one sensor is that sensor: it computes no other, and exchanges every round.
         with closing(
             RayRuntime(network, _cutter(plan, shards, 1 if shards == size > 1 else deepest), with_sink)
         ) as runtime:
+            runtime.shard_count = shards
             runtime.open()
             yield runtime
 
 
 @contextmanager
 def ray_cores(address: str | None, wanted: int) -> Iterator[int]:
-    """Keep Ray up for a job that could use `wanted` cores, and give the number that it has."""
-    with ray_session(address):
-        from wsn_agents.engine.runtime.ray_tasks import cluster_cores
+    """Keep Ray up for a job that could use `wanted` cores, and give the number that it has.
 
-        yield sum(cluster_cores().values())
+    It waits, and says so, while the cluster has no cores or an autoscaler is adding those that are wanted.
+    """
+    with ray_session(address):
+        from wsn_agents.engine.runtime.ray_cluster import wait_for_cores
+
+        yield wait_for_cores(max(wanted, 1))
 
 
 def equip(plan: Plan, runtime: Runtime) -> None:
@@ -121,6 +128,12 @@ def _count_shards(plan: Plan, automatic: int) -> int:
         return 1  # a frame can matter anywhere within microseconds, which no exchange could pay for
     shards, size = plan.scenario.engine.shards, plan.links.network.size
     return automatic if shards == "auto" else size if shards == "per-sensor" else min(shards, size)
+
+
+def _cores_wanted(plan: Plan) -> int:
+    """A core for each shard that the user counted out. Actors for single sensors share cores."""
+    by_size = math.ceil(plan.links.network.size / _SENSORS_A_NEW_CORE)
+    return by_size if plan.scenario.engine.shards == "per-sensor" else _count_shards(plan, by_size)
 
 
 def _check_fits(plan: Plan, array_bytes: int, actors: int, memory: float) -> None:

@@ -2,16 +2,16 @@
 
 import re
 from collections.abc import Iterable
-from itertools import cycle
+from functools import partial
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
-from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from wsn_agents.collection.collector import Collector
 from wsn_agents.engine.runtime.base import Arguments, Runtime, WorkerLost
-from wsn_agents.engine.runtime.ray_tasks import cluster_cores, map_on_ray
+from wsn_agents.engine.runtime.ray_seats import Seats
+from wsn_agents.engine.runtime.ray_tasks import map_on_ray
 from wsn_agents.engine.shard.partition import Subgraph
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.errors import RunError
@@ -34,6 +34,9 @@ def _get(references: Any) -> Any:
 
 
 class RayRuntime(Runtime):
+    shard_count = 1  # how many its cutter makes, which must have seats before the first is cut
+    _seats: Seats | None = None
+
     @property
     def actors(self) -> int:
         return len(self.places) + self.with_sink
@@ -41,22 +44,18 @@ class RayRuntime(Runtime):
     def _start(self, subgraphs: Iterable[Subgraph]) -> None:
         self.shards: list[Any] = []
         self.sink = None
-        # Actors claim no CPU, since there may be more sensors than cores and the sink's tasks need them.
-        # So they are dealt to the nodes by hand, in proportion to cores.
-        turns = sorted(
-            (core / cores, node) for node, cores in cluster_cores().items() for core in range(cores)
-        )
-        nodes = cycle(NodeAffinitySchedulingStrategy(node, soft=False) for _, node in turns)
-
-        def spawn(kind: type, *arguments: Any) -> Any:
-            return _ACTORS[kind].options(scheduling_strategy=next(nodes)).remote(*arguments)
-
-        self.shards.extend(spawn(Shard, subgraph) for subgraph in subgraphs)
-        self.sink = spawn(Collector, map_on_ray) if self.with_sink else None
+        self._seats = seats = Seats(self.shard_count, self.with_sink)
+        for seat, subgraph in zip(seats.shards, subgraphs, strict=True):
+            self.shards.append(_ACTORS[Shard].options(scheduling_strategy=seat).remote(subgraph))
+        if self.with_sink:
+            tiles = partial(map_on_ray, cpus=seats.tile_cpus)
+            self.sink = _ACTORS[Collector].options(scheduling_strategy=seats.sink).remote(tiles)
 
     def _stop(self) -> None:
         for actor in filter(None, [*self.shards, self.sink]):
             ray.kill(actor)
+        if self._seats:
+            self._seats.release()
 
     def call_one(self, shard: int, method: str, *arguments: Any) -> Any:
         return _get(self.shards[shard].call.remote(method, arguments))

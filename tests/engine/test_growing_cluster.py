@@ -1,0 +1,62 @@
+"""A real head with no CPUs on loopback. The test plays its autoscaler, by the calls that Ray's makes."""
+
+import subprocess
+import sys
+import time
+
+import pytest
+
+import wsn_agents
+from experiments import kill_workers
+from tests.jobs import run
+
+pytestmark = pytest.mark.xdist_group("growing")
+
+
+def demand_seen(head, driver):
+    """The cluster's state, once it shows CPUs that are asked for and not to be had."""
+    from ray.autoscaler.v2.sdk import get_cluster_resource_state
+
+    deadline = time.monotonic() + 120
+    while not (state := get_cluster_resource_state(head)).pending_gang_resource_requests:
+        assert driver.poll() is None and time.monotonic() < deadline
+        time.sleep(0.05)
+    return state
+
+
+def report(head, state, starting):
+    from ray.core.generated.autoscaler_pb2 import AutoscalingState, PendingInstance
+
+    answer = AutoscalingState(
+        last_seen_cluster_resource_state_version=state.cluster_resource_state_version,
+        autoscaler_state_version=state.cluster_resource_state_version,
+        pending_instances=[PendingInstance(instance_id=str(number)) for number in range(starting)],
+    )
+    head.report_autoscaling_state(answer.SerializeToString())
+
+
+def test_a_run_on_a_head_with_no_cpus_says_so_and_takes_the_workers_that_are_added(tmp_path, monkeypatch):
+    monkeypatch.setenv("RAY_NODE_TYPE_NAME", "launched")
+    settings = ["sampling.block=32", "data.blocks=1", "sink.methods=gs-cs", "engine.shards=3"]
+    with kill_workers.head_node(num_cpus=0) as cluster:
+        head = cluster.head_node.get_gcs_client()
+        command = [sys.executable, "-m", "wsn_agents", "run", "--out", tmp_path / "out"]
+        command += [f"--set={setting}" for setting in (*settings, f"engine.address={cluster.address}")]
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as driver:
+            try:
+                assert "has no CPUs, and this run asks for 3. Waiting" in driver.stderr.readline()
+                while len((state := demand_seen(head, driver)).pending_gang_resource_requests) < 3:
+                    pass
+                report(head, state, starting=2)
+                kill_workers.add_node(cluster)
+                kill_workers.add_node(cluster)
+                report(head, demand_seen(head, driver), starting=0)  # it has reached its maximum
+                assert driver.stderr.readline() == "Going on with 2 CPUs.\n"
+                assert driver.wait(300) == 0
+            finally:
+                driver.kill()
+    summary = wsn_agents.load(tmp_path / "out").summary
+    local = run(set={"data.blocks": 1, "sink.methods": "gs-cs"})
+    assert (summary["actors"], summary["digest"]) == (4, local.summary["digest"])
