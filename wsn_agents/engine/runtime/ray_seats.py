@@ -30,10 +30,12 @@ class Seats:
             wait_for_cores(1)
         available = available_resources_per_node()
         free = {node: available.get(node, {}).get("CPU", 0.0) for node in cores}
-        nodes = deal(shards + 1, cores, free)
-        *self.shards, self.sink = (NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes)
+        nodes = deal(shards, cores, free)
         # The sink's tiles run while the shards hold their seats, so each gets half of a core.
-        spare, claims = divide(nodes[:-1], free, 0.5 if with_sink else 1.0)
+        spare, claims = divide(nodes, free, 0.5 if with_sink else 1.0)
+        self.shards = [NodeAffinitySchedulingStrategy(node, soft=False) for node in nodes]
+        # If that node dies, so does the sink, which would otherwise wait for tiles that have no room.
+        self.sink = NodeAffinitySchedulingStrategy(spare, soft=False)
         self._group = _claim_leaving(spare, claims) if claims else None
         held = sum(claims.values()) if self._group else 0
         # So that what the shards leave is room for as many tiles as there are cores.
@@ -45,12 +47,12 @@ class Seats:
             self._group = None
 
 
-def deal(actors: int, cores: dict[str, int], free: dict[str, float]) -> list[str]:
-    """A node for each actor: in proportion to the nodes' cores, and those that are free first."""
+def deal(shards: int, cores: dict[str, int], free: dict[str, float]) -> list[str]:
+    """A node for each shard: in proportion to the nodes' cores, and those that are free first."""
     turns = sorted(
         (core >= free[node], core / count, node) for node, count in cores.items() for core in range(count)
     )
-    return list(islice(cycle(node for *_, node in turns), actors))
+    return list(islice(cycle(node for *_, node in turns), shards))
 
 
 def divide(nodes: list[str], free: dict[str, float], share: float) -> tuple[str, dict[str, float]]:
