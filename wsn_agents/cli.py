@@ -155,10 +155,13 @@ def plan(
     worst: Annotated[
         list[str] | None, typer.Option(metavar="TYPE=RMSE", help="The same, for the worst sensor.")
     ] = None,
-    battery_days: Annotated[float | None, typer.Option(help="How long every sensor must last.")] = None,
+    battery_days: Annotated[
+        float | None, typer.Option(help="How long every sensor must last. Compares the devices.")
+    ] = None,
     delay_s: Annotated[
         float | None, typer.Option(help="How old a reading may be when the sink has it, in seconds.")
     ] = None,
+    device: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Compare these devices.")] = None,
     nodes: NodeFile = None,
     set: Set = None,
     json: Json = False,
@@ -166,9 +169,8 @@ def plan(
 ) -> None:
     """Find the cheapest sampling that meets an error target."""
     errors = {"target": _by_type(target or [], "--target"), "worst": _by_type(worst or [], "--worst")}
-    _perform(
-        "plan", json, readings, nodes, **errors, battery_days=battery_days, delay_s=delay_s, set=set, **format
-    )
+    limits = {"battery_days": battery_days, "delay_s": delay_s}
+    _perform("plan", json, readings, nodes, **errors, **limits, devices=_names(device), set=set, **format)
 
 
 @app.command()

@@ -167,6 +167,39 @@ def test_precision_and_power_are_chosen_to_save_energy(row_of_nodes):
     assert chosen["awake_j_a_day"] < 0.9 * fixed["awake_j_a_day"] and fixed["transmit_dbm"] == 0
 
 
+def test_a_wanted_life_sorts_the_devices_by_their_sleep():
+    # Joules over volts times the data sheet's sleeping current, with 2% a year of leakage.
+    asleep = {"telosb": 7e-6, "cc2538": 1.3e-6, "cc2650": 1e-6, "nrf52840": 3.2e-6}
+    days = {
+        name: 1 / (3 * (amps + 1.6e-7) * 86_400 / 27_000 + 0.02 / 365.25) for name, amps in asleep.items()
+    }
+    result = plan(waves(), target={"temperature": 0.3}, battery_days=12_000, set=EVEN)
+    lives, meets = (result[name].isel(mac=0).to_pandas() for name in ("hardware_days", "hardware_meets"))
+    assert lives[list(days)].to_dict() == pytest.approx(days, rel=0.01)
+    assert set(meets.index[meets]) == {"cc2538", "cc2650"}
+    assert result.summary["converged"] and result.summary["choice"]["device"] == "cc2650"
+    assert tomllib.loads(result.scenario_toml)["energy"]["device"] == "cc2650"
+    assert ": cc2538, cc2650\n" in describe(result.summary)
+
+
+def test_a_device_that_cannot_reach_the_sink_does_not_meet_the_target(tmp_path):
+    # At full power a TelosB reaches 68 m, and an nRF52840 185 m.
+    pd.DataFrame({"node": range(6), "x": 100.0 * np.arange(6), "y": 0}).to_csv(
+        tmp_path / "n.csv", index=False
+    )
+    summary = plan(
+        waves(128), tmp_path / "n.csv", target={"temperature": 0.3}, devices=["telosb", "nrf52840"], set=EVEN
+    ).summary
+    assert summary["converged"] and summary["choice"]["device"] == "nrf52840"
+    assert {"rmse" in each["missed"] for each in summary["hardware"] if each["device"] == "telosb"} == {True}
+
+
+def test_a_mote_of_ones_own_is_not_replaced():
+    own = EVEN | {"energy.sleep_a": 2e-5}
+    summary = plan(waves(64), target={"temperature": 0.3}, battery_days=365, set=own).summary
+    assert {each["device"] for each in summary["hardware"]} == {"paper"}
+
+
 def test_a_mote_that_has_failed_is_left_out():
     rows = waves()
     rows.loc[(rows["node"] == 4) & (rows.index > 2000), "temperature"] = 122.15
@@ -196,6 +229,8 @@ def test_tiny_pilots(slots, nodes, amplitude, samples):
         ({"set": {"links.los": 0.1}}, "Did you mean"),
         ({"set": {"topology": 3}}, "is a table"),
         ({"set": {"data.start": 12}}, "longer pilot"),
+        ({"devices": ["telos"]}, "no device 'telos'"),
+        ({"devices": "paper", "set": {"energy.device": "paper"}}, "Keep one"),
         ({"nodes": pd.DataFrame()}, "Save them as CSV"),
     ],
 )

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from wsn_agents.studies.planning.goal import CONFIDENCE, Goal
-from wsn_agents.studies.planning.pilot import Trial
 from wsn_agents.studies.planning.search import RESOLUTION, fewest
+from wsn_agents.studies.planning.trial import Trial
 
 
 @given(st.floats(0.5, 5000), st.floats(0.02, 3), st.integers(1, 4096), st.floats(0, 1))

@@ -1,7 +1,7 @@
-"""`wsn plan`: the cheapest sampling that keeps a pilot recording within error targets."""
+"""`wsn plan`: the cheapest sampling, device and medium that keep a pilot recording within error targets."""
 
 import time
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import count
 from math import isfinite
@@ -11,22 +11,26 @@ from typing import Any
 
 import numpy as np
 
+from wsn_agents.energy.devices import DEVICES
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import ReadingsSource
 from wsn_agents.files.results import Result
 from wsn_agents.files.settings import format_from
 from wsn_agents.progress import showing_progress
 from wsn_agents.scenario import Overrides, anchored, changes, merged, validated
-from wsn_agents.studies.planning.advice import candidates_dataset, describe, plan_summary
+from wsn_agents.studies.planning.advice import candidates_dataset, plan_summary
 from wsn_agents.studies.planning.goal import Goal
 from wsn_agents.studies.planning.outfit import outfit
 from wsn_agents.studies.planning.pilot import Pilot
 from wsn_agents.studies.planning.search import Search
+from wsn_agents.studies.planning.wording import describe
 
 __all__ = ["describe", "plan"]
 
 # Interpolation is nearly free and gives the others a first guess. The usual winner comes next.
 _METHOD_ORDER = ("linear", "smoother", "gs-cs", "lv-map", "cs", "cp")
+# Figures that describe a mote of the user's own. A battery may be put in any.
+_DEVICE_FIGURES = {key for device in DEVICES.values() for key in device.figures} - {"self_discharge"}
 _NOT_FOR_SET = {
     "sampling.rho": "is what a plan finds",
     "data.path": "is the pilot, which is already given",
@@ -38,11 +42,13 @@ def plan(
     readings: ReadingsSource, nodes: str | Path | None = None, *,
     target: Mapping[str, float] | None = None, worst: Mapping[str, float] | None = None,
     battery_days: float | None = None, delay_s: float | None = None,
+    devices: str | Sequence[str] | None = None,
     set: Overrides = None, progress: bool = True, **format_options: Any,
 ) -> Result:  # fmt: skip
     """Find the settings of least energy that keep each type's RMSE within `target`.
 
     `worst` bounds the worst sensor's RMSE, `battery_days` the shortest life, and `delay_s` a reading's age.
+    With `battery_days`, all devices are compared, unless `devices` or `set` names some.
     `set` changes scenario keys, as in `set={"links.loss": 0.2}`. The result has the figures of each
     `candidate`, the choice first, and its `scenario_toml` repeats the choice with `run`.
     """
@@ -50,11 +56,13 @@ def plan(
     target, worst = {} if target is None else target, {} if worst is None else worst
     _check_targets(target, worst, {"battery life": battery_days, "delay": delay_s})
     document = _shared_scenario(readings, nodes, {**target, **worst}, changes(set, None), format_options)
+    motes = _devices(document, devices, battery_days is not None)
     with showing_progress(progress) as bar:
         bar.stage("Planning")
         pilot = Pilot(document, bar)
         goal = replace(_goal(pilot, target, worst), battery_days=battery_days, delay_s=delay_s)
-        pilot, seeds = outfit(pilot, goal, _policies(pilot)[0]), count(pilot.scenario.seed + 1)
+        equipped = outfit(pilot, goal, _policies(pilot)[0], motes, [None])
+        pilot, seeds = equipped.pilot, count(pilot.scenario.seed + 1)
         search = Search(pilot, goal, _methods(pilot), seeds)
         found = search.best(_policies(pilot), _filters(pilot))
         choice, without = found[0], None
@@ -63,8 +71,10 @@ def plan(
         if outliers.any():
             others = Search(pilot, replace(goal, nodes=goal.nodes & ~outliers), search.methods, seeds)
             without = others.goal, others.best(_policies(pilot)[:1], [choice.setting.filter])[0]
-    summary = plan_summary(search, found, without) | {"seconds": time.perf_counter() - began}
-    scenario = validated(merged(pilot.document, pilot.keys(choice.setting) | {"seed": choice.seeds[0]}))
+        summary = plan_summary(search, equipped, found, without)
+    summary["seconds"] = time.perf_counter() - began
+    keys = equipped.chosen.keys | pilot.keys(choice.setting) | {"seed": choice.seeds[0]}
+    scenario = validated(merged(pilot.document, keys))
     return Result(summary, candidates_dataset(summary), scenario.to_toml())
 
 
@@ -100,6 +110,24 @@ def _shared_scenario(
             )
         document["topology"] = {"kind": "star"}
     return merged(anchored(document, Path.cwd()), given)
+
+
+def _devices(document: dict[str, Any], named: Any, compare: bool) -> Sequence[str | None]:
+    """None stands for the scenario's own."""
+    stated = validated(document).energy.model_fields_set
+    if named is not None:
+        return _among(named, list(DEVICES), "device", "energy.device", "device" in stated)
+    return list(DEVICES) if compare and not stated & {"device", *_DEVICE_FIGURES} else [None]
+
+
+def _among(named: Any, known: Sequence[str], what: str, key: str, is_set: bool) -> list[str]:
+    names = list(named) if isinstance(named, list | tuple) else [named]
+    if is_set:
+        raise InputError(f"A {what} is named, and {key} is set too. Keep one.")
+    for name in names or [""]:
+        if name not in known:
+            raise InputError(f"There is no {what} {name!r}. Use one or more of {', '.join(known)}.")
+    return list(dict.fromkeys(names))
 
 
 def _goal(pilot: Pilot, target: Mapping[str, float], worst: Mapping[str, float]) -> Goal:

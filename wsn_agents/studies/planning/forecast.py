@@ -9,15 +9,17 @@ from dataclasses import replace
 import numpy as np
 
 from wsn_agents.studies.planning.goal import Goal, outlying
-from wsn_agents.studies.planning.pilot import Pilot, Setting, Trial
+from wsn_agents.studies.planning.pilot import Pilot
+from wsn_agents.studies.planning.trial import Setting, Trial
 
 EXCERPT_CELLS = 12_000
+EXCERPT_BLOCKS = 16  # where blocks are short, it is their number that costs
 
 
 class Forecast:
     def __init__(self, pilot: Pilot, goal: Goal) -> None:
         self.pilot, self.goal = pilot, goal
-        self.excerpt = self._typical_blocks()
+        self.excerpt = typical_blocks(pilot, goal)
 
     @property
     def is_exact(self) -> bool:
@@ -28,7 +30,7 @@ class Forecast:
         trial = self.pilot.trial(setting, self.pilot.scenario.seed, self.excerpt)
         if self.is_exact:
             return trial
-        plain = self.pilot.plain_trial(setting.samples)
+        plain = self.pilot.interpolated(setting.samples)
         # No method foresees the jumps of a faulty mote, so the gain is neither learned nor applied there.
         ordinary = ~outlying(plain.squares, plain.answered)
         weights = ordinary[self.excerpt] * self.goal.nodes[:, None] * (plain.answered[self.excerpt] > 0)
@@ -38,22 +40,31 @@ class Forecast:
         if not plains[self.goal.types].all():
             return trial
         gain = own / np.where(plains > 0, plains, 1)
-        return replace(plain, summary=trial.summary, squares=plain.squares * np.where(ordinary, gain, 1))
+        arrived, sampled = (
+            cells[:, self.goal.nodes].sum(axis=(0, 1))
+            for cells in (trial.rebuilt, plain.rebuilt[self.excerpt])
+        )
+        return replace(
+            plain,
+            summary=trial.summary,
+            squares=plain.squares * np.where(ordinary, gain, 1),
+            rebuilt=plain.rebuilt * np.minimum(arrived / np.maximum(sampled, 1), 1),
+        )
 
-    def _typical_blocks(self) -> range:
-        """The consecutive blocks on which interpolation's ordinary errors are most like the whole pilot's."""
-        pilot, goal = self.pilot, self.goal
-        length = max(round(EXCERPT_CELLS * len(pilot.blocks) / pilot.cells), 1)
-        # Events are timed from the start of a run, so they would move with an excerpt.
-        if len(pilot.blocks) <= length + 1 or pilot.scenario.events:
-            return pilot.blocks
-        plain = pilot.plain_trial()
-        squares = plain.squares * ~outlying(plain.squares, plain.answered)
-        usual = goal.total(squares) / len(pilot.blocks)
 
-        def distance(blocks: range) -> float:
-            own = goal.total(squares[blocks]) / length
-            return float(np.max(np.abs(own - usual) / np.where(usual > 0, usual, 1)))
+def typical_blocks(pilot: Pilot, goal: Goal) -> range:
+    """The consecutive blocks on which interpolation's ordinary errors are most like the whole pilot's."""
+    length = int(np.clip(round(EXCERPT_CELLS * len(pilot.blocks) / pilot.cells), 1, EXCERPT_BLOCKS))
+    # Events are timed from the start of a run, so they would move with an excerpt.
+    if len(pilot.blocks) <= length + 1 or pilot.scenario.events:
+        return pilot.blocks
+    plain = pilot.interpolated()
+    squares = plain.squares * ~outlying(plain.squares, plain.answered)
+    usual = goal.total(squares) / len(pilot.blocks)
 
-        firsts = range(pilot.slots // pilot.block - length + 1)
-        return min((range(first, first + length) for first in firsts), key=distance)
+    def distance(blocks: range) -> float:
+        own = goal.total(squares[blocks.start : blocks.stop]) / length
+        return float(np.max(np.abs(own - usual) / np.where(usual > 0, usual, 1)))
+
+    firsts = range(pilot.slots // pilot.block - length + 1)
+    return min((range(first, first + length) for first in firsts), key=distance)

@@ -7,11 +7,12 @@ import numpy as np
 from scipy.special import stdtrit
 
 from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.studies.planning.pilot import Trial
+from wsn_agents.studies.planning.trial import Trial
 
 CONFIDENCE = 0.9
 # An RMSE leaves out the readings that the sink has no estimate for, so few may be left out.
 MAX_UNANSWERED = 0.01
+USUAL_SLOPE = 0.7  # error falls about as samples^-0.7. This only guides guesses.
 OUTLYING = 5.0  # times the median node's RMSE
 
 
@@ -70,10 +71,18 @@ class Goal:
 
     def missed(self, trials: Sequence[Trial]) -> list[str]:
         """Which of the targets besides error these runs miss."""
-        life = min(trial.summary["battery_days"]["shortest"] or 0.0 for trial in trials)
-        age = max(trial.summary["reading_age_s"]["oldest"] or 0.0 for trial in trials)
+        life, age = min(trial.battery_days for trial in trials), max(trial.delay_s for trial in trials)
         misses = {"battery_days": life < (self.battery_days or 0), "delay_s": age > (self.delay_s or np.inf)}
         return [name for name, missed in misses.items() if missed]
+
+    def shortfalls(self, trial: Trial) -> tuple[float, bool]:
+        """What more samples would not mend, gravest first: readings that never arrive, and late ones."""
+        return max(self.unanswered(trial), MAX_UNANSWERED), "delay_s" in self.missed([trial])
+
+    def preference(self, trial: Trial) -> tuple[float, ...]:
+        """Lower for the better of two runs at one rate. More samples would make up for error, at a price."""
+        excess = np.max(self.bound([trial]) / self.targets)
+        return *self.shortfalls(trial), self.cost(trial) * max(excess, 1.0) ** (1 / USUAL_SLOPE)
 
     def outliers(self, trials: Sequence[Trial]) -> Bools:
         """The nodes whose errors are outlying, where together they cause most of a type's.

@@ -2,60 +2,28 @@
 
 import copy
 from collections.abc import Mapping
-from dataclasses import dataclass
-from itertools import count, pairwise
+from itertools import count
 from typing import Any, Self
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.arrays import Bools, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.files.readings import read_readings
 from wsn_agents.files.settings import ReadingsFormat
 from wsn_agents.progress import Progress
 from wsn_agents.scenario import merged, validated
-from wsn_agents.sensing.faults import SOUND, find_faults
-from wsn_agents.sensing.kinds import unwrapped
-from wsn_agents.sensing.sampling import DAY, sample_budget
+from wsn_agents.sensing.faults import SOUND
+from wsn_agents.sensing.sampling import sample_budget
 from wsn_agents.simulation.main_job.recording import open_recording
 from wsn_agents.simulation.main_job.run import simulate
 from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.saving.destination import Destination
-from wsn_agents.sink.last_resort import with_guesses
+from wsn_agents.studies.planning.interpolation import Interpolation
+from wsn_agents.studies.planning.trial import Setting, Trial
 
 MIN_READINGS = 8  # of one series: with fewer there is nothing to leave out and still rebuild
-STRETCH_DAYS, FEWEST_STRETCHES = 3.5, 4
 FAULTY_SHARE = 0.05  # of a series' readings
-
-
-@dataclass(frozen=True)
-class Setting:
-    policy: str
-    filter: str
-    method: str
-    samples: int  # in a block
-
-
-@dataclass(frozen=True)
-class Trial:
-    """What one run got wrong and what it cost. Arrays are (block, node, type)."""
-
-    summary: dict[str, Any]
-    block: int  # slots
-    squares: Floats  # the sum of squared errors
-    answered: Floats  # the number of readings in that sum
-    known: Floats  # the number of readings in the pilot
-    rebuilt: Floats  # the number that the method estimated; the others are scored by the best guess
-
-    @property
-    def stretches(self) -> list[slice]:
-        """Runs of blocks whose errors are compared: half a week each, or at least a day in a short pilot."""
-        blocks, run = len(self.squares), self.summary
-        days = blocks * self.block * run["period_s"] / DAY
-        count = min(int(days / STRETCH_DAYS), blocks)
-        count = count if count >= FEWEST_STRETCHES else min(int(days), blocks, FEWEST_STRETCHES)
-        edges = np.linspace(0, blocks, (count if count >= FEWEST_STRETCHES else 1) + 1).round().astype(int)
-        return [slice(*ends) for ends in pairwise(edges.tolist())]
 
 
 class Pilot:
@@ -74,6 +42,7 @@ class Pilot:
         }
         self.recording = open_recording(self.scenario)
         self.types, self.slots = self.recording.types, len(self.recording.times)
+        self._interpolation, self._runs = Interpolation(self.recording, self.scenario.seed), count(1)
         self._start_afresh()
         self._readings = (~np.isnan(np.asarray(self.recording.values))).sum(axis=0)  # by (node, type)
         self.cells = self.slots * np.count_nonzero(self._readings)
@@ -93,11 +62,7 @@ class Pilot:
 
     def faulty_nodes(self, types: Ints) -> Bools:
         """Those with many faulty readings in any of these types."""
-        values, kinds = (
-            np.asarray(self.recording.values)[..., types],
-            [self.recording.kinds[k] for k in types],
-        )
-        flagged = (find_faults(values, kinds) != SOUND).sum(axis=0)
+        flagged = (self._interpolation.faults[..., types] != SOUND).sum(axis=0)
         return np.any(flagged > FAULTY_SHARE * self._readings[:, types], axis=1)
 
     @property
@@ -146,22 +111,23 @@ class Pilot:
             self.trials[key] = self._run(*key)
         return self.trials[key]
 
-    def plain_trial(self, samples: int | None = None) -> Trial:
-        """Even samples joined by lines, on the whole pilot: a quick view of where it is hard to follow."""
-        plain = Setting("staggered", "none", "linear", samples or -(-self.block // 5))
-        return self.trial(plain, self.scenario.seed, self.blocks)
+    def interpolated(self, samples: int | None = None) -> Trial:
+        """The errors of even samples joined by lines, on the whole pilot and with no network."""
+        return self._interpolation.trial(self.block, self.rho(samples or -(-self.block // 5)))
 
     def telling_trials(self) -> list[Trial]:
         """Those so far that cover the whole pilot, and skip enough slots to compare nodes by their errors."""
-        return [
-            trial
+        whole = [
+            (setting.samples / self.block, trial)
             for (setting, _, blocks), trial in self.trials.items()
-            if blocks == self.blocks and setting.samples <= 0.9 * self.block
-        ] or [self.plain_trial()]
+            if blocks == self.blocks
+        ]
+        whole += [(rho, trial) for (_, rho), trial in self._interpolation.trials.items()]
+        return [trial for rho, trial in whole if rho <= 0.9] or [self.interpolated()]
 
     def _run(self, setting: Setting, seed: int, blocks: range) -> Trial:
         tried = f"{setting.policy}, rho {self.rho(setting.samples)}, {setting.method}"
-        self._progress.update(0, f"run {len(self.trials) + 1}: {tried}")
+        self._progress.update(0, f"run {next(self._runs)}: {tried}")
         part = {
             "data.start": self.scenario.data.start + blocks.start * self.block,
             "data.blocks": len(blocks),
@@ -171,15 +137,5 @@ class Pilot:
             validated(merged(self.document, changed)).resolved("run"), Destination(), Progress()
         )
         truth = result["truth"].where(result["scored"]).values
-        values, kinds = result["reconstruction"].values[0], self.recording.kinds
-        error = unwrapped(with_guesses(values, kinds), truth, kinds) - truth
-        by_block = (
-            np.add.reduceat(cells, range(0, len(truth), self.block), dtype=float)
-            for cells in (
-                np.nan_to_num(error) ** 2,
-                ~np.isnan(error),
-                ~np.isnan(truth),
-                ~np.isnan(values - truth),
-            )
-        )
-        return Trial(result.summary, self.block, *by_block)
+        values = result["reconstruction"].values[0]
+        return Trial.scored(result.summary, self.block, truth, values, self.recording.kinds)

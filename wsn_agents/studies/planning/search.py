@@ -13,13 +13,14 @@ from math import ceil, log, sqrt
 import numpy as np
 
 from wsn_agents.studies.planning.forecast import Forecast
-from wsn_agents.studies.planning.goal import Goal
-from wsn_agents.studies.planning.pilot import Pilot, Setting, Trial
+from wsn_agents.studies.planning.goal import USUAL_SLOPE, Goal
+from wsn_agents.studies.planning.pilot import Pilot
+from wsn_agents.studies.planning.trial import Setting, Trial
 
 RESOLUTION = 1.04  # sample counts closer than this are not told apart
-USUAL_SLOPE = 0.7  # error falls about as samples^-0.7. This only guides the next guess.
 FEWEST_SEEDS, MOST_SEEDS = 3, 10
 CONFIRMING_CELLS = 180_000  # in all the seeds of one check, unless that allows too few
+CONFIRMING_STRETCHES = 36  # each has draws of its own, so a pilot with many needs fewer dear seeds
 CONFIRMING_BLOCKS = 400  # likewise, where a block's own cost is all that counts
 DENSE = 0.75  # beyond this rho, dear methods gain too little on interpolation to be checked again
 MOST_GROWTH = 1.5  # of the samples, from one check to the next
@@ -102,10 +103,12 @@ class Search:
 
     def confirm(self, setting: Setting) -> Candidate:
         """Raise the samples until fresh seeds pass on the whole pilot, or every slot is sampled."""
+        if self._is_dear(setting) and self._seed_count(setting.method) > 1:
+            setting = self._scouted(setting)
         checked, most, failed, step = self._check(setting), self.pilot.block, 0, RESOLUTION
         while not checked.meets and checked.setting.samples < most:
             # Steps grow, to bound the work. They are capped too, since one rare miss can be huge.
-            factor, step = max(min(_shortfall(checked), MOST_GROWTH), step), step**1.5
+            factor, step = max(min(_shortfall(checked.excess), MOST_GROWTH), step), step**1.5
             failed = checked.setting.samples
             setting = replace(setting, samples=min(ceil(failed * factor), most))
             dense = setting.samples > DENSE * most and not self.pilot.is_noisy
@@ -114,10 +117,18 @@ class Search:
             checked = self._check(setting)
         if checked.meets and checked.excess < SLACK:
             passed = checked.setting.samples
-            fewer = ceil(max(passed * _shortfall(checked), sqrt(failed * passed), passed / MOST_GROWTH))
+            fewer = ceil(
+                max(passed * _shortfall(checked.excess), sqrt(failed * passed), passed / MOST_GROWTH)
+            )
             if fewer < passed:
                 checked = min(checked, self._check(replace(setting, samples=fewer)), key=Candidate.rank)
         return checked
+
+    def _scouted(self, setting: Setting) -> Setting:
+        """With the samples corrected by one run of the whole pilot, which spares most second checks."""
+        trial = self.pilot.trial(setting, next(self._fresh_seeds), self.pilot.blocks)
+        factor = np.clip(_shortfall(self.goal.excess(trial)), 1 / MOST_GROWTH, MOST_GROWTH)
+        return replace(setting, samples=min(ceil(setting.samples * factor), self.pilot.block))
 
     def _check(self, setting: Setting) -> Candidate:
         """Run fresh seeds on the whole pilot. A miss ends it early, unless this is the last resort."""
@@ -140,7 +151,8 @@ class Search:
         """As many as can be afforded: a rare miss, such as of one wild reading, shows only in many."""
         if method == "linear":  # nearly free
             return int(np.clip(CONFIRMING_BLOCKS // len(self.pilot.blocks), FEWEST_SEEDS, 2 * MOST_SEEDS))
-        return int(np.clip(CONFIRMING_CELLS // self.pilot.cells, FEWEST_SEEDS, MOST_SEEDS))
+        least = min(ceil(CONFIRMING_STRETCHES / len(self.pilot.interpolated().stretches)), FEWEST_SEEDS)
+        return int(np.clip(CONFIRMING_CELLS // self.pilot.cells, least, MOST_SEEDS))
 
     def _probe(self, setting: Setting, scale: float = HEADROOM) -> Candidate:
         trial = self._forecast.of(setting)
@@ -157,6 +169,6 @@ class Search:
         return probe(fewest(lambda samples: probe(samples).excess, start.samples, most) or most)
 
 
-def _shortfall(checked: Candidate) -> float:
+def _shortfall(excess: float) -> float:
     """By what factor the samples should change, for the error to come just within the target."""
-    return float((HEADROOM * checked.excess) ** (1 / USUAL_SLOPE))
+    return float((HEADROOM * excess) ** (1 / USUAL_SLOPE))

@@ -1,0 +1,134 @@
+"""A plan's summary as text."""
+
+import shlex
+from collections.abc import Sequence
+from math import isfinite
+from typing import Any
+
+from wsn_agents.report.run_text import duration
+from wsn_agents.studies.planning.goal import CONFIDENCE, MAX_UNANSWERED, OUTLYING
+from wsn_agents.text import aligned, labelled, plural, some
+
+_YEAR_DAYS = 365.25
+_MISSES = {"battery_days": "too short", "delay_s": "too late", "rmse": "inaccurate"}
+
+
+def describe(summary: dict[str, Any]) -> str:
+    choice, battery = summary["choice"], summary["choice"]["battery_days"]
+    slots, minutes = plural(summary["slots"], "slot"), summary["period_s"] / choice["rho"] / 60
+    lines = {"Pilot": f"{plural(summary['sensors'], 'sensor')}, {slots} of {summary['period_s']:g} s"}
+    if summary["faulty"]:
+        lines["Left out"] = f"{some(summary['faulty'], 12)}, for their faulty readings"
+    if not choice["meets"]:
+        lines["NOT met"] = f"no setting meets every target. {_obstacle(choice)}"
+    lines["Plan" if choice["meets"] else "Nearest"] = (
+        f"{_setting_text(choice)}\n{plural(choice['samples_a_block'], 'sample')} of "
+        f"{', '.join(summary['types'])} in {plural(summary['block'], 'slot')}, or one in {minutes:,.4g} min"
+    )
+    if steps := choice["precision"]:
+        steps = steps if isinstance(steps, dict) else {"all": steps}
+        lines["Precision"] = ", ".join(f"{name} {step:g}" for name, step in steps.items())
+    lines["Hardware"] = _hardware_text(choice)
+    lines["Delay"] = f"a reading is up to {duration(choice['delay_s'])} old when the sink has it"
+    lines["RMSE"] = _error_table(summary["target"], choice)
+    lines["Energy"] = (
+        f"{choice['total_j_a_day']:,.4g} J a sensor a day, {choice['awake_j_a_day']:,.3g} J of it awake"
+    )
+    lines["Battery life"] = (
+        f"{battery['shortest']:,.1f} days at the shortest; median {battery['median']:,.1f}"
+    )
+    if len(summary["hardware"]) > 1:
+        lines["Other hardware"] = _hardware_table(summary["hardware"])
+        lines["Meet every target"] = _meeting_all(summary["hardware"])
+    if summary["runners_up"] and choice["meets"]:
+        lines["Runners-up"] = _runners_up_table(summary["runners_up"])
+    if without := summary["without_outliers"]:
+        lines["Outliers"] = (
+            f"much of the error is from {some(without['outliers'])}, with over {OUTLYING:g} times the median "
+            "node's RMSE. Check for faults."
+        )
+        if without["meets"] and (not choice["meets"] or without["awake_j_a_day"] < choice["awake_j_a_day"]):
+            lines["Outliers"] += f"\nThe other nodes meet the target with {_setting_text(without)}"
+    lines["Repeat it"] = shlex.join(
+        ["wsn", "run", *(word for text in choice["set"] for word in ("--set", text))]
+    )
+    return labelled(lines, summary["notes"])
+
+
+def _obstacle(nearest: dict[str, Any]) -> str:
+    if nearest["missed"][0] == "battery_days":
+        awake = nearest["awake_j_a_day"] / nearest["total_j_a_day"]
+        return f"The cheapest that is accurate runs out too soon, and {awake:.2%} of its energy goes awake."
+    if nearest["missed"][0] == "delay_s":
+        return "A block and its traffic take longer than the delay allows."
+    if nearest["unanswered"] > MAX_UNANSWERED:
+        return f"{nearest['unanswered']:.0%} of the readings never reach the sink."
+    if not nearest["solver_converged"]:
+        return "The solver did not converge: try other sink.methods."
+    return "Sampling every slot still leaves too much noise, loss or rounding to energy.bits_per_sample."
+
+
+def _setting_text(facts: dict[str, Any]) -> str:
+    filter = "no filter" if facts["filter"] == "none" else f"the {facts['filter']} filter"
+    return f"rho {facts['rho']:g}, {facts['policy']} sampling, {filter}, rebuilt by {facts['method']}"
+
+
+def _error_table(target: dict[str, float], choice: dict[str, Any]) -> str:
+    rows = [
+        [
+            f"on {plural(len(choice['seeds']), 'fresh seed')}",
+            "target",
+            "mean",
+            "lowest",
+            "highest",
+            f"{CONFIDENCE:.0%} bound",
+        ]
+    ]
+    for name, rmse in target.items():
+        figures = (choice[key][name] for key in ("rmse", "rmse_low", "rmse_high", "rmse_bound"))
+        rows.append([name, f"{rmse:g}", *(f"{figure:.3g}" for figure in figures)])
+    return aligned(rows)
+
+
+def _runners_up_table(runners_up: Sequence[dict[str, Any]]) -> str:
+    rows = [["policy", "filter", "method", "rho", "awake J a day", "battery days", "target"]]
+    for each in runners_up:
+        verdict = "confirmed" if each["confirmed"] else "estimated" if each["meets"] else "missed"
+        figures = (
+            f"{each['rho']:g}",
+            f"{each['awake_j_a_day']:,.3g}",
+            f"{each['battery_days']['shortest']:,.1f}",
+        )
+        rows.append([each["policy"], each["filter"], each["method"], *figures, verdict])
+    return aligned(rows)
+
+
+def _hardware_text(facts: dict[str, Any]) -> str:
+    power = "" if facts["transmit_dbm"] is None else f" at {facts['transmit_dbm']:g} dBm"
+    return f"{facts['device']} on {facts['mac']}{power}"
+
+
+def _life(days: float) -> str:
+    if not isfinite(days):
+        return "no limit"
+    return f"{days / _YEAR_DAYS:,.1f} years" if days >= _YEAR_DAYS else f"{days:,.0f} days"
+
+
+def _hardware_table(hardware: Sequence[dict[str, Any]]) -> str:
+    """The shortest battery life, by device and medium."""
+    media, cells = dict.fromkeys(each["mac"] for each in hardware), dict[str, list[str]]()
+    for each in hardware:
+        power = "" if each["transmit_dbm"] is None else f" at {each['transmit_dbm']:g} dBm"
+        # Empty batteries deliver nothing, so only the first miss tells anything.
+        verdict = _MISSES[each["missed"][0]] if each["missed"] else "meets all"
+        life = _life(each["battery_days"]["shortest"] or 0.0)
+        cells.setdefault(each["device"], []).append(f"{life}{power}, {verdict:<10}")
+    table = aligned([["device", *media], *([device, *row] for device, row in cells.items())])
+    return "\n".join(line.rstrip() for line in table.splitlines())
+
+
+def _meeting_all(hardware: Sequence[dict[str, Any]]) -> str:
+    by_medium: dict[str, list[str]] = {each["mac"]: [] for each in hardware}
+    for each in hardware:
+        by_medium[each["mac"]] += [each["device"]] * each["meets"]
+    return "\n".join(f"on {mac}: {some(devices)}" for mac, devices in by_medium.items())
