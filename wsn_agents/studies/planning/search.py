@@ -18,6 +18,7 @@ from wsn_agents.studies.planning.pilot import Pilot
 from wsn_agents.studies.planning.trial import Setting, Trial
 
 RESOLUTION = 1.04  # sample counts closer than this are not told apart
+DEAR_RESOLUTION = 1.12  # likewise, where a forecast is both costly and rough
 FEWEST_SEEDS, MOST_SEEDS = 3, 10
 CONFIRMING_CELLS = 180_000  # in all the seeds of one check, unless that allows too few
 CONFIRMING_STRETCHES = 36  # each has draws of its own, so a pilot with many needs fewer dear seeds
@@ -25,6 +26,7 @@ CONFIRMING_BLOCKS = 400  # likewise, where a block's own cost is all that counts
 DENSE = 0.75  # beyond this rho, dear methods gain too little on interpolation to be checked again
 MOST_GROWTH = 1.5  # of the samples, from one check to the next
 HEADROOM = 1.03  # aim this far under a target, so that most confirmations pass at once
+BOLDNESS = 0.6  # of the cut in samples that one seed seems to allow, since a miss costs another check
 SLACK = 0.9  # a confirmed error under this share of the target is worth a second, sparser try
 
 
@@ -42,14 +44,16 @@ class Candidate:
         return (0, self.cost, self.excess) if self.meets else (1, self.excess)
 
 
-def fewest(excess: Callable[[int], float], guess: int, most: int) -> int | None:
+def fewest(
+    excess: Callable[[int], float], guess: int, most: int, resolution: float = RESOLUTION
+) -> int | None:
     """The smallest count up to `most` whose excess is at most 1, by secants on logarithmic axes."""
     tried: dict[int, float] = {}
     low, high = 0, None
     while True:
         tried[guess] = log(np.clip(excess(guess), 1e-2, 1e2))
         low, high = (low, guess) if tried[guess] <= 0 else (guess, high)
-        if low == most or (high is not None and high <= max(low + 1, low * RESOLUTION)):
+        if low == most or (high is not None and high <= max(low + 1, low * resolution)):
             return high
         if high is not None and low in tried:
             share = np.clip(tried[low] / (tried[low] - tried[high]), 0.2, 0.8)
@@ -57,7 +61,7 @@ def fewest(excess: Callable[[int], float], guess: int, most: int) -> int | None:
         else:
             aim = guess * np.exp(tried[guess] / USUAL_SLOPE)
             # Where the error is nearly flat, steps must still grow.
-            least = RESOLUTION ** (2 ** (len(tried) - 1))
+            least = resolution ** (2 ** (len(tried) - 1))
             aim = min(aim, guess / least) if high else max(aim, guess * least)
         guess = int(np.clip(ceil(aim), low + 1, most if high is None else high - 1))
 
@@ -103,7 +107,7 @@ class Search:
 
     def confirm(self, setting: Setting) -> Candidate:
         """Raise the samples until fresh seeds pass on the whole pilot, or every slot is sampled."""
-        if self._is_dear(setting) and self._seed_count(setting.method) > 1:
+        if scouts := self._is_dear(setting) and self._seed_count(setting.method) > 1:
             setting = self._scouted(setting)
         checked, most, failed, step = self._check(setting), self.pilot.block, 0, RESOLUTION
         while not checked.meets and checked.setting.samples < most:
@@ -115,7 +119,7 @@ class Search:
             if dense and self._is_dear(setting) and "linear" in self.methods:
                 setting = replace(setting, method="linear")
             checked = self._check(setting)
-        if checked.meets and checked.excess < SLACK:
+        if checked.meets and checked.excess < SLACK and not scouts:
             passed = checked.setting.samples
             fewer = ceil(
                 max(passed * _shortfall(checked.excess), sqrt(failed * passed), passed / MOST_GROWTH)
@@ -128,6 +132,7 @@ class Search:
         """With the samples corrected by one run of the whole pilot, which spares most second checks."""
         trial = self.pilot.trial(setting, next(self._fresh_seeds), self.pilot.blocks)
         factor = np.clip(_shortfall(self.goal.excess(trial)), 1 / MOST_GROWTH, MOST_GROWTH)
+        factor = max(factor, factor**BOLDNESS)
         return replace(setting, samples=min(ceil(setting.samples * factor), self.pilot.block))
 
     def _check(self, setting: Setting) -> Candidate:
@@ -165,8 +170,8 @@ class Search:
         def probe(samples: int) -> Candidate:
             return self._probe(replace(start, samples=samples), scale)
 
-        most = self.pilot.block
-        return probe(fewest(lambda samples: probe(samples).excess, start.samples, most) or most)
+        most, resolution = self.pilot.block, DEAR_RESOLUTION if self._is_dear(start) else RESOLUTION
+        return probe(fewest(lambda samples: probe(samples).excess, start.samples, most, resolution) or most)
 
 
 def _shortfall(excess: float) -> float:
