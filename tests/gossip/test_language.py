@@ -237,6 +237,22 @@ def sum_of_truths(sensor):
     sensor.whole = (sensor.v[0] > 0) + (sensor.v[1] > 0)
 
 
+def wrapping(sensor):
+    sensor.whole = np.uint8(sensor.whole) + np.uint8(200)
+
+
+def stack_of_matrices(sensor):
+    sensor.v = (np.ones((2, 3, 3)) @ sensor.v)[0]
+
+
+def formatted(sensor):
+    print(f"{sensor.v[0]}")
+
+
+def placed(sensor):
+    sensor.v = sensor.position
+
+
 @pytest.mark.parametrize(
     ("helper", "said"),
     [
@@ -246,6 +262,10 @@ def sum_of_truths(sensor):
         (flat, "use ravel"),
         (short_out, "assign its result"),
         (sum_of_truths, "ambiguous"),
+        (wrapping, "widen it first"),
+        (stack_of_matrices, "given 3 dimensions"),
+        (formatted, "values one by one"),
+        (placed, "Check the sizes"),
     ],
 )
 def test_a_helper_that_cannot_mean_what_it_does_in_python_is_refused(helper, said):
@@ -255,6 +275,41 @@ def test_a_helper_that_cannot_mean_what_it_does_in_python_is_refused(helper, sai
 
     with pytest.raises(InputError, match=f"line {helper.__code__.co_firstlineno + 1},.*{said}"):
         simulation(Calling())
+
+
+def test_a_classmethod_and_a_field_of_three_dimensions_are_refused_with_a_remedy():
+    class Classy(Calculator):
+        @classmethod
+        def gain(cls):
+            return 2.0
+
+        def update(self, sensor):
+            sensor.v *= self.gain()
+
+    with pytest.raises(InputError, match=r"gain\(\) is a classmethod.*static method"):
+        simulation(Classy())
+    with pytest.raises(InputError, match=r"Declare Array\[4, 6\], and use field\[k\].reshape\(2, 3\)"):
+        Array[4, 2, 3]
+
+
+class Edges(Calculator):
+    narrow = np.array([100, 100], np.int8)
+
+    def update(self, sensor):
+        zero, out = sensor.v[0], sensor.out
+        out[0], out[1], out[2] = math.sqrt(zero - 1), math.log(zero), math.exp(1000 + zero)
+        out[3], out[4], out[5] = math.acos(zero + 2), math.log(zero - 1), 1 / math.sqrt(zero)
+        out[6], out[7] = self.narrow[0] + self.narrow[1], int(np.int8(zero + 100)) * 2
+        sensor.M[0, :2] = sensor.big[:6].reshape(2, 3)[:, 0]
+
+
+def test_math_outside_its_domain_and_narrow_options_are_the_same_compiled_or_not():
+    with simulation(Edges(), True) as compiled, simulation(Edges(), False) as plain:
+        for sim in compiled, plain:
+            sim.step()
+            expected = [np.nan, -np.inf, np.inf, np.nan, np.nan, np.inf, 200, 200]
+            np.testing.assert_array_equal(sim["out"][0, :8], expected)
+        assert compiled.result().summary["digest"] == plain.result().summary["digest"]
 
 
 class Listed(Protocol):

@@ -1,6 +1,7 @@
 """Mistakes in a protocol that are found before it runs, whether or not it is to be compiled."""
 
 import dis
+import inspect
 import random
 from collections.abc import Iterator
 from types import FunctionType, ModuleType
@@ -17,6 +18,7 @@ from wsn_agents.gossip.hooks import (
     is_helper,
     mistake,
     reached,
+    refusal,
     start_of,
     steps_of,
 )
@@ -60,6 +62,28 @@ def check_program(protocol: Protocol, records: dict[str, Layout], compiled: bool
                 raise mistake(method.__code__, start_of(step)[0], wrong)
     for function in reached(protocol):
         _refuse_unseeded_randomness(function, protocol)
+        if compiled:
+            _refuse_classmethods(function, protocol)
+            _refuse_formatted_prints(function)
+
+
+def _refuse_classmethods(function: FunctionType, protocol: Protocol) -> None:
+    for step in steps_of(function.__code__):
+        if step.opname in LOOKUPS and isinstance(
+            inspect.getattr_static(protocol, step.argval, None), classmethod
+        ):
+            cause = f"{step.argval}() is a classmethod, and machine code has no classes"
+            raise refusal(function.__code__, start_of(step)[0], cause, "Make it a plain or a static method.")
+
+
+def _refuse_formatted_prints(function: FunctionType) -> None:
+    """Numba would show `<object type:float64>` for a number in an f-string."""
+    steps = steps_of(function.__code__)
+    printing = {start_of(step)[0] for step in steps if (step.opname, step.argval) == ("LOAD_GLOBAL", "print")}
+    for step in steps:
+        if step.opname.startswith("FORMAT_") and start_of(step)[0] in printing:
+            cause = "machine code prints no f-string, so give print() the values one by one"
+            raise refusal(function.__code__, start_of(step)[0], cause)
 
 
 def _is_sensor(variable: str | None, function: FunctionType) -> bool:

@@ -71,7 +71,7 @@ def reached(protocol: Protocol, *hooks: str) -> list[FunctionType]:
         ]
         named += [vars(owner).get(name) for owner in owners for name in sorted(looked_up)]
         for value in named:
-            value = value.__func__ if isinstance(value, staticmethod) else value
+            value = value.__func__ if isinstance(value, staticmethod | classmethod) else value
             if is_helper(value) and value not in found:
                 found.append(value)
     return found
@@ -111,6 +111,12 @@ def constant_options(protocol: Protocol) -> dict[str, Any]:
                 if (callee, owner) == ("range", "self") and type(options.get(name)) is int:
                     found[name] = options[name]
     return found
+
+
+def is_being_debugged(protocol: Protocol) -> bool:
+    """Whether the sensors' code calls `print` or `breakpoint`."""
+    steps = (step for function in reached(protocol) for step in steps_of(function.__code__))
+    return any(step.opname == "LOAD_GLOBAL" and step.argval in ("print", "breakpoint") for step in steps)
 
 
 def uses_lists(protocol: Protocol) -> bool:

@@ -35,10 +35,13 @@ class Array:
         sizes = shape if isinstance(shape, tuple) else (shape,)
         whole = all(isinstance(size, int | np.integer) and size > 0 for size in sizes)
         if not (whole and 0 < len(sizes) <= 2 and np.prod(sizes, dtype=float) <= ARRAY_LIMIT):
-            raise InputError(
-                f"Array[{', '.join(map(repr, sizes))}] is not allowed. Give one or two positive whole "
-                f"numbers, for at most {ARRAY_LIMIT:,} values in all."
-            )
+            remedy = f"Give one or two positive whole numbers, for at most {ARRAY_LIMIT:,} values in all."
+            if whole and len(sizes) > 2:
+                remedy = (
+                    f"A field has one or two dimensions. Declare Array[{sizes[0]}, {np.prod(sizes[1:])}], "
+                    f"and use field[k].reshape{sizes[1:]}."
+                )
+            raise InputError(f"Array[{', '.join(map(repr, sizes))}] is not allowed. {remedy}")
         return cls(tuple(map(int, sizes)))
 
     def __call__(self) -> Floats:

@@ -28,6 +28,10 @@ def check_types(hook: str, compiled: Any, records: dict[str, Layout], helpers: l
         code, line = _place(
             f"{error} {getattr(error, 'loc', '')}", [helper.__code__ for helper in helpers]
         ) or (code, None)
+        if re.search(r"of shapes? \(.* not fit", _cause(error)):  # plain Python would fail too
+            remedy = "Check the sizes of the arrays."
+            if "position" in code.co_names:
+                remedy += f" In this network a position has {records['place'].width} numbers."
         raise refusal(code, line, _cause(error), remedy) from None
     returned = compiled.overloads[signature].signature.return_type
     returned = returned.type if isinstance(returned, types.Optional) else returned

@@ -40,6 +40,7 @@ from wsn_agents.engine.compile.small_arrays import (
 
 _WRITTEN_OUT = 256  # multiplications in a product
 _POWERS = (operator.pow, operator.ipow, np.power)
+_CHOOSING = (min, max, operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _ON_TRUTHS = {operator.add: operator.or_, operator.mul: operator.and_}
 _ON_VECTORS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
 
@@ -51,6 +52,7 @@ def operation(function: Any, on_stack: bool, in_place: Any = None) -> Any:
     @intrinsic
     def apply(typing: Any, operands: Any) -> Any:
         kinds = tuple(map(types.unliteral, operands))
+        _refuse_narrow(function, kinds)
         changes = in_place is not None and isinstance(kinds[0], types.Array)
         found = lane_operation(function, kinds)
         if not found:
@@ -80,6 +82,22 @@ def operation(function: Any, on_stack: bool, in_place: Any = None) -> Any:
     if function in _POWERS:
         apply.problem = "a whole number has a negative power, which needs a float, or shapes do not fit"
     return apply
+
+
+def _refuse_narrow(function: Any, kinds: tuple[Any, ...]) -> None:
+    """NumPy keeps a narrow type beside a Python number, which machine code cannot tell from a wide one."""
+    items = [getattr(kind, "dtype", kind) for kind in kinds]
+    for item in items:
+        if not isinstance(item, types.Integer | types.Float) or item in (types.int64, types.float64):
+            continue
+        if isinstance(item, types.Integer) and (function in _CHOOSING or types.float64 in items):
+            continue
+        if not (len(set(items)) == 1 and item in (types.uint64, types.float32)):
+            wide = "int" if isinstance(item, types.Integer) else "float"
+            raise TypingError(
+                f"arithmetic on {item} would not round or wrap as NumPy's does; "
+                f"widen it first, with {wide}() or .astype({wide})"
+            )
 
 
 def _refuse_ambiguous(function: Any, kinds: tuple[Any, ...]) -> None:

@@ -106,12 +106,22 @@ def as_line(value):
 
 
 @_by_type
+def as_matrix(value):
+    """An array of one or two dimensions, which is all that `algebra` takes apart."""
+    if getattr(value, "ndim", 0) > 2:
+        raise TypingError(
+            f"this takes a vector or a matrix, and is given {value.ndim} dimensions; loop over the first"
+        )
+    return lambda value: value
+
+
+@_by_type
 def in_order(room, values):
     """`np.sort`, which leaves whole numbers whole."""
     if isinstance(getattr(values, "dtype", None), types.Integer):
         return lambda room, values: np.sort(as_array(values))
     sort = from_algebra(algebra.sort)
-    return lambda room, values: sort(room, as_array(values))
+    return lambda room, values: sort(room, as_matrix(as_array(values)))
 
 
 @_by_type

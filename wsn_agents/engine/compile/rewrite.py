@@ -182,7 +182,9 @@ class Rewriter:
         if callee in (norm, isinstance):
             return None
         keywords = tuple((name, self._argument(value)) for name, value in keywords)
-        return ir.Expr.call(call.func, [self._argument(value) for value in args], keywords, self.loc)
+        result = ir.Expr.call(call.func, [self._argument(value) for value in args], keywords, self.loc)
+        # Numba's `int` and `float` leave a narrow number as narrow as it was.
+        return self._call(_DTYPES[callee], self._emit(result)) if callee in (int, float) else result
 
     def _argument(self, variable: Any) -> Any:
         """A value as a library's function takes it: a number with no shadow, and a type as NumPy's."""
@@ -262,6 +264,10 @@ class Rewriter:
         room, arrays = self._emit(self._call(scratch(on_stack))), algebra.operands(function)
         convert = overloads.as_line if function in algebra.REDUCTIONS else overloads.as_array
         args[:arrays] = [self._emit(self._call(convert, a)) for a in args[:arrays]]
+        if (
+            function not in algebra.REDUCTIONS or len(args) + len(keywords) > 1
+        ):  # with no axis, it is flattened
+            args[:arrays] = [self._emit(self._call(overloads.as_matrix, a)) for a in args[:arrays]]
         compiled = overloads.from_algebra(function)
         compiled = product(on_stack, compiled) if function is algebra.matmul else compiled
         return self._call(compiled, room, *args, keywords=keywords)

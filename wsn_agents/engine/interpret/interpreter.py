@@ -115,6 +115,7 @@ def _with_copies(protocol: Any, copies: _Copies) -> Any:
     for name, value in protocol.options().items():
         if isinstance(value, np.ndarray | list | tuple):
             array = np.array(value)
+            array = array.astype({"f": float, "b": bool}.get(array.dtype.kind, np.int64))
             array.flags.writeable = False
             setattr(twin, name, as_exact(array))
         elif isinstance(value, float):

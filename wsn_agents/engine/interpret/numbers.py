@@ -4,7 +4,7 @@ import functools
 import inspect
 import math
 from collections.abc import Callable
-from types import ModuleType
+from types import BuiltinFunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,9 @@ _FROM_C: dict[Any, Callable[..., float]] = {
         "arcsin", "arccos", "arctan", "arctan2", "arcsinh", "arccosh", "arctanh",
     )
 } | {np.power: lambda base, exponent: base * base if exponent == 2 else math.pow(base, exponent)}  # fmt: skip
+# The functions of `math` that raise an error where machine code gives NaN or infinity, as NumPy does.
+_MAY_RAISE = {own: ufunc for ufunc, own in _FROM_C.items() if ufunc is not np.power}
+_MAY_RAISE |= {math.sqrt: np.sqrt, math.pow: np.power}
 
 
 def _arithmetic(rule: Callable[[Any, Any, Any, Any], tuple[Any, Any]], name: str) -> tuple[Any, Any]:
@@ -174,7 +177,7 @@ class Exact(np.ndarray):
 
 
 class ExactModule(ModuleType):
-    """NumPy, or a part of it, as a protocol's methods see it."""
+    """NumPy, a part of it or `math`, as a protocol's methods see it."""
 
     def __init__(self, module: ModuleType) -> None:
         super().__init__(module.__name__)
@@ -196,10 +199,24 @@ class _ExactFunction:
         return getattr(self._function, name)
 
 
+def _never_raising(function: Callable[..., float]) -> Callable[..., Any]:
+    def call(*numbers: Any) -> Any:
+        try:
+            return np.float64(function(*numbers))  # which may then be divided by zero
+        except (ValueError, OverflowError):
+            if len(numbers) != _MAY_RAISE[function].nin:
+                raise
+            return _MAY_RAISE[function](*map(float, numbers))
+
+    return call
+
+
 def made_exact(value: Any) -> Any:
     """What a protocol gets in place of a value that it names."""
-    if value is np or value is np.linalg:
+    if value is np or value is np.linalg or value is math:
         return ExactModule(value)
+    if isinstance(value, BuiltinFunctionType) and value in _MAY_RAISE:
+        return _never_raising(value)
     from_numpy = isinstance(value, np.ufunc) or getattr(value, "__module__", None) in (
         "numpy",
         "numpy.linalg",
