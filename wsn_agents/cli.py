@@ -187,11 +187,16 @@ def init(
 @_reads_files
 def reconstruct(
     readings: Readings,
-    out: OutFile,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the readings.")] = None,
     nodes: NodeFile = None,
     method: Annotated[
-        str, typer.Option(help="smoother, gs-cs, cs, lv-map, cp, linear or module:name.")
-    ] = "smoother",
+        list[str] | None,
+        typer.Option(
+            metavar="NAME",
+            help="smoother (default), gs-cs, cs, lv-map, cp, linear or module:name. "
+            "Repeat it to compare others with the first.",
+        ),
+    ] = None,
     types: Types = None,
     sd_out: Annotated[
         Path | None, typer.Option(metavar="FILE", help="Also write each cell's standard deviation.")

@@ -126,3 +126,19 @@ def test_a_long_record_is_not_solved_again_for_its_expected_error(outages, fits,
     true = np.sqrt(((result["reconstruction"].values - truth.values)[given.isnull()] ** 2).mean())
     assert result.summary["expected_rmse"]["p"] == pytest.approx(true, rel=0.15)
     assert len(learned) == fits
+
+
+def hold(block):
+    table = pd.DataFrame(block.samples.reshape(len(block.samples), -1))
+    return table.ffill().bfill().to_numpy().reshape(block.samples.shape)
+
+
+def test_methods_are_compared_on_the_same_hidden_samples():
+    """Holding a unit walk for k slots misses it by a variance of k, whose mean is 1 / share in a gap."""
+    samples = thinned(walks(), 0.3)
+    summary = reconstruct(samples, method=[hold, "linear"]).summary
+    assert summary["method"] == "hold" and "with linear  " in describe(summary)
+    assert summary["rmse_by_method"]["hold"]["t"] == pytest.approx(np.sqrt(1 / 0.3), rel=0.15)
+    assert (
+        summary["rmse_by_method"]["linear"] == reconstruct(samples, method="linear").summary["expected_rmse"]
+    )

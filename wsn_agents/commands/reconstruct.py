@@ -30,7 +30,7 @@ from wsn_agents.sensing.kinds import intervals
 from wsn_agents.sink.answer import answer
 from wsn_agents.sink.block import Block
 from wsn_agents.sink.encoding import Solver, solve_by_kind
-from wsn_agents.sink.methods import find_method
+from wsn_agents.sink.methods import find_methods
 from wsn_agents.sink.tiles import solve_tiled
 from wsn_agents.text import listing, plural
 
@@ -57,8 +57,13 @@ def reconstruct(
     The result has `reconstruction`, `readings`, `fault` and, if the method gives them, `sd` and the 90%
     interval from `lower` to `upper`, by (time, node, type); and `from_positions` by (node, type), which
     marks the series that had no sample at all. `kinds` states kinds of quantity that would else be guessed.
+
+    Given a list of methods, the first fills the gaps, and all are scored on the same hidden samples.
     """
-    method = find_method(method)
+    methods = find_methods(method if isinstance(method, list | tuple) else [method])
+    if not methods:
+        raise InputError("No method is given. Name at least one.")
+    method, *rivals = methods.values()
     if not isinstance(seed, Integral) or seed < 0:
         raise InputError(f"The seed is {seed!r}. Give a whole number, 0 or more.")
     paths = {"reconstruction": out, "sd": sd_out, "lower": lower_out, "upper": upper_out, "fault": faults_out}
@@ -96,19 +101,24 @@ def reconstruct(
     def rebuild(solver: Solver, fewer: Floats) -> Floats:
         return solve_by_kind(solver, replace(block, samples=fewer, wanted="values"), chosen).values
 
-    rivals = [partial(rebuild, solver), partial(rebuild, partial(solve_tiled, "linear"))]
-    error = expected_error(sound, rivals, chosen, seed, solved.trials)
+    solvers = [partial(rebuild, partial(solve_tiled, each)) for each in (method, *rivals, "linear")]
+    error = expected_error(sound, solvers, chosen, seed, solved.trials)
     summary = recording.summary("reconstruct", method.name, out) | {
         "converged": bool(solved.converged),
         "filled": int(np.count_nonzero(np.isnan(kept) & ~np.isnan(values))),
         "expected_rmse": _by_type(recording, error.rmse[0]),
-        "linear_rmse": _by_type(recording, error.rmse[1]),
+        "linear_rmse": _by_type(recording, error.rmse[-1]),
+        "rmse_by_method": {
+            name: _by_type(recording, own) for name, own in zip(methods, error.rmse, strict=False)
+        },
         "held_out": dict(zip(recording.types, error.held_out.tolist(), strict=True)),
         "empty": _series(recording, empty),
         "from_positions": _series(recording, silent & ~empty),
         **screening_facts(recording, chosen, kinds, solved.faults),
     }
     summary["notes"] += _cautions(summary, error, np.isnan(kept) & ~silent)
+    if rivals and not summary["filled"]:
+        summary["notes"].append("With no gaps there is nothing to compare. `wsn run` samples a whole record.")
     for name, ids in _series(recording, ~silent & np.isnan(values).any(axis=0)).items():
         summary["notes"].append(f"{name} has too few sound readings at node {listing(ids)} to fill its gaps.")
     for name, path in paths.items():
@@ -153,10 +163,17 @@ def _cautions(summary: dict[str, Any], error: ExpectedError, gaps: Bools) -> lis
 
 def describe(summary: dict[str, Any]) -> str:
     headline = f"Filled {plural(summary['filled'], 'gap')} with {summary['method']}."
+    if summary["out"] is None:
+        headline += " Nothing was written: --out names a file for them."
     if not summary["converged"]:
         headline += " The solver did NOT converge, so treat them with care."
-    rows = [["type", "expected RMSE", "with linear interpolation", "samples held out"]]
+    columns = {"expected RMSE": summary["expected_rmse"]}
+    columns |= {f"with {name}": errors for name, errors in list(summary["rmse_by_method"].items())[1:]}
+    if "with linear" not in columns:
+        columns["with linear interpolation"] = summary["linear_rmse"]
+    rows = [["type", *columns, "samples held out"]]
     for name in summary["types"]:
-        errors = (figure(summary[whose][name]) for whose in ("expected_rmse", "linear_rmse"))
-        rows.append([name, *errors, f"{summary['held_out'][name]:,}"])
+        rows.append(
+            [name, *(figure(errors[name]) for errors in columns.values()), f"{summary['held_out'][name]:,}"]
+        )
     return described(summary, headline, rows if any(summary["held_out"].values()) else [])
