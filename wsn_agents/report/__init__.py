@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from wsn_agents.report.fields import draw_error, draw_field, draw_map
     from wsn_agents.report.network import draw_degrees, draw_network
     from wsn_agents.report.page import render
+    from wsn_agents.report.paths import draw_paths
     from wsn_agents.report.recorded import draw_recorded
     from wsn_agents.report.series import draw_series, draw_snr
     from wsn_agents.report.sweep import draw_sweep
@@ -21,11 +22,12 @@ _HOMES = {
     "draw_causes": "energy", "draw_convergence": "convergence", "draw_degrees": "network",
     "draw_energy": "energy", "draw_field": "fields", "draw_map": "fields", "draw_network": "network",
     "draw_schedule": "energy", "draw_series": "series", "draw_snr": "series", "draw_sweep": "sweep",
-    "draw_recorded": "recorded", "draw_error": "fields", "render": "page",
+    "draw_recorded": "recorded", "draw_error": "fields", "draw_paths": "paths", "render": "page",
 }  # fmt: skip
 __all__ = [
     "draw_causes", "draw_convergence", "draw_degrees", "draw_energy", "draw_error", "draw_field", "draw_map",
-    "draw_network", "draw_recorded", "draw_schedule", "draw_series", "draw_snr", "draw_sweep", "render",
+    "draw_network", "draw_paths", "draw_recorded", "draw_schedule", "draw_series", "draw_snr", "draw_sweep",
+    "render",
 ]  # fmt: skip
 
 
