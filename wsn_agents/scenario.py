@@ -84,6 +84,12 @@ class Scenario(Settings):
         """With the defaults that depend on the command filled in."""
         if command not in _DEFAULTS:
             return self
+        if "compile" not in self.gossip.model_fields_set and not self.has_built_in_protocol():
+            from wsn_agents.gossip.hooks import is_being_debugged
+
+            if is_being_debugged(self.protocol()):
+                plain = self.gossip.model_copy(update={"compile": False})
+                return self.model_copy(update={"gossip": plain}).resolved(command)
         scope, tolerance = _DEFAULTS[command]
         if command == "run" and (filter := find_filter(self.filter.method)).needs == "neighbours":
             scope = "neighbourhood"

@@ -339,4 +339,12 @@ def test_plain_python_holds_objects_and_prints_each_round_once(capsys, shards):
         assert sim["size"].values.tolist() == [1 + degree for _, degree in GRAPH.degree]
     assert capsys.readouterr().out == "round 1\nround 2\n"
     with pytest.raises(InputError, match="Sensor.known.*gossip.compile = false"):
-        Simulation(gossip={"protocol": Gossiper})
+        Simulation(gossip={"protocol": Gossiper, "compile": True})
+
+
+def test_a_protocol_that_prints_runs_here_as_plain_python(capsys):
+    with Simulation(topology={"graph": GRAPH}, gossip={"protocol": Gossiper}) as sim:
+        sim.step(1)
+        summary = sim.result().summary
+    assert capsys.readouterr().out == "round 1\n"
+    assert summary["engine"] == "local" and "plain Python" in summary["notes"][0]

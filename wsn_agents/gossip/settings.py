@@ -23,7 +23,9 @@ class GossipSettings(Settings):
         None, description="for `linear` and `chebyshev` (metropolis); alone, it chooses `linear`"
     )
     options: dict[str, Any] = Field({}, description="the protocol's own options")
-    compile: bool = Field(True, description="`false` runs the protocol as plain Python, to the same result")
+    compile: bool = Field(
+        True, description="`false` runs plain Python, to the same result; so does a protocol that prints"
+    )
     clock: Literal["rounds", "periodic", "poisson"] | None = Field(
         None,
         description="when sensors run (`rounds`, if the protocol can); off `rounds`, a round is one period",

@@ -21,7 +21,7 @@ from wsn_agents.errors import InputError
 from wsn_agents.gossip.checks import check_program
 from wsn_agents.gossip.control.state import HEARTBEAT, StoppingRule
 from wsn_agents.gossip.fields import GROUP_COLUMNS, Field, Form, Layout, declared, layouts, option_table
-from wsn_agents.gossip.hooks import names_used, uses_lists
+from wsn_agents.gossip.hooks import is_being_debugged, names_used, uses_lists
 from wsn_agents.radio import ideal
 from wsn_agents.radio.air import SECOND
 from wsn_agents.scenario import Scenario
@@ -120,6 +120,10 @@ class Plan:
         if first.from_columns:
             self.notes.append(
                 f"First values of {', '.join(first.from_columns)} are from the nodes' own columns."
+            )
+        if not self.settings.compile and is_being_debugged(protocol):
+            self.notes.append(
+                "A protocol that prints runs as slow, plain Python, unless gossip.compile = true."
             )
         if objects := records["message"].objects:
             self.notes.append(
