@@ -1,12 +1,15 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from scipy import stats
 
 import wsn_agents
 from tests.jobs import consensus, write_nodes
 from wsn_agents import InputError, RunError
 from wsn_agents.commands.sweep import describe
+from wsn_agents.gossip.broadcast import Broadcast
+from wsn_agents.report import draw_sweep
 from wsn_agents.studies.runs import Worker
 
 STUDY = """
@@ -139,3 +142,26 @@ def test_an_input_that_changes_during_a_sweep_is_not_saved_as_the_old_one(tmp_pa
 def test_a_bad_study_is_refused_before_any_run(table, words):
     with pytest.raises(InputError, match=words):
         wsn_agents.sweep({"study": table})
+
+
+def test_cases_have_names_of_their_own_and_failures_their_reason():
+    cases = [{}, *({"gossip.protocol": Broadcast(mixing=mixing)} for mixing in (0.2, 0.4))]
+    scenario = {"gossip": {"compile": False, "max_rounds": 3}, "topology": {"kind": "ring", "nodes": 5}}
+    summary = wsn_agents.sweep(study={"cases": cases}, **scenario).summary
+    assert summary["cases"] == ["default", "protocol=Broadcast(mixing=0.2)", "protocol=Broadcast(mixing=0.4)"]
+    assert "0 of 1, 1 max_rounds" in describe(summary)
+
+
+def test_a_figure_has_a_line_for_each_sink_method():
+    fixed = {
+        "sampling.block": 32,
+        "filter.method": "none",
+        "sink.methods": ["linear", "cs"],
+        "engine.kind": "local",
+    }
+    result = wsn_agents.sweep(set=fixed, study={"command": "run", "vary": {"sampling.rho": [0.3, 0.6]}})
+    ax = draw_sweep(result, Figure().subplots(), metric="rmse.*.light")
+    assert [text.get_text() for text in ax.get_legend().get_texts()] == ["linear", "cs"]
+    for line, method in zip(ax.lines[::2], ("linear", "cs"), strict=True):
+        np.testing.assert_allclose(line.get_ydata(), result[f"rmse.{method}.light"][:, 0])
+    assert draw_sweep(result, Figure().subplots(), metric="joules").get_ylabel() == "joules"

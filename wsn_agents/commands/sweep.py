@@ -22,7 +22,7 @@ from wsn_agents.simulation.saving import finished_runs
 from wsn_agents.simulation.saving.checkpoints import FOLDER, is_unfinished
 from wsn_agents.simulation.saving.destination import Destination
 from wsn_agents.simulation.saving.identity import Identities, question
-from wsn_agents.studies.runs import Records, Worker, input_files
+from wsn_agents.studies.runs import FAILURES, Records, Worker, input_files
 from wsn_agents.studies.study import Study, load_study
 from wsn_agents.text import aligned, labelled, plural
 
@@ -207,25 +207,22 @@ def _summary(study: Study, records: Records, metrics: list[str]) -> dict[str, An
 
 
 def describe(summary: dict[str, Any]) -> str:
-    def cell(found: dict[str, Any]) -> str:
-        if found["mean"] is None:
-            return "-"
-        digits = ",.0f" if abs(found["mean"]) >= 1000 else ".3g"
-        return f"{found['mean']:{digits}}" + (
-            "" if found["low"] is None else f" +- {found['high'] - found['mean']:{digits}}"
-        )
+    from wsn_agents.studies.table import estimate_text
 
     keys = [*(["case"] if any(summary["cases"]) else []), *summary["vary"]]
     rows = [[*keys, *summary["headline"], "converged"]]
     for row in summary["table"][:_ROWS_PRINTED]:
         share = row.get("converged", {}).get("mean")
         converged = "-" if share is None else f"{round(share * row['runs'])} of {row['runs']}"
-        if biased := row.get("biased", {}).get("mean"):
-            converged += f", {round(biased * row['runs'])} biased"
-        if overloaded := row.get("overloaded", {}).get("mean"):
-            converged += f", {round(overloaded * row['runs'])} overloaded"
+        for verdict in FAILURES:
+            if failed := row.get(verdict, {}).get("mean"):
+                converged += f", {round(failed * row['runs'])} {verdict}"
         rows.append(
-            [*(str(row[key]) for key in keys), *(cell(row[name]) for name in summary["headline"]), converged]
+            [
+                *(str(row[key]) for key in keys),
+                *(estimate_text(row[name]) for name in summary["headline"]),
+                converged,
+            ]
         )
     lines = {
         "Runs": (

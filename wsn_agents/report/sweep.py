@@ -1,5 +1,6 @@
 """A sweep's metrics against what was varied."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
 from wsn_agents.arrays import Floats
+from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
 from wsn_agents.report import style
 from wsn_agents.report.wording import MISSING, is_number
@@ -17,6 +19,7 @@ Row = dict[str, Any]
 _LINE_LIMIT, _TICK_LIMIT = 18, 12
 _LOGARITHMIC_FROM = {"x": 10, "y": 30}  # the ratio of the largest value to the smallest
 _MARKERS = "os"
+_UNITS = {"_s": "seconds", "_j": "joules", "_db": "dB", "_days": "days"}  # by the end of a metric's name
 
 
 def setting_text(value: Any) -> str:
@@ -44,25 +47,32 @@ def draw_sweep(
 ) -> Axes:
     """A metric's mean and 95% interval against one varied key, or `case`, with a line for each of the rest.
 
-    The defaults are the first headline metric and the first varied key.
+    The defaults are the first headline metric and the first varied key. `seconds` and `joules` stand for a
+    run's time and energy, and a `*` for any part of a name: `rmse.*.light` has a line for each sink method.
     """
     style.require(result, "draw_sweep", "sweep")
     summary = result.summary
-    metrics, keys = [*summary["headline"], *result.data.data_vars], [*summary["vary"], "case"]
-    metric, against = (
-        metrics[style.choice("metric", metric, metrics)],
-        keys[style.choice("against", against, keys)],
-    )
-    ax, title = style.prepared(ax), style.plain(metric)
-    rows = [row for row in summary["table"] if np.isfinite(interval(row, metric)[0])]
-    if not rows:
+    keys, metrics = [*summary["vary"], "case"], _metrics(result, metric)
+    against = keys[style.choice("against", against, keys)]
+    first = next(iter(metrics.values()))
+    ax, title = style.prepared(ax), style.plain(metric or first)
+    points = [
+        (row, part, estimate)
+        for part, name in metrics.items()
+        for row in summary["table"]
+        if np.isfinite((estimate := interval(row, name))[0])
+    ]
+    if not points:
         return style.left_empty(ax, title, "No run gave this metric")
+    rows = [row for row, _, _ in points]
     others = [key for key in ("case", *summary["vary"]) if key != against and _varies(rows, key)]
     lines: dict[str, list[int]] = {}
-    for at, row in enumerate(rows):
-        lines.setdefault(", ".join(_named(key, row) for key in others), []).append(at)
+    for at, (row, part, _) in enumerate(points):
+        lines.setdefault(", ".join(filter(None, [part, *(_named(key, row) for key in others)])), []).append(
+            at
+        )
     places, numeric = _horizontal_axis(ax, [row.get(against) for row in rows])
-    mean, low, high = np.array([interval(row, metric) for row in rows]).T
+    mean, low, high = np.array([estimate for _, _, estimate in points]).T
     hollow = np.array([is_unconverged(row) for row in rows])
     if _spans_decades(mean, "y"):
         style.logarithmic(ax, "y")
@@ -87,10 +97,30 @@ def draw_sweep(
         if label:
             key[_unused(style.plain(label, 56), key)] = line
     ax.set_xlabel(style.plain(against) if _varies(rows, against) or against != "case" else "")
+    ax.set_ylabel(next((unit for end, unit in _UNITS.items() if first.partition(".")[0].endswith(end)), ""))
+    # Student's interval knows nothing of a quantity that cannot be negative.
+    if ax.get_ylim()[0] < 0 < mean.min() and not any(
+        (result.data[name] < 0).any() for name in metrics.values()
+    ):
+        ax.set_ylim(bottom=0)
     style.rule(ax)
     if len(shown) < len(lines):
         title += f", {len(shown)} of {len(lines):,} lines"
     return style.finished(ax, title, key)
+
+
+def _metrics(result: Result, asked: str | None) -> dict[str, str]:
+    """The metrics that a name stands for, by what its `*` matches."""
+    known = list(dict.fromkeys([*result.summary["headline"], *map(str, result.data.data_vars)]))
+    joules = "total_j" if "total_j" in known else "gossip_j"
+    if asked == "seconds" and "simulated_s" not in known:
+        raise InputError('These runs took no time. Give them a radio, such as radio.mac = "csma".')
+    asked = {"seconds": "simulated_s", "joules": joules}.get(str(asked), asked)
+    pattern = re.escape(str(asked)).replace(r"\*", "(.+)")
+    matches = [found for name in known if "*" in str(asked) and (found := re.fullmatch(pattern, name))]
+    if matches:
+        return {", ".join(found.groups()): found[0] for found in matches}
+    return {"": known[style.choice("metric", asked, known)]}
 
 
 def _varies(rows: list[Row], key: str) -> bool:

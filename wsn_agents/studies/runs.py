@@ -25,6 +25,8 @@ _METRICS = (
     "first_battery_death_round", "snr_db", "snr_db_by_type", "rmse", "solvers_converged", "energy_j",
     "awake_j", "total_j", "battery_days", "first_battery_death_slot",
 )  # fmt: skip
+# The verdicts that a table counts. The first three are in a run's summary by name.
+FAILURES = ("biased", "false_stop", "overloaded", "stalled", "diverged", "max_rounds", "dead")
 _JOBS = {"consensus": "wsn_agents.simulation.consensus", "run": "wsn_agents.simulation.main_job.run"}
 _IN_ONE_THREAD = EngineSettings(kind="local", shards=1, checkpoint_seconds=1e9)
 
@@ -63,6 +65,7 @@ class Worker:
             return {"error": f"{type(error).__name__}: {error}"}
         summary = result.summary
         chosen = {name: summary[name] for name in _METRICS if name in summary}
+        chosen |= {verdict: summary["verdict"] == verdict for verdict in FAILURES[3:]}
         if "filter" in summary:
             chosen["filter_gain_db"] = summary["filter"]["gain_db"]
             chosen["filter_effect_db"] = summary["filter"]["reconstruction_gain_db"]

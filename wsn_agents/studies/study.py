@@ -59,6 +59,8 @@ def load_study(source: Source, overrides: Overrides, tables: Mapping[str, Any]) 
     # The keys inside [study] are dotted names, not nested tables, so it is laid over whole.
     document = read_toml(path) if path else dict(source or {})  # type: ignore[arg-type]
     check_depth([document, given], "The study")
+    if not path and document.keys() & StudySettings.model_fields:  # as in sweep(study={"vary": ...})
+        document = {"study": document}
     parts = [document.pop("study", {}), given.pop("study", {})]
     document = merged(anchored(document, folder), changes(overrides, given))
     parts.append(document.pop("study", {}))
@@ -97,8 +99,9 @@ def load_study(source: Source, overrides: Overrides, tables: Mapping[str, Any]) 
         scenario = validated(merged(document, anchored(merged({}, case | varied), folder))).resolved(
             study.command
         )
-        label = ", ".join(f"{key.rpartition('.')[2]}={shown(value)}" for key, value in case.items())
-        settings.append(Setting(label, {key: shown(value) for key, value in varied.items()}, scenario))
+        label = ", ".join(f"{key.rpartition('.')[2]}={_label(value)}" for key, value in case.items())
+        label = label or ("default" if len(cases) > 1 else "")
+        settings.append(Setting(label, {key: _label(value) for key, value in varied.items()}, scenario))
     stated = study.model_dump() | {
         "vary": {
             key: [_anchored(key, value, folder) for value in values] for key, values in study.vary.items()
@@ -125,6 +128,17 @@ def shown(value: Any) -> Any:
     if isinstance(value, bool | list | tuple | dict):
         return str(value).lower() if isinstance(value, bool) else str(value)
     return getattr(value, "__name__", type(value).__name__)
+
+
+def _label(value: Any) -> Any:
+    """With an object's own options, which tell it from another of its class."""
+    own = {} if isinstance(value, type) else getattr(value, "__dict__", {})
+    simple = [
+        f"{name}={shown(option)}"
+        for name, option in own.items()
+        if isinstance(option, int | float | str) and not name.startswith("_")
+    ]
+    return f"{shown(value)}({', '.join(simple)})" if simple else shown(value)
 
 
 def _dotted(table: Any, prefix: str = "") -> Any:

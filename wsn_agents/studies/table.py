@@ -76,6 +76,17 @@ def interval(values: np.ndarray) -> dict[str, float | None]:
     return {"mean": mean, "low": mean - half, "high": mean + half}
 
 
+def estimate_text(found: dict[str, Any]) -> str:
+    """An `interval` as its mean and half its width."""
+    if (mean := found["mean"]) is None:
+        return "-"
+    half = None if found["low"] is None else found["high"] - mean
+    if half is not None and half < 1e-12 * abs(mean):  # only rounding
+        half = 0
+    figures = [figure for figure in (mean, half) if figure is not None]
+    return " +- ".join(f"{x:,.0f}" if 999 < max(abs(mean), abs(x)) < 1e12 else f"{x:.3g}" for x in figures)
+
+
 def means_table(study: Study, data: xr.Dataset, records: Records) -> list[dict[str, Any]]:
     metrics = {str(name): values.values for name, values in data.data_vars.items()}
     return [

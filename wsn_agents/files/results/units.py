@@ -10,7 +10,7 @@ if TYPE_CHECKING:
 # These differ by type, and are whatever the readings were in.
 _AS_READINGS = "reading estimate mean truth measured filtered received reconstruction rmse"
 _PLAIN_NUMBERS = """
-    duty_cycle frames overloaded
+    duty_cycle frames overloaded stalled diverged dead
     alive biased catchment cluster component components converged degree dropped error false_stop fault
     gamma hops link_nodes measured_factor messages parent predicted_factor replication round rounds scored
     setting solvers_converged time transmissions
