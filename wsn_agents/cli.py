@@ -101,7 +101,7 @@ def run(
     resume: Resume = False,
 ) -> None:
     """The main job: sample, gossip, filter, forward, reconstruct."""
-    _perform("run", json, scenario, set, out=out, force=force, resume=resume)
+    _perform("run", json, scenario, set, out=out, force=force, resume=resume, arrays=False)
 
 
 @app.command()

@@ -10,6 +10,18 @@ from wsn_agents.errors import InputError
 
 SNR_LIMIT_DB = 240.0  # a relative error of 10⁻¹², which is rounding: an exact reconstruction scores this
 INFORMATION_BINS = 10
+# Sums of the truth's squares and the errors', and counts of the known cells with an estimate and without.
+SIGNAL, ERROR, CELLS, MISSED = range(4)
+
+
+def series_sums(truth: Floats, estimate: Floats) -> Floats:
+    """The rows named above for each series, over time, which comes first. Those of several blocks add up."""
+    _require_same_shape(truth, estimate)
+    known, error = ~np.isnan(truth), truth - estimate
+    compared = ~np.isnan(error)
+    signal, error = np.where(known, truth, 0.0), np.where(compared, error, 0.0)
+    squares = (np.einsum("t...,t...->...", values, values) for values in (signal, error))
+    return np.array([*squares, compared.sum(axis=0), (known & ~compared).sum(axis=0)])
 
 
 def snr_db(truth: Floats, estimate: Floats) -> Floats:
@@ -18,13 +30,7 @@ def snr_db(truth: Floats, estimate: Floats) -> Floats:
     NaN where that is undefined: the truth is all unknown or all zero, or the estimate has a gap in
     a known cell, so that leaving out hard cells cannot raise a score.
     """
-    _require_same_shape(truth, estimate)
-    known = ~np.isnan(truth)
-    signal = np.linalg.norm(np.where(known, truth, 0), axis=0)
-    error = np.linalg.norm(np.where(known, truth - estimate, 0), axis=0)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        ratio = 20 * np.log10(signal / error)
-    return np.where(signal > 0, np.clip(ratio, -SNR_LIMIT_DB, SNR_LIMIT_DB), np.nan)
+    return _snr_db(series_sums(truth, estimate))
 
 
 def score(truth: Floats, estimate: Floats, types: Sequence[str]) -> dict[str, Any]:
@@ -36,11 +42,18 @@ def score(truth: Floats, estimate: Floats, types: Sequence[str]) -> dict[str, An
     """
     if truth.shape[2:] != (len(types),):
         raise InputError(f"The truth has shape {truth.shape}. Give (time, node, {len(types)} types).")
-    snr = snr_db(truth, estimate)
+    return score_sums(series_sums(truth, estimate), types)
+
+
+def score_sums(sums: Floats, types: Sequence[str]) -> dict[str, Any]:
+    """`score`, from `series_sums`."""
+    snr, errors, cells = _snr_db(sums), sums[ERROR].sum(axis=0), sums[CELLS].sum(axis=0)
     return {
         "snr_db": _mean_snr(snr),
         "snr_db_by_type": {name: _mean_snr(snr[:, k]) for k, name in enumerate(types)},
-        "rmse_by_type": {name: _rms(truth[..., k] - estimate[..., k]) for k, name in enumerate(types)},
+        "rmse_by_type": {
+            name: float(np.sqrt(errors[k] / cells[k])) if cells[k] else None for k, name in enumerate(types)
+        },
         "unscored_series": int(np.isnan(snr).sum()),
         "exact_series": int((snr == SNR_LIMIT_DB).sum()),
     }
@@ -59,10 +72,11 @@ def field_errors(truth: Floats, estimate: Floats) -> dict[str, float]:
     compared = ~np.isnan(error)
     if not compared.any():
         return dict.fromkeys(("d1", "di", "d"), np.nan)
-    bins = np.digitize(values, np.linspace(values.min(), values.max(), INFORMATION_BINS + 1)[1:-1])
-    information = -np.log(np.bincount(bins)[bins] / values.size)
+    edges = np.linspace(values.min(), values.max(), INFORMATION_BINS + 1)[1:-1]
+    counts = -np.diff([values.size, *(np.count_nonzero(values >= edge) for edge in edges), 0])
+    information = -np.log(counts[np.digitize(values[compared], edges)] / values.size)
     d1 = float(np.linalg.norm(error[compared]))
-    di = float(np.linalg.norm((information * error)[compared]))
+    di = float(np.linalg.norm(information * error[compared]))
     return {"d1": d1, "di": di, "d": d1 * di}
 
 
@@ -73,9 +87,12 @@ def _mean_snr(snr: Floats) -> float | None:
     return None if np.isnan(snr).all() else SNR_LIMIT_DB
 
 
-def _rms(error: Floats) -> float | None:
-    finite = error[np.isfinite(error)]
-    return float(np.sqrt(np.mean(finite**2))) if finite.size else None
+def _snr_db(sums: Floats) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        ratio = 10 * np.log10(sums[SIGNAL] / sums[ERROR])
+    return np.where(
+        (sums[SIGNAL] > 0) & (sums[MISSED] == 0), np.clip(ratio, -SNR_LIMIT_DB, SNR_LIMIT_DB), np.nan
+    )
 
 
 def _require_same_shape(truth: Floats, estimate: Floats) -> None:

@@ -108,7 +108,14 @@ class Scenario(Settings):
         # Only this process has the terminal that `print` and `breakpoint()` need.
         here = not self.gossip.compile and not {"kind", "address"} & self.engine.model_fields_set
         engine = self.engine.model_copy(update={"kind": "local"}) if here else self.engine
-        return self.model_copy(update={"gossip": self.gossip.model_copy(update=filled), "engine": engine})
+        if command == "consensus" and self.radio.mac == "cps":
+            raise InputError('"cps" is the schedule of `wsn run`. Use another radio.mac here.')
+        mac = "cps" if command == "run" and "mac" not in self.radio.model_fields_set else self.radio.mac
+        tables = {
+            "gossip": self.gossip.model_copy(update=filled),
+            "radio": self.radio.model_copy(update={"mac": mac}),
+        }
+        return self.model_copy(update=tables | {"engine": engine})
 
     def protocol(self) -> "Protocol":
         from wsn_agents.gossip.registry import find_protocol
@@ -134,6 +141,11 @@ class Scenario(Settings):
     @property
     def spreads_samples(self) -> bool:
         return self.gossip.protocol == EPIDEMIC and self.gossip.scope != "neighbourhood"
+
+    @property
+    def averages(self) -> bool:
+        """Whether the main job gossips by a `Protocol`, once it has chosen one."""
+        return self.gossip.protocol != EPIDEMIC and self.gossip.scope != "neighbourhood"
 
     def to_toml(self) -> str:
         tables = self.model_dump(mode="json", exclude_none=True)

@@ -13,27 +13,19 @@ def test_routes_have_the_least_expected_transmissions(wired, seed):
     rng = np.random.default_rng(seed)
     graph = nx.relabel_nodes(nx.gnp_random_graph(16, 0.2, seed), {15: -1})
     edges = [(max(edge), min(edge), *rng.uniform(0.1, 1, 2)) for edge in graph.edges]
-    alive = rng.random(15) < 0.85
-    tree = routing_tree(wired(15, edges), alive)
+    tree = routing_tree(wired(15, edges))
 
     graph.add_weighted_edges_from((a, b, 1 / (there * back)) for a, b, there, back in edges)
-    graph.remove_nodes_from(np.flatnonzero(~alive))
     least = nx.single_source_dijkstra_path_length(graph, -1)
     assert set(np.flatnonzero(tree.parent != NO_ROUTE)) == set(tree.order) == set(least) - {-1}
-    for sensor in tree.order:
-        hop = 1 / (tree.uplink[sensor] * tree.downlink[sensor])
-        assert least[sensor] == pytest.approx(least[tree.parent[sensor]] + hop)
+    for sensor, parent in zip(tree.order, tree.parent[tree.order], strict=True):
+        assert least[sensor] == pytest.approx(least[parent] + graph[sensor][parent]["weight"])
+        assert tree.hops[sensor] == 1 + (parent >= 0 and tree.hops[parent])
 
 
-def test_each_direction_keeps_its_own_chance(wired):
-    tree = routing_tree(wired(2, [(0, -1, 0.9, 0.8), (1, 0, 0.7, 0.6)]))
-    assert (tree.uplink.tolist(), tree.downlink.tolist()) == ([0.9, 0.7], [0.8, 0.6])
-
-
-@pytest.mark.parametrize("open", [[True, False], [False, True]])
-def test_a_link_closed_one_way_carries_no_route(wired, open):
-    tree = routing_tree(wired(2, [(0, -1), (1, 0)]), open=np.array(open))
-    assert tree.parent.tolist() == [-1, NO_ROUTE]
+@pytest.mark.parametrize("ways", [(1, 0), (0, 1)])
+def test_a_link_that_works_one_way_carries_no_route(wired, ways):
+    assert routing_tree(wired(2, [(0, -1), (1, 0, *ways)])).parent.tolist() == [-1, NO_ROUTE]
 
 
 def test_a_long_path_needs_no_recursion(wired):

@@ -13,6 +13,7 @@ import wsn_agents
 from experiments.kill_workers import actors
 from experiments.own_protocol import Metropolis
 from tests.jobs import FAULTS, SMALL, consensus, run
+from tests.simulation.test_districts import FOUR
 from tests.simulation.test_simulation import Gossiper, pull
 from tests.simulation.test_time import CLOCKS_AND_MEDIA, in_time
 from wsn_agents import InputError
@@ -33,6 +34,20 @@ def test_in_process_two_shards_and_one_actor_for_each_sensor_agree():
     assert [result.summary["actors"] for result in (local, two, each)] == [0, 3, 9]
     assert local.summary["digest"] == two.summary["digest"] == each.summary["digest"]
     np.testing.assert_allclose(each["reconstruction"], local["reconstruction"], rtol=1e-9)
+
+
+@pytest.mark.parametrize("mac", ["cps", "tsch"])
+def test_districts_on_ray_give_the_local_result_though_a_worker_dies(tmp_path, mac):
+    def once(block, mark=tmp_path / "died"):
+        if os.getpid() != driver and not mark.exists():
+            mark.touch()
+            os._exit(1)
+        return np.nan_to_num(block.samples)
+
+    driver, changes = os.getpid(), {"radio.mac": mac, "data.blocks": 2, "sink.methods": [once]}
+    local, on_ray = run(set=changes, topology=FOUR), run(set=changes | ON_RAY, shards=2, topology=FOUR)
+    assert on_ray.summary["recoveries"] >= 1 and on_ray.summary["digest"] == local.summary["digest"]
+    assert on_ray.data.identical(local.data)
 
 
 @pytest.mark.parametrize("protocol", [*BUILT_IN, Metropolis()], ids=lambda p: getattr(p, "__module__", p))

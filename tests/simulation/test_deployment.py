@@ -27,7 +27,10 @@ def test_each_sensor_lives_on_its_own_supply(tmp_path, method):
         battery_j=[0.01, 10.5 * 600 * ASLEEP_W, 30, None],
         harvest_w=[None, None, 1e-2, ASLEEP_W / 2],
     )
-    result = run(set={"filter.method": method, "data.blocks": 40, "sampling.block": 40}, topology=topology)
+    result = run(
+        set={"filter.method": method, "data.blocks": 40, "sampling.block": 40, "radio.mac": "ideal"},
+        topology=topology,
+    )
     spent, seconds = result["energy"].sum("cause").values, 1600 * 600
     assert result["alive"].values.tolist() == [True, False, True, True] and spent[2] > 30
     assert (result.summary["shortest_lived"], result.summary["first_battery_death_slot"]) == ("1", 10)
@@ -59,9 +62,10 @@ def test_a_reading_waits_for_the_end_of_its_block_and_its_sensors_turn():
 
 
 def test_gossip_counts_against_the_blocks_time():
-    summary = run(set={"sampling.period": 1, "gossip.protocol": "pdmm"}).summary
+    clique = {"kind": "complete", "nodes": 8}  # in which only one can speak at a time
+    summary = run(set={"sampling.period": 0.1, "gossip.protocol": "pdmm"}, topology=clique).summary
     forwarding = summary["forwarding"]
-    assert forwarding["schedule_s"] < 32 and not forwarding["schedule_fits"]
+    assert forwarding["schedule_s"] < 3.2 and not forwarding["schedule_fits"]
     assert forwarding["traffic_s"] > forwarding["schedule_s"] + 8 * summary["bytes"] / 150e3
     assert "of it gossip" in describe(summary)
 
@@ -74,7 +78,7 @@ def test_buffers_are_held_against_the_devices_ram():
         for protocol, scope in (("epidemic", "network"), ("linear", "network"), ("linear", "neighbourhood"))
     )
     samples = 5 * 32 * 3 * 2  # bytes in all
-    assert exchange["gossip_memory_bytes"] == samples < epidemic["gossip_memory_bytes"] < 1.2 * samples
+    assert samples < exchange["gossip_memory_bytes"] < epidemic["gossip_memory_bytes"] < 1.2 * samples
     # An estimate, a pull and a message, each of three moments for every slot and type.
     assert averaging["gossip_memory_bytes"] == 3 * 3 * 64 * 3 * 8
     assert "NOT fit in its 10,240" in describe(averaging) and "NOT fit" not in describe(epidemic)

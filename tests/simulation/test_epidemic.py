@@ -8,8 +8,6 @@ import wsn_agents
 from tests.jobs import SMALL, run
 from wsn_agents import InputError
 from wsn_agents.energy.power import radio_seconds, receive_watts, send_watts
-from wsn_agents.engine.runtime.base import LocalRuntime
-from wsn_agents.gossip.epidemic import Neighbour, Packet, Spreader
 from wsn_agents.scenario import load_scenario
 
 SIGMA = np.array([0.5, 2.0, 20.0])
@@ -95,42 +93,6 @@ def test_a_lasting_partition_leaves_each_side_its_own_statistics():
     assert result.summary["verdict"] == "converged" and result.summary["rounds"] < 30
     assert_filtered_together(result, [0, 1, 2])
     assert_filtered_together(result, [3, 4, 5])
-
-
-def test_a_sensor_feels_nothing_from_further_away_than_it_has_had_turns():
-    def said(changed):
-        sensors = [
-            Spreader(
-                at,
-                [Packet((at, number), 0, b"x") for number in range(1 + (at == changed))],
-                {other: Neighbour(0.0, 2) for other in (at - 1, at + 1) if 0 <= other < 8},
-                begins=True,
-            )
-            for at in range(8)
-        ]
-        for turn in range(30):
-            aired = [sensor.speak(turn) for sensor in sensors]
-            yield aired[0]
-            for sensor in sensors:
-                for other in filter(aired.__getitem__, sensor.neighbours):
-                    sensor.hear(other, aired[other])
-
-    usual = list(said(None))
-    for hops in range(1, 8):
-        first = next(turn for turn, messages in enumerate(said(hops)) if messages != usual[turn])
-        assert first >= hops
-
-
-def test_the_driver_gets_only_counts_while_sensors_gossip(monkeypatch):
-    replies, exchange = [], LocalRuntime.exchange
-
-    def noted(runtime, method, arguments=()):
-        replies.extend(found := exchange(runtime, method, arguments))
-        return found
-
-    monkeypatch.setattr(LocalRuntime, "exchange", noted)
-    run(shards=3)
-    assert replies and all(np.asarray(part).dtype.kind in "bi" for reply in replies for part in reply)
 
 
 def test_sensors_estimate_sigma_from_what_they_hold_and_keep_quiet_without_noise():

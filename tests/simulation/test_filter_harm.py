@@ -62,7 +62,7 @@ def test_a_method_that_models_noise_gets_the_samples_from_before_the_filter(chan
 @pytest.mark.parametrize(
     "changes",
     [
-        {"gossip.scope": "neighbourhood"},
+        {"gossip.scope": "neighbourhood", "energy.bits_per_sample": 64},
         {"gossip.protocol": "epidemic", "energy.bits_per_sample": 64},
         {"gossip.protocol": "pdmm"},
         {"gossip.protocol": "pdmm", "sampling.shared": True},

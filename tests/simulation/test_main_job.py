@@ -31,7 +31,7 @@ def site(tmp_path):
 @pytest.mark.parametrize(
     "changes",
     [
-        {"gossip.scope": "neighbourhood"},
+        {"gossip.scope": "neighbourhood", "energy.bits_per_sample": 64},
         {"gossip.scope": "cluster"},
         {"gossip.scope": "cluster", "sampling.shared": True},
         {"gossip.scope": "network", "links.loss": 0.3, "links.delay": 1},
@@ -144,7 +144,7 @@ def test_a_battery_that_empties_in_gossip_ends_that_sensors_part():
 
 
 def test_a_battery_that_empties_asleep_stops_the_sampling():
-    asleep = 600 * 3.3 * (1.3e-6 + 1.6e-7 + 1e-5)
+    asleep = 600 * 3.3 * (1.3e-6 + 1.6e-7 + 1e-5 + 40e-6 * 1.8e-2)  # with the guard for drift
     result = run(set={"data.blocks": 2, "sampling.rho": 1.0, "energy.battery_j": 10.5 * asleep})
     summary = result.summary
     assert (summary["first_battery_death_slot"], summary["gossip_j"], summary["alive"]) == (10, 0, 0)

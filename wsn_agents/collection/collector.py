@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 
 import numpy as np
 
@@ -16,8 +15,6 @@ from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.sink.method import SinkMethod
 from wsn_agents.sink.tiles import Mapper, solve_tiled
 from wsn_agents.sink.unfilter import undo_empirical_bayes
-
-Delivered = list[tuple[int, bytes]]  # packets, each with its sender
 
 
 @dataclass(frozen=True)
@@ -36,14 +33,14 @@ class Collector:
         """The public settings of the next block. Sensors of one scope filter together."""
         self.duty, self.format, self.schedule_keys, self.scopes = duty, format, schedule_keys, scopes
 
-    def receive(self, sensors: int, *shards: Delivered) -> tuple[Floats, Floats | None]:
-        """The (time, node, type) samples in these packets, and the same with any reversible filter undone."""
+    def receive(self, packets: list[tuple[int, bytes]]) -> tuple[Floats, Floats | None]:
+        """From packets and their origins: (time, node, type) samples, and the same with the filter undone."""
         duty = self.duty
-        shape = sensors, len(duty.types), duty.slots
+        shape = len(self.scopes), len(duty.types), duty.slots
         samples, filtering = np.full(shape, np.nan), np.zeros((3, *shape))
         step, sigma, offset = filtering
         numbered = duty.numbered_slots(self.schedule_keys)
-        for sender, packet in chain(*shards):
+        for sender, packet in packets:
             for series in decode(self.format, packet):
                 at = sender, series.type, numbered[sender][series.numbers]
                 samples[at] = series.readings
@@ -56,6 +53,9 @@ class Collector:
         sigma[np.isnan(duty.shareable(samples))] = 0
         return samples, undo_empirical_bayes(samples, self.scopes, sigma, step, offset)
 
-    def reconstruct(self, request: Request, block: Block) -> Reconstruction:
+    def reconstruct(self, requests: list[tuple[Request, Block]]) -> list[Reconstruction]:
         """Tiles are solved in parallel."""
-        return answer(partial(solve_tiled, request.method, mapper=self.parallel_map), block, request.kinds)
+        return [
+            answer(partial(solve_tiled, request.method, mapper=self.parallel_map), block, request.kinds)
+            for request, block in requests
+        ]

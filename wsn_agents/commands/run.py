@@ -1,6 +1,7 @@
 """`wsn run`: the main job, from sampling to reconstruction."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,19 +22,23 @@ def run(
     force: bool = False,
     resume: bool = False,
     progress: bool = True,
+    arrays: bool = True,
     **tables: Any,
 ) -> Result:
     """Sample, gossip, filter, forward and reconstruct.
 
     `scenario` is a TOML file or a dict. `set` changes dotted keys, as in `set={"sampling.rho": 0.1}`,
     and other keywords change tables, as in `sampling={"rho": 0.1}`. With `out`, the result is also saved.
+    Without it, `arrays=False` keeps no arrays by slot, however few.
     """
     settings = load_scenario(scenario, set, tables)
-    return Destination.of(out, force, resume, scenario).produce("run", settings, simulate, progress)
+    destination = replace(Destination.of(out, force, resume, scenario), wants_arrays=arrays)
+    return destination.produce("run", settings, simulate, progress)
 
 
 def describe(summary: dict[str, Any]) -> str:
     forwarding = summary["forwarding"]
+    medium = f" over {forwarding['mac']}" if "mac" in forwarding else ""
     lines = {
         "Network": network_line(summary),
         "Sampling": (
@@ -49,7 +54,8 @@ def describe(summary: dict[str, Any]) -> str:
     if "coding" in summary:  # results of the first release lack this and the readings' age
         lines["Coding"] = _coding_text(summary["coding"])
     lines["Forwarding"] = (
-        f"{forwarding['samples_received']:,} of {forwarding['samples_taken']:,} samples arrived, in "
+        f"{forwarding['samples_received']:,} of {forwarding['samples_taken']:,} samples arrived"
+        f"{medium}, in "
         f"{forwarding['transmissions']:,} transmissions ({forwarding['retries']:,} repeats, "
         f"{plural(forwarding['repairs'], 'route repair')})"
     )

@@ -54,7 +54,7 @@ def _survey(scenario: Scenario, destination: Destination, progress: Progress) ->
     summary = describe_network(
         network, scenario.gossip.tolerance or 1e-6, scenario.gossip.weights or "metropolis"
     )
-    tree = routing_tree(network, np.ones(network.size, bool), np.ones(len(network.indices), bool))
+    tree = routing_tree(network)
     data = network_dataset(network).assign(
         parent=("node", tree.parent),
         hops=("node", tree.hops),

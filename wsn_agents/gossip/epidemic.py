@@ -14,8 +14,10 @@ everywhere means that each connected piece holds the same packets, and nobody ne
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from wsn_agents.radio.air import CONTROL, PROTOCOL
+from wsn_agents.radio.said import ADDRESS_BYTES, Said
+
 SEND, ADVERTISE, ASK = range(3)
-ADDRESS_BYTES = 2
 PACKET_HEADER = ADDRESS_BYTES + 2  # its origin and its number
 FIRST_RETRY = 32  # in this cycle, and at each doubling, neighbours that were given up are tried again
 _SLOW = 3  # a holder that has missed so many calls is asked last
@@ -38,12 +40,10 @@ class Advert(NamedTuple):
     holds: Names
     degree: int
     calls: frozenset[int]  # the neighbours that are to answer
-    size: int
 
 
 class Request(NamedTuple):
     wanted: dict[int, Names]  # by neighbour
-    size: int
 
 
 Message = Packet | Advert | Request
@@ -72,24 +72,23 @@ class Spreader:
         if begins and neighbours:
             self._wake()
 
-    def hear(self, sender: int, messages: Iterable[Message]) -> None:
-        """Called whenever a frame came from `sender`, even if that completed no message."""
+    def hear(self, sender: int, message: Message | None) -> None:
+        """None stands for frames that completed no message."""
         if not self.awake:
             self._wake()
         neighbour = self.neighbours[sender]
         neighbour.heard, neighbour.missed = True, 0
-        for message in messages:
-            if isinstance(message, Packet):
-                if message.name not in self.held:
-                    self.held[message.name], self.must_advertise = message, True
-            elif isinstance(message, Advert):
-                neighbour.holds, neighbour.degree = message.holds, message.degree
-                self.must_advertise |= self.id in message.calls
-            elif wanted := message.wanted.get(self.id):
-                self.owed |= wanted & self.held.keys()
-                self.must_advertise |= not wanted <= self.held.keys()  # it has rebooted since
+        if isinstance(message, Packet):
+            if message.name not in self.held:
+                self.held[message.name], self.must_advertise = message, True
+        elif isinstance(message, Advert):
+            neighbour.holds, neighbour.degree = message.holds, message.degree
+            self.must_advertise |= self.id in message.calls
+        elif message and (wanted := message.wanted.get(self.id)):
+            self.owed |= wanted & self.held.keys()
+            self.must_advertise |= not wanted <= self.held.keys()  # it has rebooted since
 
-    def speak(self, turn: int) -> list[Message]:
+    def speak(self, turn: int) -> list[Said]:
         cycle, phase = divmod(turn, 3)
         if not self.awake:
             return []
@@ -98,7 +97,7 @@ class Spreader:
                 for neighbour in self.neighbours.values():
                     neighbour.missed *= not neighbour.given_up
             owed, self.owed = sorted(self.owed), set()
-            return [self.held[name] for name in owed]
+            return [Said(self.held[name], self.held[name].size, PROTOCOL) for name in owed]
         if phase == ADVERTISE:
             return self._advertise(self._call())
         return self._advertise(frozenset()) + self._ask()
@@ -114,7 +113,9 @@ class Spreader:
     @property
     def memory_bytes(self) -> int:
         """Its packets, and each neighbour's last advert."""
-        return sum(packet.size for packet in self.held.values()) + len(self.neighbours) * _size(self.held)
+        return sum(packet.size for packet in self.held.values()) + len(self.neighbours) * bitmap_bytes(
+            self.held
+        )
 
     def _wake(self) -> None:
         self.held = {packet.name: packet for packet in self.own}
@@ -132,14 +133,14 @@ class Spreader:
             neighbour.missed += id in calls
         return calls
 
-    def _advertise(self, calls: frozenset[int]) -> list[Message]:
+    def _advertise(self, calls: frozenset[int]) -> list[Said]:
         if not (self.must_advertise or calls):
             return []
         self.must_advertise = False
-        size = 2 + _size(self.held) + ADDRESS_BYTES * len(calls)
-        return [Advert(frozenset(self.held), len(self.neighbours), calls, size)]
+        size = 2 + bitmap_bytes(self.held) + ADDRESS_BYTES * len(calls)
+        return [Said(Advert(frozenset(self.held), len(self.neighbours), calls), size, CONTROL)]
 
-    def _ask(self) -> list[Message]:
+    def _ask(self) -> list[Said]:
         # Neighbours that rank holders alike ask the same one, and share its broadcast.
         holders = sorted(
             (each.missed >= _SLOW, each.loss, -each.degree, id, each.holds)
@@ -151,11 +152,11 @@ class Spreader:
             if lacking := holds - covered:
                 wanted[id] = lacking
                 covered |= lacking
-        size = 1 + sum(ADDRESS_BYTES + 1 + _size(names) for names in wanted.values())
-        return [Request(wanted, size)] if wanted else []
+        size = 1 + sum(ADDRESS_BYTES + 1 + bitmap_bytes(names) for names in wanted.values())
+        return [Said(Request(wanted), size, CONTROL)] if wanted else []
 
 
-def _size(names: Iterable[Name]) -> int:
+def bitmap_bytes(names: Iterable[Name]) -> int:
     """For each origin: its address, and a bitmap of seven packets to a byte, whose eighth bit ends it."""
     last = dict(sorted(names))
     return sum(ADDRESS_BYTES + 1 + number // 7 for number in last.values())

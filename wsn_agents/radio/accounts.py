@@ -6,7 +6,7 @@ import numpy as np
 
 from wsn_agents.arrays import Floats, Ints, Table
 from wsn_agents.energy.ledger import CAUSES
-from wsn_agents.energy.power import receive_watts, send_watts, sleep_watts
+from wsn_agents.energy.power import sleep_watts
 from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.radio.air import (
     DROP_CAUSES,
@@ -22,14 +22,7 @@ from wsn_agents.radio.air import (
 from wsn_agents.radio.cells import idle_times
 from wsn_agents.radio.heap import first_time
 from wsn_agents.radio.medium import medium_of
-
-# For each class of traffic, the ledger's causes for sending it and for receiving it.
-_CHARGED_TO = (
-    ("gossip", "gossip"),
-    ("gossip", "gossip"),
-    ("sending", "receiving"),
-    ("relaying", "receiving"),
-)
+from wsn_agents.radio.tally import radio_joules
 
 
 @dataclass(frozen=True)
@@ -60,11 +53,7 @@ class Accounts:
 
     def joules(self, device: EnergySettings, resting: bool = True) -> Floats:
         """The (sensor, cause) ledger. `resting=False` leaves sleep and self-discharge to `sensing_joules`."""
-        joules = np.zeros((len(self.alive), len(CAUSES)))
-        for traffic, (sent_as, received_as) in enumerate(_CHARGED_TO):
-            joules[:, CAUSES.index(sent_as)] += self.sending[traffic] * send_watts(device)
-            joules[:, CAUSES.index(received_as)] += self.receiving[traffic] * receive_watts(device)
-        joules[:, CAUSES.index("listening")] = self.listening * receive_watts(device)
+        joules = radio_joules(device, self.sending, self.receiving, self.listening)
         if resting:
             leaked = self.alive * device.self_discharge_w
             joules[:, CAUSES.index("sleep")] = self.asleep * sleep_watts(device) + leaked

@@ -118,7 +118,7 @@ def radio_network(
         topology = topology.model_copy(update={"range": budget.radio_range()})
     network = build_network(topology, links, seed, clusters)
     radio_range, sink = network.radio_range, network.sink
-    if radio_range is None or links.shadowing or (radio.mac == "ideal" and radio.margin_db >= 0):
+    if radio_range is None or links.shadowing or (not radio.contended and radio.margin_db >= 0):
         return network
 
     def delivery(distances: Floats) -> Floats:

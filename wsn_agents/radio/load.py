@@ -19,6 +19,8 @@ from wsn_agents.radio.medium import medium_of
 _SHARED = 0.25
 # The share of its time that a sensor may need for its own frames, which leaves room for repeats.
 _OWN = 0.5
+# The share of their messages that sensors must expect to lose to collisions.
+COLLISIONS = 0.35
 _CSMA_PAUSE = (
     (2**csma.LEAST_EXPONENT - 1) * csma.BACKOFF_UNIT // 2 + csma.ASSESSMENT + csma.TURNAROUND + csma.LONG_GAP
 )

@@ -62,6 +62,7 @@ def abandon(air: Air, now: int, node: int, cause: int) -> None:
     """Drop the current frame, and with it the rest of its message, which nobody could use."""
     mac, message = air.macs[node], first_message(air, node)
     air.counts[message.traffic, cause, node] += message.frames - mac.piece
+    message.frames = 0  # until the slot is used again, this tells its sender
     mac.number += 1
     mac.attempts = 0
     dequeue(air, now, node)

@@ -2,9 +2,9 @@
 
 import itertools
 import math
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
 from wsn_agents.settings import Settings
 
@@ -12,8 +12,12 @@ from wsn_agents.settings import Settings
 class RadioSettings(Settings):
     """How sensors share the air. Keys of another `mac` are kept and unused, so that a study can vary it."""
 
-    mac: Literal["ideal", "csma", "tsch"] = Field(
-        "ideal", description="no contention, unslotted IEEE 802.15.4, or slots with channel hopping"
+    mac: Literal["ideal", "cps", "csma", "tsch"] = Field(
+        "ideal",
+        description="no contention; the schedule that is `wsn run`'s default; IEEE 802.15.4; channel hopping",
+    )
+    drift_ppm: float = Field(
+        40.0, ge=0, le=1e5, description="cps: how far a sensor's clock may drift from the sink's"
     )
     latency: float | None = Field(
         None, ge=0, le=1e6, description="ideal: seconds that a message takes (default: its frames' air time)"
@@ -60,6 +64,16 @@ class RadioSettings(Settings):
                     "use lengths with no common factor, such as two primes"
                 )
         return self
+
+    @model_serializer(mode="wrap")
+    def _leave_the_mac_to_the_command(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {
+            key: value for key, value in dump(self).items() if key in self.model_fields_set or key != "mac"
+        }
+
+    @property
+    def contended(self) -> bool:
+        return self.mac in ("csma", "tsch")
 
     @property
     def range_keys(self) -> list[str]:

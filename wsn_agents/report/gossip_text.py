@@ -82,6 +82,10 @@ def _radio_lines(summary: dict[str, Any]) -> dict[str, str]:
 
 def network_line(summary: dict[str, Any]) -> str:
     where = plural(summary["actors"], "Ray actor") if summary["actors"] else "in process"
+    if (districts := summary.get("districts", 1)) > 1:
+        where = f"{districts:,} districts, " + (
+            f"{summary['shards']:,} at a time on Ray" if summary["actors"] else where
+        )
     lost = (
         f", after {plural(summary['recoveries'], 'restart')} for lost workers"
         if summary["recoveries"]

@@ -22,7 +22,6 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
             plan,
             destination,
             progress,
-            columns=0,
             other_bytes=DRIVER_BYTES_A_LINK * plan.program.links,
         )
         result = outcome_result(plan, world, outcome, {})

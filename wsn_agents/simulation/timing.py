@@ -11,14 +11,12 @@ from wsn_agents.errors import InputError
 from wsn_agents.gossip.protocol import Graph, Protocol
 from wsn_agents.radio.air import SECOND
 from wsn_agents.radio.frames import frame_count, message_time
-from wsn_agents.radio.load import channel_fit
+from wsn_agents.radio.load import COLLISIONS, channel_fit
 from wsn_agents.radio.medium import MEDIA, build_air
 from wsn_agents.scenario import Scenario
 from wsn_agents.simulation.gossip_links import GossipLinks
 from wsn_agents.topology.graph import components, hop_distances
 
-# On a shared channel, sensors must expect to lose this share of their messages to collisions.
-_COLLISIONS = 0.35
 _HEADROOM = 1.5  # of a period that is chosen, over the shortest that fits
 _FASTEST = 1000  # a sensor's rate
 
@@ -107,7 +105,7 @@ def checked_rates(rates: Floats) -> Floats:
 def expected_loss(loss: Floats, timing: Timing | None) -> Floats:
     """What sensors allow for before they take a link for dead."""
     contended = timing is not None and MEDIA[timing.radio.mac].contended
-    return 1 - (1 - loss) * (1 - _COLLISIONS) if contended else loss
+    return 1 - (1 - loss) * (1 - COLLISIONS) if contended else loss
 
 
 def survey(graph: Graph) -> Floats:

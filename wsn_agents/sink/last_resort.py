@@ -28,6 +28,17 @@ def with_guesses(values: Floats, kinds: Sequence[Kind]) -> Floats:
     return filled
 
 
+def usual_values(values: Floats, kinds: Sequence[Kind]) -> Floats:
+    """Each series' mean, as one slot. Put before a later block, it tells `with_guesses` what is usual."""
+    usual = known_mean(values, axis=0)
+    for k, kind in enumerate(kinds):
+        if kind.shape == "circular":
+            usual[..., k] = kind.angle(
+                *(known_mean(part, axis=0) for part in kind.components(values[..., k]))
+            )
+    return usual
+
+
 def _like_the_others(values: Floats) -> Floats:
     common = last_known(known_mean(values, axis=1))
     common = last_known(common[::-1])[::-1]

@@ -58,7 +58,9 @@ class Worker:
             )
             simulate = import_module(_JOBS[self.command]).simulate
             with tempfile.TemporaryDirectory(prefix="wsn-run") as folder:
-                result = simulate(self._with_files_in(Path(folder), scenario), Destination(), Progress())
+                result = simulate(
+                    self._with_files_in(Path(folder), scenario), Destination(wants_arrays=False), Progress()
+                )
         except (InputError, RunError) as error:
             return {"error": str(error)}
         except Exception as error:  # one failed run must not lose the others

@@ -100,6 +100,31 @@ class World:
     def copy(self) -> Self:
         return copy.copy(self)
 
+    @property
+    def has_moves(self) -> bool:
+        return any(step.action == "move" for steps in self._steps.values() for step in steps)
+
+    def restricted(self, sensors: Ints, network: Network) -> Self:
+        """The script for the `network` of these sensors alone. It must have no moves, and not have begun."""
+        number, part = np.full(self.network.size, -1), self.copy()
+        number[sensors] = np.arange(len(sensors))
+
+        def own(step: Step) -> Step:
+            ends = number[step.nodes].reshape(-1, 2 if step.action.startswith("link-") else 1)
+            return replace(step, nodes=ends[(ends >= 0).all(axis=1)].ravel())
+
+        part._steps = {
+            clock: [step for step in map(own, steps) if len(step.nodes) or step.action == "heal"]
+            for clock, steps in self._steps.items()
+        }
+        part.rounds, part.slots = (
+            tuple(sorted({step.time for step in part._steps[by]})) for by in ("round", "slot")
+        )
+        part.network, part.positions = network, network.positions
+        part._down, part.alive = self._down[sensors], self.alive[sensors]
+        part._up = part._uncut = part._near = part.open = np.ones(len(network.indices), bool)
+        return part
+
     def advance_to_round(self, round: float) -> list[Happening]:
         """Apply everything that is due by this round and has not been applied."""
         return self._advance("round", round)

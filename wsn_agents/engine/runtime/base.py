@@ -2,15 +2,15 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any, TypeVar
 
 import numpy as np
 
-from wsn_agents.collection.collector import Collector
 from wsn_agents.engine.shard.partition import Placement, Subgraph
 from wsn_agents.engine.shard.shard import Shard
+from wsn_agents.engine.shard.station import Station
 from wsn_agents.errors import RunError
 from wsn_agents.topology.network import Network
 
@@ -31,6 +31,14 @@ def local_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def check_recoveries(count: int, lost: WorkerLost) -> None:
+    if count > _MOST_RECOVERIES:
+        raise RunError(
+            f"Workers died {count} times; the last said: {lost}. If memory is short, "
+            "free some or add nodes, then --resume."
+        ) from None
+
+
 class Runtime(ABC):
     """Holds the shards and the sink, calls them, and carries parcels between shards."""
 
@@ -42,6 +50,8 @@ class Runtime(ABC):
         self.recoveries = 0
         self._parcels: list[Any] = []
         self._orders: dict[bool, Any] = {}
+        self._spoken: list[Any] = []
+        self._fates: Any = None
 
     @property
     def actors(self) -> int:
@@ -65,11 +75,7 @@ class Runtime(ABC):
 
     def replace_workers(self, lost: WorkerLost) -> None:
         self.recoveries += 1
-        if self.recoveries > _MOST_RECOVERIES:
-            raise RunError(
-                f"Workers died {self.recoveries} times; the last said: {lost}. If memory is short, "
-                "free some or add nodes, then --resume."
-            ) from None
+        check_recoveries(self.recoveries, lost)
         self.open()
 
     def recovering(self, job: Callable[[], T]) -> T:
@@ -117,12 +123,38 @@ class Runtime(ABC):
     @abstractmethod
     def call_one(self, shard: int, method: str, *arguments: Any) -> Any: ...
 
-    @abstractmethod
-    def send_to_sink(self, sensors: int, arguments: Arguments) -> Any:
-        """Have every shard hand its packets to the sink, and return the samples that the sink then holds."""
+    def call_sink(self, method: str, *arguments: Any) -> Any:
+        return self.ask_sink(method, *arguments)()
+
+    def take_turn(self, arguments: Arguments, peers: Sequence[Sequence[int]], *for_sink: Any) -> Any:
+        """The shards hear the last turn and speak, and the sink's channel carries that. Returns its report.
+
+        What is said goes from each shard to its `peers` and to the sink, and never to the caller.
+        """
+        spoken = self._speak(
+            (
+                arguments(place) if callable(arguments) else arguments,
+                self._fates,
+                *(self._spoken[peer] for peer in near if self._spoken),
+            )
+            for place, near in zip(self.places, peers, strict=True)
+        )
+        self._spoken, (self._fates, report) = spoken, self._carry(*for_sink, *spoken)
+        return report
+
+    def fall_silent(self) -> None:
+        """The next turn is the first of its kind."""
+        self._spoken, self._fates = [], None
 
     @abstractmethod
-    def call_sink(self, method: str, *arguments: Any) -> Any: ...
+    def ask_sink(self, method: str, *arguments: Any) -> Callable[[], Any]:
+        """Set the sink to work. The function that is returned waits for its answer."""
+
+    @abstractmethod
+    def _speak(self, inputs: Iterable[tuple[Any, ...]]) -> list[Any]: ...
+
+    @abstractmethod
+    def _carry(self, *arguments: Any) -> tuple[Any, Any]: ...
 
     @abstractmethod
     def _start(self, subgraphs: Iterable[Subgraph]) -> None: ...
@@ -145,7 +177,7 @@ class LocalRuntime(Runtime):
     def _start(self, subgraphs: Iterable[Subgraph]) -> None:
         self.pool = ThreadPoolExecutor(local_cores())
         self.shards = [Shard(subgraph) for subgraph in subgraphs]
-        self.sink = Collector(self.pool.map)
+        self.sink = Station(self.pool.map if self.threaded else map)
 
     def _stop(self) -> None:
         self.pool.shutdown(cancel_futures=True)
@@ -154,11 +186,15 @@ class LocalRuntime(Runtime):
     def call_one(self, shard: int, method: str, *arguments: Any) -> Any:
         return self.shards[shard].call(method, arguments)
 
-    def send_to_sink(self, sensors: int, arguments: Arguments) -> Any:
-        return self.sink.receive(sensors, *self.call("motes.packets", arguments))
+    def ask_sink(self, method: str, *arguments: Any) -> Callable[[], Any]:
+        answer = self.sink.call(method, arguments)
+        return lambda: answer
 
-    def call_sink(self, method: str, *arguments: Any) -> Any:
-        return getattr(self.sink, method)(*arguments)
+    def _speak(self, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
+        return [shard.speak(*given) for shard, given in zip(self.shards, inputs, strict=True)]
+
+    def _carry(self, *arguments: Any) -> tuple[Any, Any]:
+        return self.sink.carry(*arguments)
 
     def _call(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
         return self._each(Shard.call, method, inputs)

@@ -1,23 +1,23 @@
 """Shards and the sink as Ray actors. Parcels and packets go from actor to actor by reference."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
 
 import ray
 from ray.exceptions import RayError, RayTaskError
 
-from wsn_agents.collection.collector import Collector
-from wsn_agents.engine.runtime.base import Arguments, Runtime, WorkerLost
+from wsn_agents.engine.runtime.base import Runtime, WorkerLost
 from wsn_agents.engine.runtime.ray_seats import Seats
 from wsn_agents.engine.runtime.ray_tasks import map_on_ray
 from wsn_agents.engine.shard.partition import Subgraph
 from wsn_agents.engine.shard.shard import Shard
+from wsn_agents.engine.shard.station import Station
 from wsn_agents.errors import RunError
 
 
-def _get(references: Any) -> Any:
+def fetch(references: Any) -> Any:
     try:
         return ray.get(references)
     except RayError as error:
@@ -43,13 +43,13 @@ class RayRuntime(Runtime):
 
     def _start(self, subgraphs: Iterable[Subgraph]) -> None:
         self.shards: list[Any] = []
-        self.sink = None
+        self.sink: Any = None
         self._seats = seats = Seats(self.shard_count, self.with_sink)
         for seat, subgraph in zip(seats.shards, subgraphs, strict=True):
             self.shards.append(_ACTORS[Shard].options(scheduling_strategy=seat).remote(subgraph))
         if self.with_sink:
             tiles = partial(map_on_ray, cpus=seats.tile_cpus)
-            self.sink = _ACTORS[Collector].options(scheduling_strategy=seats.sink).remote(tiles)
+            self.sink = _ACTORS[Station].options(scheduling_strategy=seats.sink).remote(tiles)
 
     def _stop(self) -> None:
         for actor in filter(None, [*self.shards, self.sink]):
@@ -58,23 +58,26 @@ class RayRuntime(Runtime):
             self._seats.release()
 
     def call_one(self, shard: int, method: str, *arguments: Any) -> Any:
-        return _get(self.shards[shard].call.remote(method, arguments))
+        return fetch(self.shards[shard].call.remote(method, arguments))
 
-    def send_to_sink(self, sensors: int, arguments: Arguments) -> Any:
-        packets = self._submit("motes.packets", self._with_parcels(arguments))
-        return self.call_sink("receive", sensors, *packets)
+    def ask_sink(self, method: str, *arguments: Any) -> Callable[[], Any]:
+        return partial(fetch, self.sink.call.remote(method, arguments))
 
-    def call_sink(self, method: str, *arguments: Any) -> Any:
-        return _get(getattr(self.sink, method).remote(*arguments))
+    def _speak(self, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
+        return [shard.speak.remote(*given) for shard, given in zip(self.shards, inputs, strict=True)]
+
+    def _carry(self, *arguments: Any) -> tuple[Any, Any]:
+        heard, report = self.sink.carry.remote(*arguments)
+        return heard, fetch(report)
 
     def _call(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
-        return list(_get(self._submit(method, inputs)))
+        return list(fetch(self._submit(method, inputs)))
 
     def _exchange(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> tuple[list[Any], list[Any]]:
         pairs = [
             shard.exchange.remote(method, *given) for shard, given in zip(self.shards, inputs, strict=True)
         ]
-        return [parcel for parcel, _ in pairs], _get([result for _, result in pairs])
+        return [parcel for parcel, _ in pairs], fetch([result for _, result in pairs])
 
     def _submit(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
         return [shard.call.remote(method, *given) for shard, given in zip(self.shards, inputs, strict=True)]
@@ -86,12 +89,16 @@ class SensorActor(Shard):
         return super().exchange(method, arguments, *parcels)
 
 
-class SinkActor(Collector):
-    pass
+class SinkActor(Station):
+    """One of its two threads rebuilds a block, while the other carries the next one's turns."""
+
+    @ray.method(num_returns=2)
+    def carry(self, *arguments: Any) -> Any:
+        return super().carry(*arguments)
 
 
 # Ray's own retries would replay calls out of order. Recovery goes through checkpoints instead.
 _ACTORS: dict[type, Any] = {
     Shard: ray.remote(num_cpus=0, max_restarts=0)(SensorActor),
-    Collector: ray.remote(num_cpus=0, max_restarts=0)(SinkActor),
+    Station: ray.remote(num_cpus=0, max_restarts=0, max_concurrency=2)(SinkActor),  # type: ignore[call-overload]
 }

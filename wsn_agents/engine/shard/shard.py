@@ -7,11 +7,18 @@ from collections.abc import Callable
 from operator import attrgetter
 from typing import Any
 
+import numpy as np
+
+from wsn_agents.arrays import Ints
+from wsn_agents.collection.packets import Format
+from wsn_agents.collection.relay import Manner
+from wsn_agents.engine.shard.forwarding import Forwarding
 from wsn_agents.engine.shard.gossip import ShardGossip
 from wsn_agents.engine.shard.halo import Parcel, pack, unpack
 from wsn_agents.engine.shard.motes import Motes
 from wsn_agents.engine.shard.partition import Subgraph
-from wsn_agents.engine.shard.spreading import ShardSpreading
+from wsn_agents.engine.shard.sharing import Sharing
+from wsn_agents.engine.shard.talk import Heard, Spoken
 
 
 class Shard:
@@ -23,7 +30,20 @@ class Shard:
         self.subgraph = subgraph
         self.motes = Motes(subgraph)
         self.gossip = ShardGossip(subgraph, self.motes)
-        self.spreading = ShardSpreading(self.motes)
+        self.sharing, self.forwarding = Sharing(self.motes), Forwarding()
+
+    def speak(self, orders: tuple[str, int, Any], heard: Heard | None, *others: Spoken) -> Spoken:
+        """One turn of "sharing" or "forwarding". `orders` has that name, the turn, and what has changed."""
+        part, turn, change = orders
+        return getattr(self, part).turn(turn, change, heard, *others)
+
+    def send_block(self, format: Format, manner: Manner) -> tuple[Ints, Ints]:
+        """Encode, and begin to relay. For the result, returns each sensor's parent and count of packets."""
+        packets = self.motes.encode(format)
+        parents = self.forwarding.relay(
+            dict(zip(self.forwarding.near.ids.tolist(), packets, strict=True)), manner
+        )
+        return parents, np.array(list(map(len, packets)))
 
     def apply(self, function: Callable[..., Any], *arguments: Any) -> Any:
         """Run `function(shard, *arguments)` where the shard lives."""

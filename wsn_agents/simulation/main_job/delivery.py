@@ -1,65 +1,113 @@
-"""One block's way to the sink: sensors encode it, the radio carries the packets, and the sink decodes."""
+"""One block's way to the sink, seen from the outside: sensors find routes and relay, and the sink decodes."""
 
-from dataclasses import replace
-from typing import Any
+from itertools import count
+from typing import NamedTuple
 
 import numpy as np
 
-from wsn_agents.arrays import Floats
-from wsn_agents.collection.forwarding import Forwarded, forward
+from wsn_agents.arrays import Floats, Ints
+from wsn_agents.collection.mesh import mesh_of
 from wsn_agents.collection.packets import Format
-from wsn_agents.engine.shard.partition import Placement
-from wsn_agents.scenario import Scenario
-from wsn_agents.sensing.duty import Duty
-from wsn_agents.sensing.filters import OwnOffset
-from wsn_agents.sensing.sampling import sample_budget, slot_bits
+from wsn_agents.collection.routing import NO_ROUTE, SINK, Tree, catchments
+from wsn_agents.collection.schedule import Schedule, cps_schedule, upkeep_joules
+from wsn_agents.engine.shard.station import Accounts, Received
+from wsn_agents.radio import tally
+from wsn_agents.radio.channel import Situation
 from wsn_agents.simulation.job import Job
-from wsn_agents.simulation.main_job.recording import by_type
+from wsn_agents.simulation.main_job.coding import manner_of
+from wsn_agents.simulation.main_job.turns import Turns
+from wsn_agents.topology.graph import find_links
 from wsn_agents.topology.world import World
 
 
-def precision_of(scenario: Scenario, types: tuple[str, ...]) -> Floats:
-    """By type, and 0 for one that is sent at a fixed rate."""
-    return by_type(scenario.sampling.precision or 0.0, types, "sampling.precision")
+class Delivered(NamedTuple):
+    received: Received
+    joules: Floats  # (sensor, cause)
+    tree: Tree
+    station: Ints  # by sensor, at which its route ends; -1 with none
+    schedule: Schedule
+    counts: dict[str, int]
 
 
-def packet_format(scenario: Scenario, duty: Duty, stated_sigma: Floats) -> Format:
-    reversible = duty.filter.reversible and scenario.gossip.scope != "neighbourhood"
-    return Format(
-        tuple(step or None for step in precision_of(scenario, duty.types).tolist()),
-        scenario.energy.bits_per_sample,
-        scenario.energy.payload_bytes,
-        slot_bits(duty.policy, duty.slots) * (sample_budget(duty.rho, duty.slots) < duty.slots),
-        tuple(None if np.isnan(sigma) else sigma for sigma in stated_sigma.tolist()) if reversible else None,
-        offsets=isinstance(duty.filter, OwnOffset),
-    )
+class Delivery:
+    def __init__(self, job: Job, world: World, block: int) -> None:
+        self.job, self.runtime, self.scenario, self.world = job, job.runtime, job.plan.scenario, world
+        self.mesh, self.size, self.clock = mesh_of(world), world.network.size, count()
+        everyone = np.ones(len(self.mesh.network.indices), bool)
+        self.turns = Turns(job, self.mesh.network, everyone, "forwarding", block)
 
+    def run(self, format: Format, earlier_parent: Ints | None) -> Delivered:
+        runtime, scenario, size, manner = self.runtime, self.scenario, self.size, manner_of(self.scenario)
+        self.job.progress.stage("Forwarding")
+        self._find_routes()
+        opening: Accounts = runtime.call_sink("accounts")
+        runtime.call_sink("forwarding.relay", {}, manner)
+        parent, packets = map(runtime.gather, zip(*runtime.call("send_block", (format, manner)), strict=True))
+        self._until_silent(manner.window or 1)
+        accounts: Accounts = runtime.call_sink("accounts")
+        received: Received = runtime.call_sink("receive")
 
-def deliver(
-    job: Job, world: World, known: World, format: Format, first_slot: int
-) -> tuple[Forwarded, Floats, Floats | None]:
-    """What forwarding cost, and what `Collector.receive` gives. `known` is the world as routing saw it."""
-    scenario, runtime = job.plan.scenario, job.runtime
-    job.progress.stage("Forwarding")
-    by_shard = runtime.call("motes.encode", (format,))
-    sizes = [own for shard in by_shard for own in shard]
-    sizes = [sizes[at] for at in runtime.gather([np.arange(len(sizes))])]
-    forwarded = forward(
-        replace(world.network, sink=world.sink),
-        alive=world.alive,
-        open=world.open,
-        known_alive=known.alive,
-        known_open=known.open,
-        sizes=sizes,
-        device=scenario.energy,
-        burst=scenario.links.burst,
-        seed=scenario.seed,
-        block=first_slot,
-    )
+        tree = Tree(np.where(parent >= size, SINK, parent))
+        station, joules = (
+            catchments(tree, self.world.sink),
+            tally.tally_joules(scenario.energy, accounts.tally)[:size],
+        )
+        if scenario.radio.contended:
+            start = np.where(tree.hops > 0, opening.seconds, np.nan)
+            last = np.maximum(start, np.fmax(start, received.last_s))
+            schedule = Schedule(start, last, last, accounts.seconds)
+        else:
+            schedule = cps_schedule(tree, accounts.origin_s[:size], opening.seconds, station)
+        if scenario.radio.mac == "cps":
+            busy_s = (accounts.tally - opening.tally)[:, [tally.SENDING_S, tally.RECEIVING_S], :size].sum(
+                axis=(0, 1)
+            )
+            hop_cost = np.append(self.turns.cost, 0)[self._links_to(parent)]
+            drift = scenario.radio.drift_ppm * 1e-6
+            joules += upkeep_joules(tree, schedule, busy_s, hop_cost, drift, scenario.energy)
+        sent, everywhere = (
+            np.rint(accounts.tally[..., :size].sum(axis=(0, 2))),
+            accounts.tally.sum(axis=(0, 2)),
+        )
+        counts = {
+            "transmissions": sent[tally.FRAMES],
+            "messages": everywhere[tally.MESSAGES_HEARD],
+            "bytes": sent[tally.BYTES],
+            "beacons": opening.tally[:, tally.MESSAGES_SENT, :size].sum(),
+            "retries": sent[tally.RETRIES],
+            "duplicates": everywhere[tally.DUPLICATES],
+            "packets_lost": packets[self.world.alive].sum() - received.packets,
+            "repairs": 0 if earlier_parent is None else self._count_repairs(earlier_parent, tree),
+        }
+        return Delivered(received, joules, tree, station, schedule, {k: int(v) for k, v in counts.items()})
 
-    def to_send(place: Placement) -> tuple[Any, ...]:
-        own = place.sensors[: place.owned]
-        return own, forwarded.arrived[own]
+    def _find_routes(self) -> None:
+        """After the flood, those whom it missed ask around, as long as that brings any of them a route."""
+        device, near, alive = self.scenario.energy, self.turns.near, self.mesh.alive
+        sizes, sinks = (device.service_bytes, device.beacon_bytes), np.arange(self.size, len(alive))
+        self.runtime.call(
+            "forwarding.find_routes", lambda place: (near(place.own()), alive[place.own()], sizes, False)
+        )
+        self.runtime.call_sink("forwarding.find_routes", near(sinks), alive[sinks], sizes, True)
+        self.turns.take(next(self.clock), 1, Situation(alive, self.mesh.open, self.mesh.network.positions))
+        asking = None
+        while True:
+            self._until_silent(1)
+            asked, asking = asking, sum(self.runtime.call("forwarding.ask"))
+            if asking in (0, asked):
+                return
 
-    received, restored = runtime.send_to_sink(world.network.size, to_send)
-    return forwarded, received, restored
+    def _until_silent(self, load: int) -> None:
+        while self.turns.take(next(self.clock), load).busy:
+            pass
+
+    def _links_to(self, parent: Ints) -> Ints:
+        """By sensor, its link in the mesh to that node, or -1."""
+        network, sensors = self.mesh.network, np.arange(self.size)
+        return find_links(network.indptr, network.indices, sensors, np.where(parent >= 0, parent, sensors))
+
+    def _count_repairs(self, earlier: Ints, tree: Tree) -> int:
+        """The sensors whose last hop has failed since, or that had none, and that have a route now."""
+        works = np.append(self.mesh.open, False)[self._links_to(earlier)] & self.world.alive[earlier.clip(0)]
+        works |= (earlier == SINK) & np.isin(np.arange(self.size), self.world.sink.neighbours)
+        return int(np.count_nonzero(~works & (tree.parent != NO_ROUTE)))

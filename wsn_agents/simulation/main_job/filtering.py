@@ -6,37 +6,21 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.energy.ledger import CAUSES, ledger
 from wsn_agents.energy.power import radio_seconds
 from wsn_agents.engine.shard.partition import Placement
+from wsn_agents.engine.shard.sharing import Order
 from wsn_agents.scenario import Scenario
 from wsn_agents.sensing.duty import Duty
-from wsn_agents.sensing.noise import estimate_sigma
-from wsn_agents.sensing.sampling import schedule_bytes
 from wsn_agents.sensing.screening import can_average
-from wsn_agents.simulation.agreement import exchange_outcome, exchange_samples, gossip_block, side_by_side
-from wsn_agents.simulation.job import Job, call_by_slot
-from wsn_agents.simulation.main_job.delivery import packet_format
-from wsn_agents.simulation.main_job.recording import Recording, by_type
-from wsn_agents.simulation.main_job.spreading import Spreading
+from wsn_agents.simulation.agreement import end_to_end, gossip_block, side_by_side
+from wsn_agents.simulation.job import Job
+from wsn_agents.simulation.main_job.coding import packet_format, usual_packets
+from wsn_agents.simulation.main_job.sharing import Moment, Sharing
 from wsn_agents.simulation.outcome import TRACE, Outcome
 from wsn_agents.simulation.prices import message_bytes
-from wsn_agents.topology.graph import rows
 from wsn_agents.topology.network import Network
 from wsn_agents.topology.world import World
-
-
-def stated_sigma(scenario: Scenario, recording: Recording) -> Floats:
-    """The filter's sigma by type: as given, else the noise that was added, else NaN."""
-    given = np.nan if scenario.filter.sigma is None else scenario.filter.sigma
-    sigma = by_type(given, recording.types, "filter.sigma", np.nan)
-    return sigma if recording.noise is None else np.where(np.isnan(sigma), recording.noise, sigma)
-
-
-def completed_sigma(stated: Floats, measured: Floats, world: World) -> Floats:
-    if not np.isnan(stated).any():
-        return stated
-    estimate = estimate_sigma(measured, world.network.indptr, world.network.indices, world.positions)
-    return np.where(np.isnan(stated), estimate, stated)
 
 
 def scopes_of(scenario: Scenario, network: Network) -> Ints:
@@ -45,75 +29,101 @@ def scopes_of(scenario: Scenario, network: Network) -> Ints:
 
 
 @dataclass(frozen=True)
-class Filtered:
-    values: Floats
-    gamma: Floats
+class Gossiped:
     outcomes: list[Outcome]  # none if the sensors did not gossip
     rounds: int
-    sigma: Floats  # by type; where sensors estimate their own, the median
-    memory_bytes: int = 0  # the most that a sensor needs for gossip
-
-    @property
-    def trace(self) -> Floats:
-        traces = [outcome.trace for outcome in self.outcomes]
-        return side_by_side(traces) if traces else np.zeros((1, len(TRACE)))
-
-    def airtime_s(self, scenario: Scenario) -> float:
-        """With one packet on the air at a time, as in the collection."""
-        totals, device = dict(zip(TRACE, self.trace[-1], strict=True)), scenario.energy
-        packets = max(totals["transmissions"], totals["bytes"] / device.packet_bytes)
-        return float(radio_seconds(device, packets, totals["bytes"]))
+    trace: Floats
+    joules: Floats  # (sensor, cause)
+    seconds: float = 0.0
+    memory_bytes: int = 0  # the most that a sensor needs
 
     def count_unfiltered(self, alive: Bools) -> int:
         if not self.outcomes:
             return 0
-        component = self.outcomes[0].component
+        component = self.outcomes[-1].component
         alone = np.bincount(component + 1)[component + 1] == 1
         return int((alive & (alone | ~_trusting(self.outcomes))).sum())
 
 
-@dataclass(frozen=True)
 class Filtering:
-    job: Job
-    world: World
-    duty: Duty
-    name: str
-    clock: int  # the rounds before this block
-    final: bool  # the last block outlasts the last event
+    def __init__(self, job: Job, world: World, duty: Duty, moment: Moment, sigma: Floats) -> None:
+        """`sigma` is by type, and NaN where it is not stated."""
+        self.job, self.world, self.duty, self.moment, self.sigma = job, world.copy(), duty, moment, sigma
+        self.scenario = job.plan.scenario
+        scopes = scopes_of(self.scenario, world.network)
+        self.members = np.bincount(scopes)[scopes]
 
-    def run(
-        self, measured: Floats, scheduled: Bools, awake: Bools, sigma: Floats, charge: Floats
-    ) -> Filtered:
-        """`sigma` is NaN where it is not stated. `charge` is the joules that each sensor has left."""
-        scenario = self.job.plan.scenario
-        if not scenario.spreads_samples:
-            sigma = completed_sigma(sigma, measured, self.world)
-        by_exchange, scopes = (
-            scenario.gossip.scope == "neighbourhood",
-            scopes_of(scenario, self.world.network),
-        )
-        members = np.bincount(scopes)[scopes]
-        largest = 1 + self.world.network.degrees.max() if by_exchange else members.max()
-        types = self._worth_gossip(sigma, largest, angles=by_exchange)
+    def run(self, charge: Floats) -> Gossiped:
+        """`charge` is the joules that each sensor has left."""
+        by_exchange = self.scenario.gossip.scope == "neighbourhood"
+        largest = 1 + self.world.network.degrees.max() if by_exchange else self.members.max()
+        types = self._worth_gossip(largest, angles=by_exchange)
         if not types.any():
-            gamma = np.where(np.isnan(measured), np.nan, 0.0)
-            return Filtered(measured, gamma, [], self._wait(), completed_sigma(sigma, measured, self.world))
-        if scenario.spreads_samples:
-            return self._by_epidemic(sigma, types, charge)
-        if by_exchange:
-            return self._by_exchange(sigma, types, awake.sum(axis=0))
-        self.job.runtime.call("motes.offer", (types,))
-        columns = self.duty.gossiped(measured, scheduled, types)
-        outcomes = gossip_block(self.job, self.world, columns, self.name, self.clock, self.final, charge)
-        trusting = _trusting(outcomes)
+            return self._silence(self._wait())
+        if self.scenario.spreads_samples:
+            return self._share(types, self.moment, charge)
+        if by_exchange:  # it takes a moment, which comes after the last event
+            self.world.advance_to_round(self.moment.clock + (wait := self._wait()))
+            shared = self._share(types, self.moment._replace(clock=self.moment.clock + wait), charge)
+            return replace(shared, rounds=shared.rounds + wait)
+        before = self._silence(0)
+        if np.isnan(self.sigma[types]).any():
+            # Averaging leaves a sensor no samples but its own, which are too few to find sigma from.
+            before = self._share(types, self.moment._replace(final=False), charge)
+            found = self.job.runtime.gather(self.job.runtime.call("motes.sigmas")).any(axis=0)
+            types &= found | (not self.duty.filter.needs_sigma)
+        if not types.any():
+            return replace(before, rounds=max(before.rounds, self._wait()))
+        return self._average(types, before, charge - before.joules.sum(axis=1))
+
+    def _silence(self, rounds: int) -> Gossiped:
+        return Gossiped([], rounds, np.zeros((1, len(TRACE))), np.zeros((len(self.members), len(CAUSES))))
+
+    def _share(self, types: Bools, moment: Moment, charge: Floats) -> Gossiped:
+        format = packet_format(self.scenario, self.duty, self.sigma)
+        order = Order(self.scenario.spreads_samples, format, types, self.sigma)
+        outcome, joules, seconds, memory = Sharing(
+            self.job, self.world, moment, order, usual_packets(format, self.duty)
+        ).run(charge)
+        # Where sigma is not stated, sensors that see no noise do not begin.
+        began = outcome.total("transmissions") or not np.isnan(self.sigma[types]).all()
+        return Gossiped([outcome] if began else [], outcome.rounds, outcome.trace, joules, seconds, memory)
+
+    def _average(self, types: Bools, before: Gossiped, charge: Floats) -> Gossiped:
+        job, (block, clock, final) = self.job, self.moment
+        self.world.advance_to_round(clock + before.rounds)
+        for outcome in before.outcomes:
+            self.world.exhaust(outcome.drained)
+        columns = job.runtime.gather(job.runtime.call("motes.offer", (types,)))
+        outcomes = gossip_block(
+            job, self.world, columns, f"block{block}", clock + before.rounds, final, charge
+        )
+        trusting, trace = _trusting(outcomes), side_by_side([outcome.trace for outcome in outcomes])
 
         def to_shrink(place: Placement) -> tuple[Any, ...]:
-            own = place.sensors[: place.owned]
-            return sigma, trusting[own], members[own]
+            return self.sigma, trusting[place.own()], self.members[place.own()]
 
-        values, gamma = call_by_slot(self.job, "motes.shrink", to_shrink)
-        rounds, memory = max(outcome.rounds for outcome in outcomes), self._averaging_memory(columns.shape[1])
-        return Filtered(values, gamma, outcomes, rounds, sigma, memory)
+        job.runtime.call("motes.shrink", to_shrink)
+        return Gossiped(
+            before.outcomes + outcomes,
+            before.rounds + max(outcome.rounds for outcome in outcomes),
+            end_to_end([before.trace, trace]) if before.outcomes else trace,
+            before.joules + ledger({"gossip": np.sum([outcome.joules for outcome in outcomes], axis=0)}),
+            before.seconds + self._averaging_seconds(trace),
+            max(before.memory_bytes, self._averaging_memory(columns.shape[1])),
+        )
+
+    def _averaging_seconds(self, trace: Floats) -> float:
+        """Neighbours speak one after another, and all sensors about as much."""
+        totals, device, network = (
+            dict(zip(TRACE, trace[-1], strict=True)),
+            self.scenario.energy,
+            self.world.network,
+        )
+        packets = max(totals["transmissions"], totals["bytes"] / device.packet_bytes)
+        return float(
+            radio_seconds(device, packets, totals["bytes"]) * (1 + network.degrees.max()) / network.size
+        )
 
     def _averaging_memory(self, columns: int) -> int:
         """A sensor's estimate and fields, one message, and the fields of each of its links."""
@@ -124,46 +134,18 @@ class Filtering:
         }
         return sum(size.values()) + (int(plan.links.network.degrees.max()) - 1) * size["link"]
 
-    def _worth_gossip(self, sigma: Floats, largest_scope: int, *, angles: bool) -> Bools:
+    def _worth_gossip(self, largest_scope: int, *, angles: bool) -> Bools:
         method = self.duty.filter
         helps = method.needs == "neighbours"
         if method.needs == "moments":
             helps = bool(largest_scope > 1 and method.trust(np.array(float(largest_scope))) > 0)
-        return can_average(self.duty.kinds, angles=angles) & helps & ((sigma != 0) | (not method.needs_sigma))
+        noisy = (self.sigma != 0) | (not method.needs_sigma)
+        return can_average(self.duty.kinds, angles=angles) & helps & noisy
 
     def _wait(self) -> int:
         """The rounds until the last event, in the last block."""
-        return max([self.clock, *self.world.rounds]) - self.clock if self.final else 0
-
-    def _by_epidemic(self, sigma: Floats, types: Bools, charge: Floats) -> Filtered:
-        format = packet_format(self.job.plan.scenario, self.duty, sigma)
-        spread = Spreading(self.job, self.world, self.clock, self.final).run(format, types, sigma, charge)
-        found = [np.median(used[used > 0]) if used.any() else 0.0 for used in spread.sigma.T]
-        outcomes = [spread.outcome] if spread.began else []
-        sigma = np.where(np.isnan(sigma), found, sigma)
-        return Filtered(
-            spread.values, spread.gamma, outcomes, spread.outcome.rounds, sigma, spread.memory_bytes
-        )
-
-    def _by_exchange(self, sigma: Floats, types: Bools, samples: Ints) -> Filtered:
-        job, world, wait = self.job, self.world, self._wait()
-        world.advance_to_round(self.clock + wait)
-        sample_bytes = -(-np.count_nonzero(types) * job.plan.scenario.energy.bits_per_sample // 8)
-        payload = samples * sample_bytes + schedule_bytes(self.duty.policy, self.duty.slots, samples)
-        exchange = exchange_samples(job, world, payload, self.clock + wait)
-
-        def to_filter(place: Placement) -> tuple[Any, ...]:
-            heard = exchange.heard[place.links[: place.owned_links]]
-            return sigma, types, heard, world.positions[place.sensors]
-
-        values, gamma = call_by_slot(job, "motes.filter_neighbourhoods", to_filter)
-        unkept = np.zeros((world.network.size, 0))
-        outcome = exchange_outcome(job, world, exchange, unkept, unkept, unkept)
-        # A sensor filters with whichever neighbours it has heard.
-        network = job.plan.links.network
-        held = payload + np.bincount(rows(network.indptr), payload[network.indices], network.size)
-        outcomes = [replace(outcome, trusting=world.alive)]
-        return Filtered(values, gamma, outcomes, outcome.rounds + wait, sigma, int(held.max()))
+        _, clock, final = self.moment
+        return max([clock, *self.world.rounds]) - clock if final else 0
 
 
 def _trusting(outcomes: list[Outcome]) -> Bools:

@@ -1,15 +1,17 @@
 """The truth that a run's sensors measure: the user's recording, or the synthetic building."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, Self
 
 import numpy as np
 
-from wsn_agents.arrays import Floats
+from wsn_agents.arrays import Bools, Floats, Ints, Keys
 from wsn_agents.draws import node_keys
 from wsn_agents.errors import InputError
 from wsn_agents.scenario import Scenario
+from wsn_agents.sensing.faults import SOUND, STUCK, find_faults
 from wsn_agents.sensing.kind_guess import assumption_notes, choose_kinds
 from wsn_agents.sensing.kinds import Kind
 from wsn_agents.sensing.signals import NOISE, TYPES, UNITS, building_signals
@@ -18,6 +20,7 @@ from wsn_agents.text import plural, some
 from wsn_agents.topology.network import Network
 
 DEFAULT_PERIOD = 600.0
+_SENSORS_TO_JUDGE_KINDS = 100
 
 
 @dataclass(frozen=True)
@@ -31,11 +34,19 @@ class Recording:
     kinds: tuple[Kind, ...] = ()  # by type
     notes: tuple[str, ...] = ()
     units: Mapping[str, str] = field(default_factory=dict)  # by type, where they are known
+    scored: Bools | None = None  # as `values`: the cells that count as truth
 
     @property
     def is_noisy(self) -> bool:
         """Whether the sensors are noisier than the truth."""
         return self.noise is not None and bool(self.noise.any())
+
+    def restricted(self, sensors: Ints, network: Network) -> Self:
+        """For the `network` of these sensors alone."""
+        values, scored = (
+            None if cells is None else cells[:, sensors] for cells in (self.values, self.scored)
+        )
+        return replace(self, network=network, values=values, scored=scored)
 
 
 def open_recording(scenario: Scenario) -> Recording:
@@ -47,23 +58,48 @@ def open_recording(scenario: Scenario) -> Recording:
     network = scenario.network()
     slots = range(data.start, data.start + int(data.blocks) * sampling.block)
     recording = Recording(network, types, slots, period, by_type(noise, types, "data.noise"), None)
-    first = read_truth(recording, scenario.seed, slice(0, 1))  # also refuses an unknown type at once
+    sensors = np.arange(min(network.size, _SENSORS_TO_JUDGE_KINDS))
+    first = _building(recording, scenario.seed, slice(0, 1), sensors, node_keys(network.ids[sensors]))()
     return replace(recording, kinds=choose_kinds(types, first, data.kinds), units=UNITS)
 
 
-def read_truth(recording: Recording, seed: int, slots: slice) -> Floats:
-    if recording.values is not None:
-        return recording.values[slots].copy()
-    network, times = recording.network, recording.times[slots]
-    return building_signals(
-        network.positions,
-        node_keys(network.ids),
+def truth_source(
+    recording: Recording, seed: int, slots: slice, sensors: Ints, keys: Keys
+) -> Floats | Callable[[], Floats]:
+    """These sensors' part of a recording, or a function with which their shard makes the building's."""
+    if recording.values is None:
+        return _building(recording, seed, slots, sensors, keys)
+    return recording.values[slots, sensors]
+
+
+def _building(
+    recording: Recording, seed: int, slots: slice, sensors: Ints, keys: Keys
+) -> Callable[[], Floats]:
+    times = recording.times[slots]
+    return partial(
+        building_signals,
+        recording.network.positions[sensors],
+        keys,
         start=times[0],
         slots=len(times),
         period=recording.period,
         seed=seed,
         types=recording.types,
     )
+
+
+def scored_cells(recording: Recording) -> Bools | None:
+    """A recording's own wild readings are no truth to measure a method against."""
+    if (values := recording.values) is None:
+        return None
+    return ~np.isnan(values) & np.isin(find_faults(values, recording.kinds), (SOUND, STUCK))
+
+
+def stated_sigma(scenario: Scenario, recording: Recording) -> Floats:
+    """The filter's sigma by type: as given, else the noise that was added, else NaN."""
+    given = np.nan if scenario.filter.sigma is None else scenario.filter.sigma
+    sigma = by_type(given, recording.types, "filter.sigma", np.nan)
+    return sigma if recording.noise is None else np.where(np.isnan(sigma), recording.noise, sigma)
 
 
 def by_type(sigma: Sigma, types: tuple[str, ...], key: str, missing: float = 0.0) -> Floats:

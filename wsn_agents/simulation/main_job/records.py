@@ -1,25 +1,24 @@
 """What is kept of each block."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
 
-from wsn_agents.arrays import Bools, Floats, Ints
-from wsn_agents.sink.block import Reconstruction
+from wsn_agents.arrays import Floats, Ints
 
-FORWARDING_COUNTS = ("transmissions", "messages", "bytes", "retries", "duplicates", "packets_lost", "repairs")
+SENSED_CELLS = ("truth", "measured", "filtered", "gamma", "received")
 
 
 @dataclass
 class Sensed:
     """A block up to its arrival at the sink."""
 
-    measured: Floats  # (time, node, type), NaN where not sampled
+    truth: Floats  # (time, node, type), as are the next five
+    measured: Floats  # NaN where not sampled
     filtered: Floats
     gamma: Floats
     received: Floats
     restored: Floats | None  # `received` with the filter undone, if the sink can do that
-    sigma: Floats  # by type
-    scheduled: float  # slots, for the mean sensor
+    sigma: Floats  # by type; where sensors estimate their own, the median
+    scheduled: int  # slots, of all sensors
     joules: Floats  # (node, cause)
     drained_at: Floats  # by node: the share of the block after which its battery was empty, or NaN
     gossiped: bool
@@ -32,7 +31,7 @@ class Sensed:
     parent: Ints
     hops: Ints
     station: Ints
-    schedule: Floats  # (2, node): start and end in seconds
+    schedule: Floats  # (node, 2): start and end in seconds
     schedule_s: float
     gossip_s: float  # on the air, before the schedule starts
     gossip_memory_bytes: int  # the most that any sensor needs
@@ -41,22 +40,3 @@ class Sensed:
 
     def samples(self, *, restored: bool) -> Floats:
         return self.restored if restored and self.restored is not None else self.received
-
-
-class Probe(NamedTuple):
-    """What `Steps.judge` makes of some sensors' samples, with the filter and without it."""
-
-    sensors: Ints
-    filtered: Floats
-    unfiltered: Floats
-
-
-@dataclass
-class BlockResult:
-    truth: Floats
-    sensed: Sensed
-    reconstructions: dict[str, Reconstruction]
-    probe: Probe | None
-    events: list[dict[str, Any]]
-    alive: Bools
-    slots_up: Ints  # by sensor

@@ -1,20 +1,28 @@
 """The main job, from a scenario to its result."""
 
 import time
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
+from wsn_agents.collection.districts import find_districts
 from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
 from wsn_agents.gossip.settings import AVERAGING, EPIDEMIC
 from wsn_agents.progress import Progress
 from wsn_agents.scenario import Scenario
 from wsn_agents.sensing.sampling import sample_budget
-from wsn_agents.simulation.job import carry_out
-from wsn_agents.simulation.main_job.blocks import MainJob, is_in_step
-from wsn_agents.simulation.main_job.delivery import precision_of
+from wsn_agents.simulation.job import Job, engine_facts
+from wsn_agents.simulation.launch import open_runtime
+from wsn_agents.simulation.main_job.blocks import MainJob, block_slots
+from wsn_agents.simulation.main_job.coding import precision_of
+from wsn_agents.simulation.main_job.districts import District, district_of, run_districts
 from wsn_agents.simulation.main_job.filtering import scopes_of
-from wsn_agents.simulation.main_job.recording import Recording, by_type, open_recording
+from wsn_agents.simulation.main_job.recording import Recording, by_type, open_recording, scored_cells
+from wsn_agents.simulation.main_job.run_result import run_result
+from wsn_agents.simulation.main_job.sensing import is_in_step
+from wsn_agents.simulation.main_job.shelf import Shelf
 from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.main_job.supplies import Supplies
 from wsn_agents.simulation.plan import Plan
@@ -23,9 +31,10 @@ from wsn_agents.text import plural
 from wsn_agents.topology.network import Network
 from wsn_agents.topology.world import World
 
-# Copies of a (time, node, type) array that a run holds at its peak, besides those of each sink method.
-_COPIES, _COPIES_A_METHOD = 22, 2
+# Copies of a block's (time, node, type) array that a district holds at its peak, besides each sink method's.
+_COPIES, _COPIES_A_METHOD = 22, 3
 _LARGEST_EPIDEMIC = 100  # sensors in a scope, each of which holds the samples of all
+_SAVED_FROM_MEMORY = 2**26  # bytes of arrays; more go from file to file
 
 
 def simulate(scenario: Scenario, destination: Destination, progress: Progress) -> Result:
@@ -35,26 +44,67 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
     world = World(
         recording.network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed
     )
-    _check(scenario, recording, world, steps)
     as_given, scenario = scenario, with_protocol(scenario, world.network)
+    _check(scenario, recording, world, steps)
     precision_of(scenario, recording.types)  # these two refuse bad input before any worker starts
     Supplies.of(recording.network, scenario.energy)
-    plan = Plan(scenario, world, blockwise=True)
-    cells = len(recording.times) * recording.network.size * len(recording.types)
-    blocks, engine = carry_out(
-        lambda job: MainJob(job, recording, world, steps).run(),
-        plan,
-        destination,
-        progress,
-        columns=_widest_session(plan, recording, steps) if steps.gossips else 0,
-        other_bytes=8 * cells * (_COPIES + _COPIES_A_METHOD * len(scenario.sink.methods)),
-    )
-    from wsn_agents.simulation.main_job.run_result import run_result
+    recording = replace(recording, scored=scored_cells(recording))
 
-    progress.stage("Scoring")
-    summary, data = run_result(plan, recording, steps, blocks)
-    summary |= engine | {"seconds": time.perf_counter() - began}
+    # Moves, and a scope of everyone, tie the whole network together.
+    is_one = world.has_moves or (steps.gossips and scenario.gossip.scope == "network")
+    districts = find_districts(
+        world.network, world.network.size if is_one else scenario.topology.district_size
+    )
+    needed, slots = (
+        _result_bytes(recording, steps),
+        block_slots(len(recording.times), scenario.sampling.block),
+    )
+    limit = scenario.record.limit_mb * 1e6 * destination.wants_arrays
+    with destination.checkpoints(scenario.engine.checkpoint_seconds) as checkpoints:
+        shelf = Shelf(checkpoints, districts, slots, needed, limit)
+
+        def district(number: int) -> District:
+            return district_of(number, districts[number], scenario, recording, world, steps, shelf)
+
+        progress.stage("Starting")
+        if len(districts) == 1:
+            plan = Plan(scenario, world, blockwise=True)
+            engine = _run_whole(plan, recording, world, steps, shelf, progress)
+        else:
+            plan = Plan(scenario, district(0).world, blockwise=True)
+            engine = run_districts(scenario, district, shelf, progress)
+        progress.stage("Scoring")
+        totals = shelf.totals()
+    summary, data = run_result(plan, recording, world, steps, totals)
+    with_sd = [bool(totals.sums[f"sd{at}"]) for at in range(len(steps.methods))]
+    data = data.assign(shelf.variables(len(recording.types), list(steps.methods), with_sd))
+    if not checkpoints.lasting or needed <= _SAVED_FROM_MEMORY:
+        data.load()
+    if not shelf.keeps_cells and destination.wants_arrays:
+        summary["notes"].append(
+            f"The arrays by slot would take {needed / 1e6:,.0f} MB, and were not kept. "
+            "Save the run with `out`, or raise record.limit_mb."
+        )
+    summary |= engine | {"districts": len(districts), "seconds": time.perf_counter() - began}
     return Result(summary, data, as_given.to_toml())
+
+
+def _run_whole(
+    plan: Plan, recording: Recording, world: World, steps: Steps, shelf: Shelf, progress: Progress
+) -> dict[str, Any]:
+    """One district, on shards. Returns the summary's facts about the engine."""
+    cells = shelf.slots[0].stop * recording.network.size * len(recording.types)
+    held = 8 * cells * (_COPIES + _COPIES_A_METHOD * len(steps.methods))
+    with open_runtime(plan, _widest_session(plan, recording, steps), held, with_sink=True) as runtime:
+        began, job = time.perf_counter(), Job(plan, runtime, shelf.checkpoints, progress)
+        for name, record in MainJob(job, recording, world, steps, probes=True).run():
+            shelf.put(0, name, record)
+        return engine_facts(plan, runtime, time.perf_counter() - began)
+
+
+def _result_bytes(recording: Recording, steps: Steps) -> int:
+    floats = 5 + sum(4 if method.gives_sd else 1 for method in steps.methods.values())
+    return (8 * floats + 2) * len(recording.times) * recording.network.size * len(recording.types)
 
 
 def with_protocol(scenario: Scenario, network: Network) -> Scenario:
@@ -80,7 +130,6 @@ def _check(scenario: Scenario, recording: Recording, world: World, steps: Steps)
     general = {
         "task": any(value is not None for _, value in scenario.task),
         "fields": scenario.fields,
-        "radio.mac": scenario.radio.mac != "ideal",
         "radio.latency": scenario.radio.latency is not None,
         "gossip.clock": scenario.gossip.clock not in (None, "rounds")
         or "rounds" not in scenario.protocol().clocks,
@@ -95,6 +144,13 @@ def _check(scenario: Scenario, recording: Recording, world: World, steps: Steps)
         raise InputError(
             f"`wsn run` cannot use {used[0]}, which is for `wsn consensus` and Simulation. Remove it."
         )
+    if scenario.radio.contended and steps.gossips and scenario.averages:
+        raise InputError(
+            f"A block's moments take hundreds of frames, which {scenario.radio.mac} never delivers whole. "
+            f'Use gossip.protocol = "{EPIDEMIC}" in clusters, the neighbourhood scope, or radio.mac = "cps".'
+        )
+    if scenario.radio.contended and scenario.links.delay:
+        raise InputError(f"On {scenario.radio.mac}, delays come from the medium. Remove links.delay.")
     if scenario.filter.sigma is not None:
         by_type(scenario.filter.sigma, recording.types, "filter.sigma")
     if world.rounds and world.rounds[-1] > 0 and not steps.gossips:
@@ -128,7 +184,7 @@ def _check(scenario: Scenario, recording: Recording, world: World, steps: Steps)
 
 def _widest_session(plan: Plan, recording: Recording, steps: Steps) -> int:
     scenario = plan.scenario
-    if scenario.gossip.scope == "neighbourhood" or scenario.spreads_samples:
+    if not (steps.gossips and scenario.averages):
         return 0
     slots = min(scenario.sampling.block, len(recording.times))
     gossiped = sample_budget(scenario.sampling.rho, slots) if is_in_step(scenario) else slots

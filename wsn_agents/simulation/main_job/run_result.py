@@ -1,118 +1,81 @@
-"""Turns the finished blocks of a run into labelled arrays and a summary."""
+"""Turns a run's totals into its summary, and its arrays by node."""
 
-from collections.abc import Callable
-from functools import partial
 from typing import Any
 
 import numpy as np
 import xarray as xr
 
 from wsn_agents.arrays import Floats
-from wsn_agents.collection.routing import NO_ROUTE
 from wsn_agents.energy.ledger import CAUSES
-from wsn_agents.sensing.faults import FLAG_ATTRIBUTES, fault_counts, fault_notes
-from wsn_agents.sensing.kinds import intervals
-from wsn_agents.simulation.agreement import end_to_end
+from wsn_agents.metrics import CELLS, ERROR, MISSED, score_sums
+from wsn_agents.sensing.faults import fault_notes, named_faults
 from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
-from wsn_agents.simulation.job import digest
-from wsn_agents.simulation.main_job.delivery import precision_of
+from wsn_agents.simulation.main_job.blocks import block_slots
+from wsn_agents.simulation.main_job.coding import precision_of
 from wsn_agents.simulation.main_job.filter_effect import filter_facts
 from wsn_agents.simulation.main_job.lifetimes import battery_days, energy_facts
 from wsn_agents.simulation.main_job.recording import Recording
-from wsn_agents.simulation.main_job.records import FORWARDING_COUNTS, BlockResult
-from wsn_agents.simulation.main_job.scores import keep_possible, method_score, scored_cells, typical_and_worst
 from wsn_agents.simulation.main_job.steps import Steps
-from wsn_agents.simulation.main_job.timing import reading_ages, timing_facts
+from wsn_agents.simulation.main_job.totals import Totals
+from wsn_agents.simulation.outcome import event_record
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.topology.dataset import network_dataset
-
-_CELL = ("time", "node", "type")
+from wsn_agents.topology.world import World
 
 
 def run_result(
-    plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockResult]
+    plan: Plan, recording: Recording, world: World, steps: Steps, totals: Totals
 ) -> tuple[dict[str, Any], xr.Dataset]:
-    data = _dataset(plan, recording, steps, blocks)
-    truth = data["truth"].where(data["scored"]).values
-    rebuilt = zip(steps.methods, data["reconstruction"].values, strict=True)
-    scores = {method: method_score(truth, values, recording) for method, values in rebuilt}
-    by_sensor = np.reshape([found["rmse_by_sensor"] for found in scores.values()], (-1, *truth.shape[1:]))
-    data["rmse"] = ("sink_method", "node", "type"), by_sensor
-    return _summary(plan, recording, steps, blocks, data, scores), data
-
-
-def _dataset(plan: Plan, recording: Recording, steps: Steps, blocks: list[BlockResult]) -> xr.Dataset:
-    methods, last = list(steps.methods), blocks[-1].sensed
-
-    def joined(pick: Callable[[BlockResult], Any]) -> Floats:
-        return pick(blocks[0]) if len(blocks) == 1 else np.concatenate([pick(block) for block in blocks])
-
-    truth = joined(lambda block: block.truth)
-    reconstruction = np.empty((len(methods), *truth.shape))
-    for at, method in enumerate(methods):
-        np.concatenate([block.reconstructions[method].values for block in blocks], out=reconstruction[at])
-    received = joined(lambda block: block.sensed.received)
-    for values in reconstruction:
-        keep_possible(values, received, recording, precision_of(plan.scenario, recording.types))
-    energy = np.sum([block.sensed.joules for block in blocks], axis=0)
+    scores = {name: _method_score(totals, f"method{at}", recording) for at, name in enumerate(steps.methods)}
+    days, states = battery_days(plan.scenario, recording, totals), totals.node_states
+    rmse = np.reshape(
+        [found["by_sensor"] for found in scores.values()], (-1, len(days), len(recording.types))
+    )
     variables = {
-        "truth": (_CELL, truth),
-        "measured": (_CELL, joined(lambda block: block.sensed.measured)),
-        "filtered": (_CELL, joined(lambda block: block.sensed.filtered)),
-        "gamma": (_CELL, joined(lambda block: block.sensed.gamma)),
-        "received": (_CELL, received),
-        "reconstruction": (("sink_method", *_CELL), reconstruction),
-        "energy": (("node", "cause"), energy, {"units": "J"}),
-        "battery_days": ("node", battery_days(plan.scenario, recording, blocks, energy)),
-        "alive": ("node", blocks[-1].alive),
-        "parent": ("node", last.parent),
-        "hops": ("node", last.hops),
-        "catchment": ("node", last.station),
-        "schedule_start": ("node", last.schedule[0], {"units": "s"}),
-        "schedule_end": ("node", last.schedule[1], {"units": "s"}),
+        "energy": (("node", "cause"), totals.node_sums["energy"], {"units": "J"}),
+        "battery_days": ("node", days),
+        **{name: ("node", states[name]) for name in ("alive", "parent", "hops")},
+        "catchment": ("node", states["station"]),
+        "schedule_start": ("node", states["schedule"][:, 0], {"units": "s"}),
+        "schedule_end": ("node", states["schedule"][:, 1], {"units": "s"}),
+        "rmse": (("sink_method", "node", "type"), rmse),
     }
-    if methods:
-        faults = joined(lambda block: block.reconstructions[methods[0]].faults)
-        variables["fault"] = (_CELL, faults, FLAG_ATTRIBUTES)
-    variables["scored"] = (_CELL, scored_cells(truth, recording))
-    for method, values in zip(methods, reconstruction, strict=True):
-        if steps.methods[method].gives_sd or any(b.reconstructions[method].sd is not None for b in blocks):
-            sd = joined(partial(_sd, method))
-            lower, upper = intervals(values, sd, received, recording.kinds)
-            for suffix, cells in {"sd": sd, "lower": lower, "upper": upper}.items():
-                variables[f"{method}_{suffix}"] = (_CELL, cells)
-    times = np.array(recording.times) if isinstance(recording.times, range) else recording.times
     labels = {
-        "time": times,
+        "time": np.array(recording.times) if isinstance(recording.times, range) else recording.times,
         "type": list(recording.types),
-        "sink_method": np.array(methods, str),
+        "sink_method": np.array(list(scores), str),
         "cause": list(CAUSES),
     }
-    trace = trace_variables(end_to_end([block.sensed.trace for block in blocks]))
-    return network_dataset(recording.network).assign_coords(labels).assign(variables | trace)
+    data = network_dataset(recording.network).assign_coords(labels)
+    summary = _summary(plan, recording, steps, totals, scores) | energy_facts(recording, totals, days)
+    summary["events"] = _events(
+        world.copy(), totals.rounds, len(recording.times), plan.scenario.sampling.block
+    )
+    return summary, data.assign(variables | trace_variables(totals.trace))
 
 
 def _summary(
-    plan: Plan,
-    recording: Recording,
-    steps: Steps,
-    blocks: list[BlockResult],
-    data: xr.Dataset,
-    scores: dict[str, Any],
+    plan: Plan, recording: Recording, steps: Steps, totals: Totals, scores: dict[str, Any]
 ) -> dict[str, Any]:
-    scenario, types, sensed = plan.scenario, recording.types, [block.sensed for block in blocks]
-    faults = fault_counts(data["fault"].values, recording.network.ids, types) if "fault" in data else {}
-    verdicts = [verdict for block in sensed for verdict in block.verdicts]
-    error = max(float(block.trace[-1, 1]) for block in sensed)
-    unrouted = np.logical_or.reduce([(block.sensed.parent == NO_ROUTE) & block.alive for block in blocks])
+    scenario, types, network = plan.scenario, recording.types, recording.network
+    sums, largest, slots = totals.sums, totals.largest, len(recording.times)
+    faults = named_faults(totals.node_sums["faults"], network.ids, types) if scores else {}
+    counts = {
+        name.removeprefix("forwarding_"): int(n) for name, n in sums.items() if name.startswith("forwarding_")
+    }
+    received = counts["samples_received"]
+
+    def by_method(key: str) -> dict[str, Any]:
+        return {method: found[key] for method, found in scores.items()}
+
     return {
         "command": "run",
-        "sensors": recording.network.size,
-        "links": len(recording.network.indices) // 2,
-        "alive": int(blocks[-1].alive.sum()),
-        "clusters": int(recording.network.clusters.max()) + 1,
-        "blocks": len(blocks),
-        "slots": len(recording.times),
+        "sensors": network.size,
+        "links": len(network.indices) // 2,
+        "alive": int(totals.node_states["alive"].sum()),
+        "clusters": int(network.clusters.max()) + 1,
+        "blocks": len(totals.rounds),
+        "slots": slots,
         "period_s": recording.period,
         "types": list(types),
         "kinds": dict(zip(types, map(str, recording.kinds), strict=True)),
@@ -120,60 +83,81 @@ def _summary(
         "faults": faults,
         "policy": steps.policy.name,
         "rho": scenario.sampling.rho,
-        "sampled_share": sum(block.scheduled for block in sensed) / len(recording.times),
-        **gossip_facts(
-            plan,
-            end_to_end([block.trace for block in sensed]),
-            verdicts,
-            error,
-            sum(block.drops for block in sensed),
-        ),
-        "gossip_memory_bytes": max(block.gossip_memory_bytes for block in sensed),
+        "sampled_share": float(sums["scheduled"] / network.size / slots),
+        **gossip_facts(plan, totals.trace, totals.verdicts, float(largest["error"]), sums["drops"]),
+        "gossip_memory_bytes": int(largest["gossip_memory_bytes"]),
         "ram_bytes": scenario.energy.ram_bytes,
-        "filter": {
-            "method": steps.filter.name,
-            **filter_facts(scenario, recording, steps, blocks, data),
-        },
+        "filter": filter_facts(scenario, recording, steps, totals),
         "forwarding": {
-            **{count: sum(block.forwarding[count] for block in sensed) for count in FORWARDING_COUNTS},
-            "samples_taken": int(data["measured"].count()),
-            "samples_received": int(data["received"].count()),
-            **timing_facts(scenario, recording.period, sensed),
+            "mac": scenario.radio.mac,
+            **counts,
+            "schedule_s": float(largest["schedule_s"]),
+            "traffic_s": float(largest["traffic_s"]),
+            "schedule_fits": bool(largest["traffic_s"] <= scenario.sampling.block * recording.period),
         },
-        "reading_age_s": reading_ages(recording.period, sensed),
-        "coding": _coding_facts(plan, recording, data),
-        "no_route": recording.network.ids[unrouted].tolist(),
-        "snr_db": {method: found["snr_db"] for method, found in scores.items()},
-        "snr_db_by_type": {method: found["snr_db_by_type"] for method, found in scores.items()},
-        "rmse": {method: found["rmse_by_type"] for method, found in scores.items()},
+        "reading_age_s": {
+            "mean": float(sums["age_s"] / received) if received else None,
+            "oldest": float(largest["age_s"]) if received else None,
+        },
+        "coding": {
+            "bits_per_sample": scenario.energy.bits_per_sample,
+            "precision": {
+                k: step or None for k, step in zip(types, precision_of(scenario, types).tolist(), strict=True)
+            },
+            "largest_error": {
+                name: None if np.isnan(error) else error
+                for name, error in zip(types, largest["coding_error"].tolist(), strict=True)
+            },
+        },
+        "no_route": network.ids[totals.node_sums["unrouted"] > 0].tolist(),
+        "snr_db": by_method("snr_db"),
+        "snr_db_by_type": by_method("snr_db_by_type"),
+        "rmse": by_method("rmse_by_type"),
         "rmse_by_sensor": {
-            method: typical_and_worst(found["rmse_by_sensor"], recording) for method, found in scores.items()
+            name: _typical_and_worst(rmse, recording) for name, rmse in by_method("by_sensor").items()
         },
-        "unscored_series": {method: found["unscored_series"] for method, found in scores.items()},
-        "guessed_series": {method: found["guessed_series"] for method, found in scores.items()},
-        "solvers_converged": {
-            method: all(block.reconstructions[method].converged for block in blocks) for method in scores
-        },
-        **energy_facts(scenario, blocks, data),
-        "events": [event for block in blocks for event in block.events],
-        "digest": digest(*(block.digest for block in sensed)),
-        "notes": [*recording.network.notes, *recording.notes, *fault_notes(faults)],
+        "unscored_series": by_method("unscored_series"),
+        "guessed_series": by_method("guessed_series"),
+        "solvers_converged": {method: not sums[f"unsolved{at}"] for at, method in enumerate(scores)},
+        "digest": totals.digest,
+        "notes": [*network.notes, *recording.notes, *fault_notes(faults)],
     }
 
 
-def _coding_facts(plan: Plan, recording: Recording, data: xr.Dataset) -> dict[str, Any]:
-    steps = precision_of(plan.scenario, recording.types).tolist()
-    errors = np.fmax.reduce(np.abs(data["received"].values - data["filtered"].values), axis=(0, 1)).tolist()
+def _method_score(totals: Totals, name: str, recording: Recording) -> dict[str, Any]:
+    """A cell that its own sink had no guess for is guessed as its type's mean over the whole run."""
+    sums, (total, count) = np.moveaxis(totals.node_sums[name], -1, 0).copy(), totals.sums[f"{name}_level"]
+    level, (first, second) = (
+        total / np.maximum(count, 1),
+        np.moveaxis(totals.node_sums[f"{name}_blind"], -1, 0),
+    )
+    guessed = sums[MISSED] * (count > 0)
+    sums[ERROR] += np.where(guessed, np.maximum(second - 2 * level * first + guessed * level**2, 0), 0)
+    sums[CELLS] += guessed
+    sums[MISSED] -= guessed
+    return score_sums(sums, recording.types) | {
+        "guessed_series": int(np.count_nonzero(totals.node_sums[f"{name}_lost"] * count)),
+        "by_sensor": np.sqrt(sums[ERROR] / np.where(sums[CELLS], sums[CELLS], np.nan)),
+    }
+
+
+def _typical_and_worst(rmse: Floats, recording: Recording) -> dict[str, Any]:
+    """By type that was scored, from a (node, type) array."""
     return {
-        "bits_per_sample": plan.scenario.energy.bits_per_sample,
-        "precision": {name: step or None for name, step in zip(recording.types, steps, strict=True)},
-        "largest_error": {
-            name: None if np.isnan(error) else error
-            for name, error in zip(recording.types, errors, strict=True)
-        },
+        name: {
+            "typical": float(np.nanmedian(errors)),
+            "worst": float(np.nanmax(errors)),
+            "worst_sensor": str(recording.network.ids[np.nanargmax(errors)]),
+        }
+        for name, errors in zip(recording.types, rmse.T, strict=True)
+        if not np.isnan(errors).all()
     }
 
 
-def _sd(method: str, block: BlockResult) -> Floats:
-    sd = block.reconstructions[method].sd
-    return np.full(block.truth.shape, np.nan) if sd is None else sd
+def _events(world: World, rounds: list[int], slots: int, length: int) -> list[dict[str, Any]]:
+    """In the order in which they came, given each block's rounds."""
+    events = [event_record("round", happening) for happening in world.advance_to_round(0)]
+    for clock, block in zip(np.cumsum(rounds).tolist(), block_slots(slots, length), strict=True):
+        events += [event_record("slot", happening) for happening in world.advance_to_slot(block.stop - 1)]
+        events += [event_record("round", happening) for happening in world.advance_to_round(clock)]
+    return events

@@ -130,15 +130,15 @@ class Checkpoints:
         now = time.monotonic()
         self._due = now + max(self.period, (now - began) / _TIME_SHARE)
 
-    def read(self, name: str) -> Iterator[tuple[str, Any]]:
-        """The facts, then the arrays one at a time."""
+    def read(self, name: str, only: str | None = None) -> Iterator[tuple[str, Any]]:
+        """The facts, then the arrays one at a time, or `only` the one of that key."""
         try:
             with zipfile.ZipFile(self._path(name)) as archive:
                 facts = json.loads(archive.read(_FACTS))
                 del facts[_WRITER]
                 yield from facts.items()
                 for key in archive.namelist():
-                    if key != _FACTS:
+                    if key != _FACTS and only in (None, key):
                         with archive.open(key) as entry:
                             array = np.lib.format.read_array(entry, allow_pickle=False)
                             entry.read()  # the checksum is compared at the entry's end

@@ -23,6 +23,7 @@ from wsn_agents.files.results.ownership import (
     stored_attributes,
     stored_summary,
 )
+from wsn_agents.files.results.pieces import pieces_of
 from wsn_agents.files.results.units import with_units
 from wsn_agents.progress import Progress, showing_progress
 from wsn_agents.scenario import Scenario
@@ -38,6 +39,7 @@ class Destination:
     resume: bool = False
     inputs: tuple[Path, ...] = ()
     identity: str = ""
+    wants_arrays: bool = True  # in the result that is returned; a saved one always has them
 
     @classmethod
     def of(cls, out: str | Path | None, force: bool, resume: bool = False, source: Any = None) -> Self:
@@ -106,6 +108,8 @@ class Destination:
             discard(self.folder / FOLDER)
             if replacing and not tables:
                 finished_runs.discard(self.folder)
+            if any(map(pieces_of, result.data.variables.values())):  # they lay in the checkpoints
+                return replace(result, data=load(self.folder).data)
         return result
 
     def _finished(self) -> Result | None:

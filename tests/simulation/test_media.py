@@ -1,0 +1,127 @@
+"""The main job on each medium: what arrives, what it costs, and what a sensor and the driver can know."""
+
+import networkx as nx
+import numpy as np
+import pytest
+
+import wsn_agents
+from tests.jobs import SMALL, run
+from tests.simulation.test_epidemic import EXACT, assert_filtered_together
+from wsn_agents import InputError
+from wsn_agents.engine.runtime.base import LocalRuntime
+from wsn_agents.engine.shard.talk import Talk
+
+MACS = ["cps", "csma", "tsch"]
+RECEIVE_W = 3.3 * (1.6e-7 + 1.8e-2)
+
+
+@pytest.mark.parametrize("mac", ["csma", "tsch"])
+def test_gossip_and_packets_get_through_collisions_on_any_shards(mac):
+    tables = {"set": EXACT | {"radio.mac": mac, "links.loss": 0.1}, "topology": SMALL}
+    result, summary = (one := run(**tables)), one.summary
+    assert summary["digest"] == run(shards=30, **tables).summary["digest"]
+    assert summary["verdict"] == "converged" and summary["forwarding"]["retries"] > 0
+    for cluster in np.unique(result["cluster"]):
+        assert_filtered_together(result, result["cluster"].values == cluster)
+    np.testing.assert_allclose(result["received"], result["filtered"], atol=1e-6)
+    # CSMA's radio never sleeps. TSCH's listens for 2.2 ms in two slots of 17 and of 31.
+    duty = float(result["energy"].sel(cause="listening").mean()) / RECEIVE_W / (32 * 600)
+    assert duty == pytest.approx({"csma": 1, "tsch": 0.22 * (1 / 17 + 1 / 31)}[mac], rel=0.02)
+
+
+def test_a_radio_that_never_sleeps_empties_its_battery_within_a_block():
+    summary = run(set={"radio.mac": "csma", "energy.battery_j": 10.5 * 600 * RECEIVE_W}).summary
+    assert (summary["first_battery_death_slot"], summary["alive"]) == (10, 0)
+
+
+@pytest.mark.parametrize("mac", MACS)
+def test_neighbours_exchange_samples_and_sensors_that_move_find_new_routes(mac):
+    events = [{"slot": 40, "action": "move", "nodes": [15], "to": [0.5, 0.5]}]
+    given = {"radio.mac": mac, "gossip.scope": "neighbourhood", "data.blocks": 2, "links.loss": 0.2}
+    result = run(set=given, topology={"kind": "grid", "nodes": 16, "sink": 0}, events=events)
+    assert result.summary["verdict"] == "converged" and result["hops"].values[15] == 1
+    assert result["received"].count() == result["measured"].count()
+
+
+@pytest.mark.parametrize("scope", ["network", "neighbourhood"])
+def test_a_sensor_feels_nothing_from_further_away_than_it_has_had_turns(monkeypatch, scope):
+    """On a path, through gossip and then through the flood and the relaying, with one sensor dead."""
+    said, turn = [], Talk.turn
+
+    def noted(talk, *arguments):
+        spoken = turn(talk, *arguments)
+        if 0 in talk.talkers:
+            said.append((type(talk.talkers[0]).__name__, talk.said.get(0)))
+        return spoken
+
+    def story(events):
+        said.clear()
+        run(topology={"graph": nx.path_graph(9), "sink": 0}, gossip={"scope": scope}, events=events)
+        return {name: [messages for by, messages in said if by == name] for name in dict(said)}
+
+    monkeypatch.setattr(Talk, "turn", noted)
+    usual = story([])
+    for hops in range(2, 9):
+        changed = story([{"slot": 5, "action": "crash", "nodes": [hops]}])
+        gossip = next(iter(usual))
+        assert changed[gossip][:hops] == usual[gossip][:hops]
+        assert changed["RouteFinder"][:hops] == usual["RouteFinder"][:hops]
+        assert (changed[gossip] != usual[gossip]) or scope == "neighbourhood"
+        # Its own packets come first, and after them those from each further hop.
+        origins = [
+            [[packet.origin for packet in sent or ()] for sent in each["Relay"]] for each in (changed, usual)
+        ]
+        assert origins[0][: hops - 1] == origins[1][: hops - 1]
+
+
+def numbers_in(value):
+    if isinstance(value, bytes):
+        raise AssertionError("a packet reached the driver")
+    if isinstance(value, dict | list | tuple):
+        parts = value.values() if isinstance(value, dict) else value
+        return np.concatenate([[], *map(numbers_in, parts)])
+    return np.ravel(np.asarray([] if value is None else value, float))
+
+
+@pytest.mark.parametrize("changes", [{}, {"radio.mac": "tsch"}, {"gossip.scope": "neighbourhood"}])
+def test_the_driver_gets_no_reading_until_the_block_has_reached_the_sink(monkeypatch, changes):
+    replies = []
+
+    def noting(original):
+        def noted(runtime, method, *arguments):
+            replies.append((method, reply := original(runtime, method, *arguments)))
+            return reply
+
+        return noted
+
+    for entry in "call", "take_turn", "call_sink":
+        monkeypatch.setattr(LocalRuntime, entry, noting(getattr(LocalRuntime, entry)))
+    result = run(set=changes, shards=3)
+    assert [method for method, _ in replies[-2:]] == ["receive", "motes.for_scoring"]
+    readings = np.array([result[name].values for name in ("truth", "measured", "filtered", "received")])
+    readings = readings[readings % 1 > 0]  # whole ones, such as darkness, could be taken for counts
+    assert not np.isin(numbers_in([reply for _, reply in replies[:-2]]), readings).any()
+    assert np.isin(numbers_in(replies[-1][1]), readings).any()
+
+
+@pytest.mark.parametrize("changes", [{"gossip.protocol": "pdmm"}, {"gossip.scope": "neighbourhood"}])
+def test_sensors_that_do_not_hold_a_whole_scope_estimate_sigma_with_their_neighbours(changes):
+    import xarray as xr
+
+    def summary(sigma):
+        labels = {"time": np.arange(512), "node": list("abcdef"), "type": ["level"]}
+        readings = xr.DataArray(20 + sigma * np.random.default_rng(0).normal(size=(512, 6, 1)), labels)
+        given = changes | {"sampling.block": 512}
+        return run(set=given, data={"readings": readings}, topology={"kind": "complete"}).summary
+
+    assert summary(0.3)["filter"]["sigma"]["level"] == pytest.approx(0.3, rel=0.2)
+    assert (summary(0)["gossip_j"], summary(0)["filter"]["sigma"]) == (0, {"level": 0})
+
+
+def test_what_a_medium_cannot_carry_is_refused():
+    with pytest.raises(InputError, match="hundreds of frames"):
+        run(set={"radio.mac": "csma", "gossip.protocol": "pdmm"})
+    with pytest.raises(InputError, match=r"Remove links\.delay"):
+        run(set={"radio.mac": "tsch", "links.delay": 1})
+    with pytest.raises(InputError, match="schedule of `wsn run`"):
+        wsn_agents.consensus(radio={"mac": "cps"})

@@ -1,0 +1,80 @@
+"""Cuts a large network with several sinks into districts, each a network of its own on its own channel.
+
+A district is a few sinks that stand together, with the clusters whose routes lead to them. No link crosses
+from one to another, so districts can be simulated side by side, in any order.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from wsn_agents.arrays import Ints
+from wsn_agents.collection.routing import NO_ROUTE, SINK, routing_tree
+from wsn_agents.topology.graph import as_matrix, components
+from wsn_agents.topology.links import search_tree
+from wsn_agents.topology.network import Network
+
+
+def find_districts(network: Network, size: int) -> list[Ints]:
+    """The sensors of each. None has over `size`, unless that many belong to one sink."""
+    points = network.sink.points
+    if network.size <= size or len(points) == 1:
+        return [np.arange(network.size)]
+    station = _stations(network)
+    members, district = np.bincount(station, minlength=len(points)), np.zeros(len(points), int)
+    parts, count = [np.flatnonzero(members)], 0
+    while parts:
+        stations = parts.pop()
+        if len(stations) == 1 or members[stations].sum() <= size:
+            district[stations], count = count, count + 1
+            continue
+        along = stations[
+            np.argsort(points[stations, np.ptp(points[stations], axis=0).argmax()], kind="stable")
+        ]
+        parts += [along[len(along) // 2 :], along[: len(along) // 2]]
+    labels = district[station]
+    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+
+
+def _stations(network: Network) -> Ints:
+    """By sensor. A cluster goes where the route of its sensor with the fewest hops leads."""
+    tree, clusters, sink = routing_tree(network), network.clusters, network.sink
+    nearest = np.full(network.size, -1)
+    nearest[sink.neighbours] = sink.station
+    stations, parents = np.full(clusters.max() + 1, -1), tree.parent
+    routed = np.flatnonzero(parents != NO_ROUTE)
+    routed = routed[np.argsort(tree.hops[routed], kind="stable")]
+    for first in routed[np.sort(np.unique(clusters[routed], return_index=True)[1])].tolist():
+        parent = parents[first]
+        stations[clusters[first]] = nearest[first] if parent == SINK else stations[clusters[parent]]
+    found = stations[clusters]
+    if len(lost := np.flatnonzero(found < 0)):  # a piece that reaches no sink stays whole
+        pieces = components(network.indptr, network.indices)[lost]
+        _, firsts, piece = np.unique(pieces, return_index=True, return_inverse=True)
+        found[lost] = search_tree(sink.points).query(network.positions[lost[firsts]])[1][piece]
+    return found
+
+
+def part_of(network: Network, sensors: Ints) -> Network:
+    """The network of these sensors alone, which must be in order. It keeps every sink."""
+    numbers = np.arange(1, len(network.indices) + 1, dtype=np.int32)
+    links = as_matrix(network.indptr, network.indices, numbers)[sensors][:, sensors]
+    links.sort_indices()
+    sink, near = network.sink, np.isin(network.sink.neighbours, sensors)
+    return replace(
+        network,
+        ids=network.ids[sensors],
+        positions=network.positions[sensors],
+        indptr=links.indptr.astype(np.int64),
+        indices=links.indices.astype(np.int32),
+        delivery=network.delivery[links.data - 1],
+        clusters=np.unique(network.clusters[sensors], return_inverse=True)[1],
+        sink=replace(
+            sink,
+            neighbours=np.searchsorted(sensors, sink.neighbours[near]),
+            uplink=sink.uplink[near],
+            downlink=sink.downlink[near],
+            station=np.broadcast_to(sink.station, len(near))[near],
+        ),
+        columns={name: np.asarray(values)[sensors] for name, values in network.columns.items()},
+    )

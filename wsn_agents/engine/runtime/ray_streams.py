@@ -1,0 +1,39 @@
+"""Independent jobs that yield their results bit by bit, as Ray tasks: the districts of a large run."""
+
+from collections.abc import Callable, Generator, Iterable, Iterator
+from itertools import islice
+from typing import Any
+
+import ray
+
+from wsn_agents.engine.runtime.base import WorkerLost
+from wsn_agents.engine.runtime.ray_runtime import fetch
+
+
+# A task waits for the driver to take what it has made, so that nothing piles up.
+@ray.remote(num_cpus=1, max_retries=0, _generator_backpressure_num_objects=2)  # type: ignore[call-overload]
+def _stream(job: Iterable[Any]) -> Iterator[Any]:
+    yield from job
+
+
+def streamed(
+    jobs: Iterable[Iterable[Any]], at_once: int, on_loss: Callable[[WorkerLost], None]
+) -> Generator[Any, None, None]:
+    """All that the jobs yield, as it comes. One that loses its worker begins again, and so repeats itself."""
+    waiting, running = iter(jobs), dict[Any, Any]()
+    try:
+        while running := running | {
+            _stream.remote(job): job for job in islice(waiting, at_once - len(running))
+        }:
+            stream: Any = ray.wait(list(running))[0][0]
+            try:
+                yield fetch(next(stream))
+            except StopIteration:
+                del running[stream]
+            except WorkerLost as lost:
+                on_loss(lost)
+                job = running.pop(stream)
+                running[_stream.remote(job)] = job
+    finally:
+        for stream in running:
+            ray.cancel(stream, force=True)

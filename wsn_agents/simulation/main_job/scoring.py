@@ -1,0 +1,122 @@
+"""Scores a block against the truth, as totals that `run_result` turns into the summary."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.collection.routing import NO_ROUTE
+from wsn_agents.metrics import field_errors, series_sums
+from wsn_agents.sensing.faults import FAULTS
+from wsn_agents.sensing.kinds import unwrapped
+from wsn_agents.simulation.main_job.recording import Recording
+from wsn_agents.simulation.main_job.records import Sensed
+from wsn_agents.simulation.main_job.totals import Totals
+from wsn_agents.simulation.saving.checkpoints import Record
+from wsn_agents.sink.last_resort import usual_values, with_guesses
+
+
+class Collected(NamedTuple):
+    """A block that has reached the sink."""
+
+    slots: slice
+    sensed: Sensed
+    slots_up: Ints  # by sensor
+    alive: Bools  # at its end
+
+
+class Scoring:
+    def __init__(self, recording: Recording, patch: Ints) -> None:
+        self.recording, self.patch, self.totals = recording, patch, Totals()
+        self.drained_slot = np.full(recording.network.size, np.nan)
+        self.usual: dict[str, Floats] = {}  # what each estimate was like in the last block
+
+    def add(self, block: Collected, rebuilt: Record) -> None:
+        sensed, truth = block.sensed, np.where(rebuilt["scored"], block.sensed.truth, np.nan)
+        totals = self._of_sensors(block)
+        if "fault" in rebuilt:
+            counts = [(rebuilt["fault"] == code).sum(axis=0) for code in range(1, len(FAULTS))]
+            totals.node_sums["faults"] = np.stack(counts, axis=-1)
+        for at, converged in enumerate(rebuilt["converged"]):
+            self._score(totals, f"method{at}", truth, rebuilt[f"reconstruction {at}"])
+            totals.sums |= {f"unsolved{at}": int(not converged), f"sd{at}": int(f"sd {at}" in rebuilt)}
+        for stage in "filtered", "unfiltered":
+            if (values := rebuilt.get(f"probe {stage}")) is not None:
+                own = truth[:, self.patch]
+                totals.sums[f"probe_{stage}"] = series_sums(own, self._guessed(stage, values, own))
+        if self.recording.is_noisy:
+            totals.sums["field_errors"] = self._field_errors(truth, sensed)
+        self.totals.add_block(totals)
+
+    def _score(self, totals: Totals, name: str, truth: Floats, values: Floats) -> None:
+        estimate = self._guessed(name, values, truth)
+        totals.node_sums[name] = np.moveaxis(series_sums(truth, estimate), 0, -1)
+        totals.node_sums[f"{name}_lost"] = (np.isnan(values) & ~np.isnan(truth)).sum(axis=0)
+        # Where this sink had nothing to guess from, other blocks or districts may. These let them.
+        blind = np.where(np.isnan(estimate), truth, np.nan)
+        totals.node_sums[f"{name}_blind"] = np.stack(
+            [np.nansum(blind**power, axis=0) for power in (1, 2)], axis=-1
+        )
+        totals.sums[f"{name}_level"] = np.array(
+            [np.nansum(values, axis=(0, 1)), (~np.isnan(values)).sum(axis=(0, 1))]
+        )
+
+    def _guessed(self, name: str, values: Floats, truth: Floats) -> Floats:
+        kinds = self.recording.kinds
+        if np.isnan(values).any() and name in self.usual:
+            guessed = with_guesses(np.concatenate([self.usual[name], values]), kinds)[1:]
+        else:
+            guessed = with_guesses(values, kinds)
+        self.usual[name] = usual_values(guessed, kinds)
+        return unwrapped(guessed, truth, kinds)
+
+    def _field_errors(self, truth: Floats, sensed: Sensed) -> Floats:
+        """The squares of D₁ and D_I, by stage and type."""
+        squares = np.zeros((2, truth.shape[2], 2))
+        for stage, values in enumerate((sensed.measured, sensed.filtered)):
+            values = unwrapped(values, truth, self.recording.kinds)
+            for at in range(truth.shape[2]):
+                errors = field_errors(truth[..., at], values[..., at])
+                squares[stage, at] = np.nan_to_num([errors["d1"], errors["di"]]) ** 2
+        return squares
+
+    def _of_sensors(self, block: Collected) -> Totals:
+        sensed, length = block.sensed, len(block.sensed.truth)
+        self.drained_slot = np.fmin(self.drained_slot, block.slots.start + sensed.drained_at * length)
+        # A reading waits for the rest of its block, for gossip, and for the turns up to its own.
+        arrived = (~np.isnan(sensed.received)).sum(axis=2)
+        ages = (length - 1 - np.arange(length))[:, None] * self.recording.period + np.nan_to_num(
+            sensed.arrival_s
+        )
+        return Totals(
+            node_sums={
+                "energy": sensed.joules,
+                "slots_up": block.slots_up,
+                "unrouted": 1 * ((sensed.parent == NO_ROUTE) & block.alive),
+            },
+            node_states={"alive": block.alive, "drained_slot": self.drained_slot}
+            | {name: getattr(sensed, name) for name in ("parent", "hops", "station", "schedule")},
+            sums={f"forwarding_{name}": count for name, count in sensed.forwarding.items()}
+            | {
+                "forwarding_samples_taken": np.count_nonzero(~np.isnan(sensed.measured)),
+                "forwarding_samples_received": arrived.sum(),
+                "scheduled": sensed.scheduled,
+                "unfiltered": sensed.unfiltered,
+                "drops": sensed.drops,
+                "sigma": sensed.sigma * len(block.alive),
+                "age_s": (ages * arrived).sum(),
+            },
+            largest={
+                "error": sensed.trace[-1, 1],
+                "gossip_memory_bytes": sensed.gossip_memory_bytes,
+                "schedule_s": sensed.schedule_s,
+                "traffic_s": sensed.gossip_s + sensed.schedule_s,
+                "age_s": np.fmax.reduce(ages[arrived > 0], initial=np.nan),
+                "coding_error": np.fmax.reduce(np.abs(sensed.received - sensed.filtered), axis=(0, 1)),
+            },
+            verdicts=sensed.verdicts,
+            rounds=[sensed.rounds],
+            gossiped=[sensed.gossiped],
+            traces=[sensed.trace],
+            digest=sensed.digest,
+        )
