@@ -1,6 +1,5 @@
 """What a run needs of the place that it runs in, and the in-process runtime."""
 
-import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
@@ -12,6 +11,7 @@ from wsn_agents.engine.shard.partition import Placement, Subgraph
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.engine.shard.station import Station
 from wsn_agents.errors import RunError
+from wsn_agents.threads import local_cores
 from wsn_agents.topology.network import Network
 
 T = TypeVar("T")
@@ -25,10 +25,6 @@ _MOST_RECOVERIES = 20
 
 class WorkerLost(Exception):
     """A process of the simulator died. This has nothing to do with a simulated crash."""
-
-
-def local_cores() -> int:
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def check_recoveries(count: int, lost: WorkerLost) -> None:

@@ -1,6 +1,7 @@
 """What a shard's sensors do with a block apart from gossip: sample, filter and encode."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from itertools import chain
 
 import numpy as np
@@ -150,14 +151,19 @@ class Motes:
             own_rows = [rows[at] for at in sensors]
             heard, indices = np.unique(np.array(list(chain(*own_rows)), int), return_inverse=True)
             seen = np.concatenate([sensors, heard])
-            graph = np.cumsum([0, *map(len, own_rows)]), len(sensors) + indices, places[seen]
+            indptr = np.cumsum([0, *map(len, own_rows)])
             self.filtered[:, sensors], self.gamma[:, sensors] = filter_by_kind(
-                lambda plain, sigma, graph=graph: filter_neighbourhoods(duty.filter, plain, *graph, sigma),  # type: ignore[misc]
+                partial(self._combine, indptr, len(sensors) + indices, places[seen]),
                 self.samples[:, sensors],
                 nearby[:, seen],
                 duty.kinds,
                 sigma,
             )
+
+    def _combine(
+        self, indptr: Ints, indices: Ints, places: Floats, plain: Floats, sigma: Floats
+    ) -> tuple[Floats, Floats]:
+        return filter_neighbourhoods(self.duty.filter, plain, indptr, indices, places, sigma)
 
     def encode(self, format: Format) -> list[list[bytes]]:
         """Each sensor's block as packets."""

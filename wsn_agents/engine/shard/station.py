@@ -60,7 +60,9 @@ class Station:
         from wsn_agents.radio.scheduled import ScheduledChannel
 
         self.channel = (ContendedChannel if setup.radio.contended else ScheduledChannel)(setup)
-        self.with_sinks, self.last = with_sinks, None
+        self.with_sinks = with_sinks
+        self.heard: Heard | None = None
+        self.spoken: tuple[Spoken, ...] = ()
         self.packets: list[Data] = []
         self.last_s = np.full(setup.network.size, np.nan)
 
@@ -70,14 +72,14 @@ class Station:
         """Let the sinks have their turn, and then put all that was said on the air."""
         own = []
         if self.with_sinks:
-            own.append(self.forwarding.turn(turn, None, *(self.last or [None])))
+            own.append(self.forwarding.turn(turn, None, self.heard, *self.spoken))
             self._take_packets()
         if situation is not None:
             self.channel.situate(situation)
         offers = np.concatenate([each.offers for each in (*spoken, *own)])
         fates = self.channel.carry(offers[np.lexsort((offers[:, NUMBER], offers[:, SENDER]))], load)
         heard = Heard(fates, own[0].messages if own else {})
-        self.last = (heard, *spoken)
+        self.heard, self.spoken = heard, spoken
         busy = len(offers) > 0 or any(each.busy for each in (*spoken, *own))
         if spoken[0].watched is None:
             return heard, Report(busy, None, None)
@@ -89,7 +91,7 @@ class Station:
 
     def receive(self) -> Received:
         """Decode the block's packets."""
-        packets, self.packets, self.last = self.packets, [], None
+        packets, self.packets = self.packets, []
         samples, restored = self.collector.receive([(packet.origin, packet.payload) for packet in packets])
         return Received(samples, restored, len(packets), self.last_s[: samples.shape[1]])
 

@@ -45,7 +45,11 @@ class Rebuilding:
         if not (probes and self.steps.judge and self.recording.is_noisy and sensed.gossiped):
             return [*asked.values()]
         request, block = asked[self.steps.judge]
-        raw = replace(block, samples=self._unfiltered(sensed), earlier=earlier and self._unfiltered(earlier))
+        raw = replace(
+            block,
+            samples=self._unfiltered(sensed),
+            earlier=None if earlier is None else self._unfiltered(earlier),
+        )
         patches = [raw] if len(self.patch) == len(positions) else [raw, block]
         return [*asked.values(), *((request, _restricted(each, self.patch)) for each in patches)]
 
@@ -58,7 +62,7 @@ class Rebuilding:
         record: Record = {"converged": [bool(answer.converged) for answer in answers[: len(methods)]]}
         for at, (method, answer) in enumerate(zip(methods, answers, strict=False)):
             floor = unknown if before is None else before[f"reconstruction {at}"][-1]
-            values = self._possible(answer.values, received, floor, after and after.received)
+            values = self._possible(answer.values, received, floor, None if after is None else after.received)
             record[f"reconstruction {at}"] = values
             if answer.sd is not None or method.gives_sd:
                 record[f"sd {at}"] = sd = np.full(values.shape, np.nan) if answer.sd is None else answer.sd

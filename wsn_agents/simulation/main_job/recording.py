@@ -43,10 +43,9 @@ class Recording:
 
     def restricted(self, sensors: Ints, network: Network) -> Self:
         """For the `network` of these sensors alone."""
-        values, scored = (
-            None if cells is None else cells[:, sensors] for cells in (self.values, self.scored)
-        )
-        return replace(self, network=network, values=values, scored=scored)
+        if self.values is None or self.scored is None:
+            return replace(self, network=network)
+        return replace(self, network=network, values=self.values[:, sensors], scored=self.scored[:, sensors])
 
 
 def open_recording(scenario: Scenario) -> Recording:
