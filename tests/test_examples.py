@@ -26,6 +26,7 @@ BENCHMARKS = [
     "reading",
     "features",
     "large_result",
+    "main_job",
 ]
 
 

@@ -14,6 +14,7 @@ import psutil
 class Measured(NamedTuple):
     seconds: float
     peak_gb: float  # proportional set size, so that shared pages count once
+    driver_gb: float  # the peak resident size of the first process alone
     output: str
 
     @property
@@ -23,11 +24,11 @@ class Measured(NamedTuple):
 
 def measure(command, **options):
     with tempfile.TemporaryFile("w+") as output:
-        began, peak = time.perf_counter(), 0
+        began, peak, driver = time.perf_counter(), 0, 0
         process = psutil.Popen([str(part) for part in command], stdout=output, **options)
         while True:
             looked = time.perf_counter()
-            peak = max(peak, _memory(process))
+            peak, driver = max(peak, _memory(process)), max(driver, _high_water(process))
             # Reading the memory maps takes time from the job, so it gets a fiftieth of one core at most.
             with suppress(psutil.TimeoutExpired, subprocess.TimeoutExpired):
                 status = process.wait(max(0.05, 50 * (time.perf_counter() - looked)))
@@ -36,12 +37,18 @@ def measure(command, **options):
         if status not in (0, 3):  # 3: done, but not converged
             raise RuntimeError(f"{command} ended with status {status}")
         output.seek(0)
-        return Measured(seconds, peak / 1e9, output.read())
+        return Measured(seconds, peak / 1e9, driver / 1e9, output.read())
 
 
 def wsn(command, *arguments, settings=(), **options):
     sets = [part for setting in settings for part in ("--set", setting)]
     return measure([sys.executable, "-m", "wsn_agents", command, *arguments, *sets, "--json"], **options)
+
+
+def _high_water(process):
+    with suppress(OSError, StopIteration), open(f"/proc/{process.pid}/status") as status:
+        return 1024 * int(next(line for line in status if line.startswith("VmHWM")).split()[1])
+    return 0
 
 
 def _memory(process):

@@ -66,6 +66,7 @@ def simulate(trial):
         sampling={"policy": trial.policy, "rho": trial.rho, "block": trial.block},
         filter={"method": "none"},
         sink={"methods": trial.methods},
+        radio={"mac": "ideal"},  # the paper's energy has no listening
         engine={"kind": "local"},
         progress=False,
     )

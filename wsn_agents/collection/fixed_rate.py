@@ -58,14 +58,15 @@ def _write_group(readings: list[float], bits: int, width: int) -> str:
     exponent = max(math.frexp(high - low)[1] - width, -1000)
     while round(math.ldexp(high, -exponent)) - (anchor := round(math.ldexp(low, -exponent))) >> width:
         exponent += 1
-    scale, lift = math.ldexp(1, -exponent), (1 << width) - anchor  # the top bit keeps the leading zeros
-    steps = "".join([bin(round(value * scale) + lift)[3:] for value in readings])
-    return natural(bits - width) + integer(exponent) + integer(anchor) + steps
+    scale, steps = math.ldexp(1, -exponent), 1  # the top bit keeps the leading zeros
+    for value in readings:
+        steps = (steps << width) + round(value * scale) - anchor
+    return natural(bits - width) + integer(exponent) + integer(anchor) + bin(steps)[3:]
 
 
 def _read_group(reader: Reader, count: int, bits: int) -> tuple[list[float], float]:
     if not (width := bits - reader.natural()):
         return [reader.real()] * count, 0.0
     step, anchor = math.ldexp(1, reader.integer()), reader.integer()
-    digits = reader.take(count * width)
-    return [(anchor + int(digits[at : at + width], 2)) * step for at in range(0, len(digits), width)], step
+    steps, mask = reader.unsigned(count * width), (1 << width) - 1
+    return [(anchor + (steps >> at & mask)) * step for at in range((count - 1) * width, -1, -width)], step

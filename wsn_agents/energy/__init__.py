@@ -1,1 +1,1 @@
-"""The power model, forwarding to the sink, and the ledger."""
+"""The power model and the ledger."""

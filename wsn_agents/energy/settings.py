@@ -47,7 +47,7 @@ class EnergySettings(Settings):
     header_bytes: int = Field(10, ge=0, description="Header of each packet")
     ack_bytes: int = Field(10, ge=0, description="Size of an acknowledgement")
     service_bytes: int = Field(117, ge=0, description="Payload of the service packet flooded in each block")
-    beacon_bytes: int = Field(8, ge=0, description="Payload of a route request or its answer")
+    beacon_bytes: int = Field(8, ge=0, description="Payload of a beacon about routes or the schedule")
     retries: int = Field(30, ge=0, le=1000, description="Most repeats of an unacknowledged packet on a hop")
 
     def model_post_init(self, context: Any) -> None:

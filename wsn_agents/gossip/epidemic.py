@@ -68,6 +68,7 @@ class Spreader:
         self.id, self.own, self.neighbours = id, own, neighbours
         self.held: dict[Name, Packet] = {}
         self.owed: set[Name] = set()
+        self._names: Names = frozenset()
         self.awake = self.must_advertise = False
         if begins and neighbours:
             self._wake()
@@ -121,8 +122,15 @@ class Spreader:
         self.held = {packet.name: packet for packet in self.own}
         self.owed, self.awake, self.must_advertise = set(self.held), True, True
 
+    @property
+    def names(self) -> Names:
+        """Of what it holds, which only grows. Sets compare faster than a dictionary's keys."""
+        if len(self._names) != len(self.held):
+            self._names = frozenset(self.held)
+        return self._names
+
     def _differing(self) -> dict[int, Neighbour]:
-        names = self.held.keys()
+        names = self.names
         return {id: each for id, each in self.neighbours.items() if each.holds != names and not each.given_up}
 
     def _call(self) -> frozenset[int]:
@@ -138,7 +146,7 @@ class Spreader:
             return []
         self.must_advertise = False
         size = 2 + bitmap_bytes(self.held) + ADDRESS_BYTES * len(calls)
-        return [Said(Advert(frozenset(self.held), len(self.neighbours), calls), size, CONTROL)]
+        return [Said(Advert(self.names, len(self.neighbours), calls), size, CONTROL)]
 
     def _ask(self) -> list[Said]:
         # Neighbours that rank holders alike ask the same one, and share its broadcast.
@@ -147,7 +155,7 @@ class Spreader:
             for id, each in self._differing().items()
             if each.holds
         )
-        covered, wanted = set(self.held), {}
+        covered, wanted = self.names, {}
         for *_, id, holds in holders:
             if lacking := holds - covered:
                 wanted[id] = lacking

@@ -109,7 +109,9 @@ class RecordSettings(Settings):
         None, min_length=1, description="of these sensors (default: all)"
     )
     every: int = Field(1, ge=1, le=10**9, description="rounds between records")
-    limit_mb: float = Field(500.0, gt=0, description="the most memory that all records may take")
+    limit_mb: float = Field(
+        500.0, gt=0, description="the most memory that all records, or a run's arrays by slot, may take"
+    )
 
     @model_validator(mode="before")
     @classmethod
