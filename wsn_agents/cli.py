@@ -156,21 +156,25 @@ def plan(
         list[str] | None, typer.Option(metavar="TYPE=RMSE", help="The same, for the worst sensor.")
     ] = None,
     battery_days: Annotated[
-        float | None, typer.Option(help="How long every sensor must last. Compares the devices.")
+        float | None, typer.Option(help="How long every sensor must last. Compares devices and media.")
     ] = None,
     delay_s: Annotated[
         float | None, typer.Option(help="How old a reading may be when the sink has it, in seconds.")
     ] = None,
     device: Annotated[list[str] | None, typer.Option(metavar="A,B", help="Compare these devices.")] = None,
+    medium: Annotated[
+        list[str] | None, typer.Option(metavar="A,B", help="Compare these of cps, tsch, csma and ideal.")
+    ] = None,
     nodes: NodeFile = None,
     set: Set = None,
     json: Json = False,
     **format: Any,
 ) -> None:
-    """Find the cheapest sampling that meets an error target."""
+    """Find the sampling, device and medium that meet targets for error and life."""
     errors = {"target": _by_type(target or [], "--target"), "worst": _by_type(worst or [], "--worst")}
     limits = {"battery_days": battery_days, "delay_s": delay_s}
-    _perform("plan", json, readings, nodes, **errors, **limits, devices=_names(device), set=set, **format)
+    hardware = {"devices": _names(device), "media": _names(medium)}
+    _perform("plan", json, readings, nodes, **errors, **limits, **hardware, set=set, **format)
 
 
 @app.command()

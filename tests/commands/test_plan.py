@@ -148,7 +148,13 @@ def test_the_worst_sensor_can_set_the_rate():
 
 
 def test_a_delay_sets_the_block_and_a_battery_life_can_be_out_of_reach():
-    asked = {"target": {"temperature": 0.3}, "delay_s": 86_400, "set": EVEN}
+    asked = {
+        "target": {"temperature": 0.3},
+        "delay_s": 86_400,
+        "devices": "paper",
+        "media": "cps",
+        "set": EVEN,
+    }
     summary = plan(waves(), **asked, battery_days=365).summary
     assert summary["converged"] and summary["block"] == DAY and 80_000 < summary["choice"]["delay_s"] < 86_400
     summary = plan(waves(), **asked, battery_days=1e5).summary
@@ -173,13 +179,31 @@ def test_a_wanted_life_sorts_the_devices_by_their_sleep():
     days = {
         name: 1 / (3 * (amps + 1.6e-7) * 86_400 / 27_000 + 0.02 / 365.25) for name, amps in asleep.items()
     }
-    result = plan(waves(), target={"temperature": 0.3}, battery_days=12_000, set=EVEN)
+    result = plan(waves(), target={"temperature": 0.3}, battery_days=12_000, media="ideal", set=EVEN)
     lives, meets = (result[name].isel(mac=0).to_pandas() for name in ("hardware_days", "hardware_meets"))
     assert lives[list(days)].to_dict() == pytest.approx(days, rel=0.01)
     assert set(meets.index[meets]) == {"cc2538", "cc2650"}
     assert result.summary["converged"] and result.summary["choice"]["device"] == "cc2650"
     assert tomllib.loads(result.scenario_toml)["energy"]["device"] == "cc2650"
     assert ": cc2538, cc2650\n" in describe(result.summary)
+
+
+def test_a_wanted_life_sorts_the_media_by_their_listening():
+    asked = {"target": {"temperature": 0.3}, "battery_days": 1826, "devices": "telosb", "set": EVEN}
+    result = plan(waves(), **asked)
+    lives, always_on = result["hardware_days"].sel(device="telosb"), 27_000 / (3 * 18.8e-3) / 86_400
+    assert lives.sel(mac="csma") == pytest.approx(always_on, rel=0.02)
+    assert lives.sel(mac="tsch") == pytest.approx(always_on / 0.0204, rel=0.05)  # Orchestra's duty cycle
+    assert [each["mac"] for each in result.summary["hardware"] if each["meets"]] == ["cps"]
+    assert "on cps: telosb" in (text := describe(result.summary)) and "on tsch: none" in text
+
+
+def test_batteries_that_empty_within_the_pilot_are_not_blamed_on_the_sampling():
+    own = EVEN | {"radio.mac": "csma", "energy.device": "telosb"}
+    result = plan(waves(4 * 512, nodes=3), target={"temperature": 0.3}, battery_days=30, set=own)
+    choice = result.summary["choice"]
+    assert choice["mac"] == "csma" and choice["rho"] < 0.1 and 5 < choice["battery_days"]["shortest"] < 6
+    assert "runs out too soon" in describe(result.summary) and 'mac = "csma"' in result.scenario_toml
 
 
 def test_a_device_that_cannot_reach_the_sink_does_not_meet_the_target(tmp_path):
@@ -196,7 +220,7 @@ def test_a_device_that_cannot_reach_the_sink_does_not_meet_the_target(tmp_path):
 
 def test_a_mote_of_ones_own_is_not_replaced():
     own = EVEN | {"energy.sleep_a": 2e-5}
-    summary = plan(waves(64), target={"temperature": 0.3}, battery_days=365, set=own).summary
+    summary = plan(waves(64), target={"temperature": 0.3}, battery_days=365, media="cps", set=own).summary
     assert {each["device"] for each in summary["hardware"]} == {"paper"}
 
 

@@ -17,7 +17,7 @@ from wsn_agents.files.readings import ReadingsSource
 from wsn_agents.files.results import Result
 from wsn_agents.files.settings import format_from
 from wsn_agents.progress import showing_progress
-from wsn_agents.scenario import Overrides, anchored, changes, merged, validated
+from wsn_agents.scenario import Overrides, Scenario, anchored, changes, merged, validated
 from wsn_agents.studies.planning.advice import candidates_dataset, plan_summary
 from wsn_agents.studies.planning.goal import Goal
 from wsn_agents.studies.planning.outfit import outfit
@@ -31,6 +31,7 @@ __all__ = ["describe", "plan"]
 _METHOD_ORDER = ("linear", "smoother", "gs-cs", "lv-map", "cs", "cp")
 # Figures that describe a mote of the user's own. A battery may be put in any.
 _DEVICE_FIGURES = {key for device in DEVICES.values() for key in device.figures} - {"self_discharge"}
+_REAL_MEDIA = ("cps", "tsch", "csma")
 _NOT_FOR_SET = {
     "sampling.rho": "is what a plan finds",
     "data.path": "is the pilot, which is already given",
@@ -42,13 +43,13 @@ def plan(
     readings: ReadingsSource, nodes: str | Path | None = None, *,
     target: Mapping[str, float] | None = None, worst: Mapping[str, float] | None = None,
     battery_days: float | None = None, delay_s: float | None = None,
-    devices: str | Sequence[str] | None = None,
+    devices: str | Sequence[str] | None = None, media: str | Sequence[str] | None = None,
     set: Overrides = None, progress: bool = True, **format_options: Any,
 ) -> Result:  # fmt: skip
     """Find the settings of least energy that keep each type's RMSE within `target`.
 
     `worst` bounds the worst sensor's RMSE, `battery_days` the shortest life, and `delay_s` a reading's age.
-    With `battery_days`, all devices are compared, unless `devices` or `set` names some.
+    With `battery_days`, all devices and real media are compared, or those in `devices` and `media`.
     `set` changes scenario keys, as in `set={"links.loss": 0.2}`. The result has the figures of each
     `candidate`, the choice first, and its `scenario_toml` repeats the choice with `run`.
     """
@@ -56,12 +57,14 @@ def plan(
     target, worst = {} if target is None else target, {} if worst is None else worst
     _check_targets(target, worst, {"battery life": battery_days, "delay": delay_s})
     document = _shared_scenario(readings, nodes, {**target, **worst}, changes(set, None), format_options)
-    motes = _devices(document, devices, battery_days is not None)
+    given, compare = validated(document), battery_days is not None
+    hardware = _devices(given, devices, compare), _media(given, media, compare)
+    document = merged(document, {"radio.mac": None})  # a trial is given its medium
     with showing_progress(progress) as bar:
         bar.stage("Planning")
         pilot = Pilot(document, bar)
         goal = replace(_goal(pilot, target, worst), battery_days=battery_days, delay_s=delay_s)
-        equipped = outfit(pilot, goal, _policies(pilot)[0], motes, [None])
+        equipped = outfit(pilot, goal, _policies(pilot)[0], *hardware)
         pilot, seeds = equipped.pilot, count(pilot.scenario.seed + 1)
         search = Search(pilot, goal, _methods(pilot), seeds)
         found = search.best(_policies(pilot), _filters(pilot))
@@ -112,12 +115,24 @@ def _shared_scenario(
     return merged(anchored(document, Path.cwd()), given)
 
 
-def _devices(document: dict[str, Any], named: Any, compare: bool) -> Sequence[str | None]:
+def _devices(scenario: Scenario, named: Any, compare: bool) -> Sequence[str | None]:
     """None stands for the scenario's own."""
-    stated = validated(document).energy.model_fields_set
+    stated = scenario.energy.model_fields_set
     if named is not None:
         return _among(named, list(DEVICES), "device", "energy.device", "device" in stated)
     return list(DEVICES) if compare and not stated & {"device", *_DEVICE_FIGURES} else [None]
+
+
+def _media(scenario: Scenario, named: Any, compare: bool) -> Sequence[str | None]:
+    """None stands for the default."""
+    is_set = "mac" in scenario.radio.model_fields_set
+    if named is not None:
+        return _among(named, [*_REAL_MEDIA, "ideal"], "medium", "radio.mac", is_set)
+    if is_set:
+        return [scenario.radio.mac]
+    # The contended media have delays of their own, and may be unable to carry a wider scope's gossip.
+    scheduled_only = scenario.links.delay or scenario.gossip.scope not in (None, "neighbourhood")
+    return _REAL_MEDIA if compare and not scheduled_only else [None]
 
 
 def _among(named: Any, known: Sequence[str], what: str, key: str, is_set: bool) -> list[str]:
@@ -127,7 +142,7 @@ def _among(named: Any, known: Sequence[str], what: str, key: str, is_set: bool) 
     for name in names or [""]:
         if name not in known:
             raise InputError(f"There is no {what} {name!r}. Use one or more of {', '.join(known)}.")
-    return list(dict.fromkeys(names))
+    return [name for name in known if name in names]
 
 
 def _goal(pilot: Pilot, target: Mapping[str, float], worst: Mapping[str, float]) -> Goal:

@@ -37,6 +37,7 @@ class Pilot:
             "data.readings": readings.values,
             "data.not_missing": data.not_missing,
             "sampling.period": self.scenario.sampling.period or readings.period,
+            "record.limit_mb": 1e9,  # a trial is scored from its arrays
             "engine": None,
             "engine.kind": "local",
         }
