@@ -57,9 +57,7 @@ def shards(options):
         show(f"12,000 sensors, {mac}, two shards", two)
         ratio = one.summary["simulation_seconds"] / two.summary["simulation_seconds"]
         same = one.summary["digest"] == two.summary["digest"]
-        print(
-            f"{ratio:.2f} x, or {one.seconds / two.seconds:.2f} x in all; digests {'agree' if same else 'DIFFER'}"
-        )
+        print(f"{ratio:.2f} x, or {one.seconds / two.seconds:.2f} x in all; same digest: {same}")
 
 
 if __name__ == "__main__":

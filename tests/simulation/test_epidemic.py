@@ -45,7 +45,8 @@ def test_it_costs_a_few_times_the_forwarding_and_fits_in_a_mote(loss, recording,
     if recording:
         request.getfixturevalue("shared")
         scenario = request.config.rootpath / "experiments/intel_lab.toml"
-    result = run(scenario, {"sampling.block": 512, "data.blocks": 1, "links.loss": loss})
+    stated = {"filter.sigma": 0.1} if recording else {}  # its own noise is too slight for sensors to gossip
+    result = run(scenario, {"sampling.block": 512, "data.blocks": 1, "links.loss": loss} | stated)
     forwarding = float(result["energy"].sel(cause=["sending", "relaying", "receiving"]).sum())
     assert forwarding < result.summary["gossip_j"] < (8 * forwarding if recording else min(8 * forwarding, 4))
     assert 2000 < result.summary["gossip_memory_bytes"] < 10_000
@@ -108,6 +109,23 @@ def test_sensors_estimate_sigma_from_what_they_hold_and_keep_quiet_without_noise
 
     assert summary(0.3)["filter"]["sigma"]["level"] == pytest.approx(0.3, rel=0.2)
     assert (summary(0)["gossip_j"], summary(0)["filter"]["sigma"]) == (0, {"level": 0})
+
+
+def test_one_sensor_that_looks_noisy_costs_its_cluster_a_poll_and_no_more():
+    import xarray as xr
+
+    rng = np.random.default_rng(0)
+    levels = rng.normal(size=(512, 6, 1)).cumsum(axis=0).cumsum(axis=0)
+    levels[:, 0] = rng.normal(size=(512, 1))
+    data = {
+        "readings": xr.DataArray(levels, {"time": np.arange(512), "node": list("abcdef"), "type": ["level"]})
+    }
+    given = {"sampling.block": 512, "sampling.rho": 0.5}
+    summary = run(set=given, data=data, topology={"kind": "complete"}).summary
+    assert (summary["control_transmissions"], summary["protocol_transmissions"]) == (6, 0)
+    assert (
+        summary["filter"]["gossiped_blocks"] == 0 and summary["energy_j"]["gossip"] == summary["gossip_j"] > 0
+    )
 
 
 def test_gossip_that_runs_out_of_rounds_or_charge_says_so():

@@ -71,12 +71,12 @@ class Spreader:
         self._names: Names = frozenset()
         self.awake = self.must_advertise = False
         if begins and neighbours:
-            self._wake()
+            self.wake()
 
     def hear(self, sender: int, message: Message | None) -> None:
         """None stands for frames that completed no message."""
         if not self.awake:
-            self._wake()
+            self.wake()
         neighbour = self.neighbours[sender]
         neighbour.heard, neighbour.missed = True, 0
         if isinstance(message, Packet):
@@ -118,7 +118,7 @@ class Spreader:
             self.held
         )
 
-    def _wake(self) -> None:
+    def wake(self) -> None:
         self.held = {packet.name: packet for packet in self.own}
         self.owed, self.awake, self.must_advertise = set(self.held), True, True
 

@@ -27,6 +27,9 @@ class Teller:
         self.owed: set[int] = set()  # a receipt
         self.awake = begins and bool(neighbours)
 
+    def wake(self) -> None:
+        self.awake = True
+
     def hear(self, sender: int, message: Packet | Receipt | None) -> None:
         self.awake, self.neighbours[sender].missed = True, 0
         if isinstance(message, Packet):

@@ -5,6 +5,7 @@ between them and the noise's does not, so the variance is measured at two distan
 none. Where the two cannot be told apart the estimate errs low, and the filters then change little.
 """
 
+import math
 from statistics import NormalDist
 
 import numpy as np
@@ -44,10 +45,15 @@ def estimate_sigma(
     return sigma
 
 
-def may_be_noisy(samples: Floats, scheduled: int) -> bool:
-    """Whether one sensor's (time, type) samples show noise, or its schedule is too short to tell."""
-    found = [_variance_at_no_distance(*_along_time(values[:, None])) for values in samples.T]
-    return bool(np.nansum(found) > 0 or (scheduled < 2 * _FEWEST and not np.isnan(samples).all()))
+def noise_evidence(samples: Floats, scheduled: int) -> list[float]:
+    """By type, the noise's variance in one sensor's (time, type) samples, in standard errors of it.
+
+    Infinite if the schedule is too short to tell, and 0 where the type has too many gaps.
+    """
+    if scheduled < 2 * _FEWEST:
+        return [0.0 if np.isnan(values).all() else math.inf for values in samples.T]
+    found = (_extrapolated(*_along_time(values[:, None])) for values in samples.T)
+    return [estimate / math.sqrt(doubt) if doubt > 0 else 0.0 for estimate, doubt in found]
 
 
 def _along_time(values: Floats) -> tuple[Floats, Floats]:
@@ -103,20 +109,25 @@ def _across_links(
 
 
 def _variance_at_no_distance(differences: Floats, distances: Floats) -> float:
-    """Extrapolate from the closest tenth and those up to 2.5 times as far. NaN if there are too few."""
+    """Few differences make a wild estimate, so it is shrunk to 0 as it nears its own standard error."""
+    estimate, doubt = _extrapolated(differences, distances)
+    return 0.0 if estimate <= math.sqrt(doubt) else estimate - doubt / estimate
+
+
+def _extrapolated(differences: Floats, distances: Floats) -> tuple[float, float]:
+    """A variance, from the closest tenth and those up to 2.5 times as far, and its own. NaN if too few."""
     if len(differences) < 2 * _FEWEST:
-        return np.nan
+        return math.nan, math.nan
     reach = 1.001 * np.quantile(distances, max(0.1, _FEWEST / len(distances)))
     near = distances <= reach
     if np.count_nonzero(~near) < _FEWEST:
-        return np.nan
+        return math.nan, math.nan
     far = ~near & (distances <= max(2.5 * reach, np.partition(distances[~near], _FEWEST - 1)[_FEWEST - 1]))
     close, distant = _robust_variance(differences[near]), _robust_variance(differences[far])
     lever = distances[near].mean() / (distances[far].mean() - distances[near].mean())
     estimate = close - lever * max(0.0, distant - close)
-    # Few differences make a wild estimate, so it is shrunk to 0 as it nears its own standard error.
     doubt = _SCATTER * (((1 + lever) * close) ** 2 / near.sum() + (lever * distant) ** 2 / far.sum())
-    return estimate - doubt / estimate if estimate > np.sqrt(doubt) else 0.0
+    return float(estimate), float(doubt)
 
 
 def _robust_variance(differences: Floats) -> float:

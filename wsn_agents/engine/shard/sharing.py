@@ -1,5 +1,6 @@
 """A shard's sensors as they share their samples, by epidemic or with their neighbours alone."""
 
+import math
 from dataclasses import replace
 from itertools import compress
 from typing import NamedTuple
@@ -11,8 +12,9 @@ from wsn_agents.collection.packets import Format, decode, encode
 from wsn_agents.engine.shard.motes import Motes
 from wsn_agents.engine.shard.talk import Heard, Neighbourhoods, Spoken, Talk
 from wsn_agents.gossip.epidemic import PACKET_HEADER, Neighbour, Packet, Spreader
+from wsn_agents.gossip.poll import Poll
 from wsn_agents.gossip.telling import Teller
-from wsn_agents.sensing.noise import estimate_sigma, may_be_noisy
+from wsn_agents.sensing.noise import estimate_sigma, noise_evidence
 from wsn_agents.sensing.screening import fit_to_share
 
 # The columns of what the observer watches.
@@ -55,7 +57,9 @@ class Sharing:
         ]
         needed = bool((order.sigma[types] > 0).any()) or not duty.filter.needs_sigma
         awake = motes.scheduled.sum(axis=0)
-        self.begins = [needed or may_be_noisy(values[:, at], awake[at]) for at in range(len(self.ids))]
+        self.evidence = [
+            [math.inf] if needed else noise_evidence(values[:, at], awake[at]) for at in range(len(self.ids))
+        ]
         self.sensors: dict[int, Spreader | Teller] = {}
         self.talk = Talk({}, near)
 
@@ -69,9 +73,11 @@ class Sharing:
             program = Spreader if self.order.spreads else Teller
             for at in np.flatnonzero(~alive | booted).tolist():
                 self.sensors.pop(id := self.ids[at], None)
+                self.talk.talkers.pop(id, None)
                 if alive[at]:
-                    self.sensors[id] = program(id, self.own[at], neighbours[id], turn > 0 or self.begins[at])
-            self.talk.talkers = {**self.sensors}
+                    begins = turn > 0 or math.inf in self.evidence[at]
+                    self.sensors[id] = sensor = program(id, self.own[at], neighbours[id], begins)
+                    self.talk.talkers[id] = sensor if begins else Poll(sensor, self.evidence[at])
         self.talk.due = self.sensors  # even a silent one keeps count of the turns
         spoken = self.talk.turn(turn, heard, *others)
         watched = [

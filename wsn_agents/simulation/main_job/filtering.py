@@ -86,7 +86,8 @@ class Filtering:
             self.job, self.world, moment, order, usual_packets(format, self.duty)
         ).run(charge)
         # Where sigma is not stated, sensors that see no noise do not begin.
-        began = outcome.total("transmissions") or not np.isnan(self.sigma[types]).all()
+        sent = outcome.total("transmissions") - outcome.total("control_transmissions")
+        began = sent or not np.isnan(self.sigma[types]).all()
         return Gossiped([outcome] if began else [], outcome.rounds, outcome.trace, joules, seconds, memory)
 
     def _average(self, types: Bools, before: Gossiped, charge: Floats) -> Gossiped:

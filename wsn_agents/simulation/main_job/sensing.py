@@ -79,7 +79,8 @@ class Sensing:
         received, forwarding_j, tree, station, schedule, counts = Delivery(job, world, block).run(
             format, earlier_parent
         )
-        joules += forwarding_j
+        # Traffic takes the place of idle listening, of which there is too little if it overruns the block.
+        joules = np.maximum(joules + forwarding_j, 0)
 
         scored = zip(*runtime.call("motes.for_scoring"), strict=True)
         truth, measured, filtered, gamma = (runtime.gather(parts, axis=1) for parts in scored)
