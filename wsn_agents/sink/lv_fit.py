@@ -1,18 +1,18 @@
-"""Climbs LV-MAP's posterior for one σ, by exact updates of one factor at a time. It minimises
+"""Climbs LV-MAP's posterior for one σ, by solving for one factor at a time. It minimises
 
     Σ_observed (x_tns − Σₖ a_tk c_nk b_sk)² + σ² Σₖ (penalty(aₖ) + penalty(cₖ) + penalty(bₖ)),
 
 which is −2σ² times the log posterior, up to a constant.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
-from numpy.lib.stride_tricks import sliding_window_view
-from scipy.linalg import solveh_banded
+from scipy.linalg.lapack import dpttrf, spttrs
 
 from wsn_agents.arrays import Floats
 from wsn_agents.sink.linear import interpolate
@@ -23,6 +23,8 @@ MOMENTUM = 0.9
 NEGLIGIBLE = 1e-6  # the penalty of a component that the priors have switched off
 GRADIENT_STEPS = 100
 GRADIENT_TOLERANCE = 1e-4  # on the squared, preconditioned residual
+
+Operator = Callable[[Floats], Floats]
 
 
 class Factors(NamedTuple):
@@ -70,9 +72,14 @@ class Posterior:
         self.values = np.where(self.known, samples.reshape(self.known.shape), 0)
         # The types of one node mostly share a mask, so sums over time are taken once for each mask.
         seen: dict[bytes, int] = {}
-        self.mask_of = np.array([seen.setdefault(mask.tobytes(), len(seen)) for mask in self.known.T])
-        self.masks = self.known[:, np.unique(self.mask_of, return_index=True)[1]].astype(float)
-        self.sharing = np.eye(len(seen))[:, self.mask_of]
+        numbers = [seen.setdefault(mask.tobytes(), len(seen)) for mask in self.known.T]
+        mask_of = np.reshape(numbers, samples.shape[1:])
+        self.mask_of = mask_of[:, :1] if (mask_of == mask_of[:, :1]).all() else mask_of
+        self.slots_of = [np.flatnonzero(np.frombuffer(mask, bool)) for mask in seen]
+        # The mask is about the product of a share for each series and a weight for each slot.
+        self.share = self.known.mean(axis=0)
+        self.weight = self.known.sum(axis=1) / (self.share.sum() or 1)
+        self.departure = (self.known.T - np.outer(self.share, self.weight)).astype(np.float32, order="C")
 
     def maximise(self, start: Factors, variance: float, tolerance: float) -> Fit:
         for fit in islice(self.climb(start, variance, tolerance), MAX_SWEEPS):
@@ -91,7 +98,7 @@ class Posterior:
         sweeps = 0
         while factors.rank:
             sweeps += 1
-            swept, lower = self._balance(self._sweep(ahead, variance), variance)
+            swept, lower = self._balance(self._sweep(ahead, variance, tolerance), variance)
             stalled = objective - lower <= tolerance * objective
             converged = stalled and ahead is factors
             before = factors
@@ -127,58 +134,84 @@ class Posterior:
         residual = (factors.time @ factors.loadings().T - self.values) * self.known
         return factors, float(np.vdot(residual, residual) + 3 * variance * equal[alive].sum())
 
-    def _sweep(self, factors: Factors, variance: float) -> Factors:
-        time = self._solve_time(factors, variance)
-        shape = len(factors.node), len(factors.type), factors.rank
-        grams = (self.masks.T @ _outer(time).reshape(len(time), -1))[self.mask_of].reshape(*shape, -1)
-        moments = (self.values.T @ time).reshape(shape)
+    def _sweep(self, factors: Factors, variance: float, tolerance: float) -> Factors:
+        # Time takes the most work, and a rough fit needs only rough steps.
+        time = self._solve_time(factors, variance, max(tolerance**0.5, GRADIENT_TOLERANCE))
+        sampled = (time.take(slots, axis=0) for slots in self.slots_of)
+        grams = np.array([rows.T @ rows for rows in sampled])[self.mask_of]
+        moments = (self.values.T @ time).reshape(len(factors.node), len(factors.type), factors.rank)
         node = _solve_rows(grams, moments, factors.type, variance * self.priors.node, factors.node)
         kind = _solve_rows(
             grams.swapaxes(0, 1), moments.swapaxes(0, 1), node, variance * self.priors.type, factors.type
         )
         return Factors(time, node, kind)
 
-    def _solve_time(self, factors: Factors, variance: float) -> Floats:
-        """Each slot is tied only to the next, so all of time is one banded system, of bandwidth K."""
-        prior, (slots, rank) = self.priors.time, factors.time.shape
-        loadings = factors.loadings()
-        # Entry (k, d) is w_k w_(k+d): each series' outer product, already in LAPACK's band layout.
-        shifted = sliding_window_view(np.hstack([loadings, np.zeros_like(loadings)]), rank + 1, axis=1)
-        products = (loadings[:, :, None] * shifted).reshape(len(loadings), -1)
-        band = (self.masks @ (self.sharing @ products)).reshape(slots, rank, rank + 1)
-        band[:, :, 0] += variance * prior.diagonal[:, None]
-        band[:-1, :, rank] = variance * prior.beside
-        right = self.values @ loadings + variance * prior.pull_of_mean(factors.time)
-        return solveh_banded(
-            band.reshape(-1, rank + 1).T, right.ravel(), lower=True, overwrite_ab=True, check_finite=False
-        ).reshape(slots, rank)
+    def _solve_time(self, factors: Factors, variance: float, tolerance: float) -> Floats:
+        """By conjugate gradients, from the present factor.
 
+        Without the mask's `departure`, the principal axes of the loadings would part all of time into one
+        tridiagonal system for each component. That is the preconditioner.
+        """
+        prior, loadings = self.priors.time, factors.loadings()
+        misfit = self.values - (factors.time @ loadings.T) * self.known
+        residual = misfit @ loadings - variance * prior.slope(factors.time)
+        power, axes = np.linalg.eigh(loadings.T * self.share @ loadings)
+        # Only the step is in single precision, and the next sweep mends its rounding.
+        turned = (loadings @ axes).astype(np.float32)
+        diagonal = np.outer(power.clip(0), self.weight) + variance * prior.diagonal
+        beside = np.full(diagonal.shape, variance * prior.beside)
+        beside[:, -1] = 0
+        pivots, ratios = (
+            part.astype(np.float32) for part in dpttrf(diagonal.ravel(), beside.ravel()[:-1])[:2]
+        )
 
-def _outer(factor: Floats) -> Floats:
-    return np.einsum("ik,il->ikl", factor, factor)
+        def rest(direction: Floats) -> Floats:
+            series = turned @ direction
+            series *= self.departure
+            return turned.T @ series
+
+        def precondition(values: Floats) -> Floats:
+            return spttrs(pivots, ratios, values.ravel())[0].reshape(values.shape)
+
+        step = _conjugate_gradients((axes.T @ residual.T).astype(np.float32), precondition, rest, tolerance)
+        return factors.time + step.T @ axes.T
 
 
 def _solve_rows(grams: Floats, moments: Floats, other: Floats, precision: Floats, rows: Floats) -> Floats:
     """Update the node or type factor: solve Hᵢxᵢ + Σⱼ Pᵢⱼxⱼ = rᵢ by conjugate gradients, from `rows`.
 
-    `grams` and `moments` hold Σₜ aaᵀ and Σₜ xa for each pair of a row and a row of `other`.
+    `grams` and `moments` hold Σₜ aaᵀ and Σₜ xa for each pair of a row and a row of `other`. If all types
+    share their masks, `grams` has one entry for them.
     """
-    curvature = np.einsum("ijkl,jkl->ikl", grams, _outer(other))
-    preconditioner = np.linalg.inv(curvature + np.diag(precision)[:, None, None] * np.eye(rows.shape[1]))
+    outer = (other.T @ other)[None] if grams.shape[1] == 1 else other[:, :, None] * other[:, None]
+    curvature = np.einsum("ijkl,jkl->ikl", grams, outer)
+    own = np.diag(precision)
+    inverse = np.linalg.inv(curvature + own[:, None, None] * np.eye(rows.shape[1]))
     residual = (moments * other).sum(axis=1) - _each(curvature, rows) - precision @ rows
-    direction = _each(preconditioner, residual)
+    between = precision - np.diag(own)
+    return rows + _conjugate_gradients(residual, partial(_each, inverse), between.dot, GRADIENT_TOLERANCE)
+
+
+def _conjugate_gradients(
+    residual: Floats, precondition: Operator, rest: Operator, tolerance: float
+) -> Floats:
+    """Solve (M + R)x = residual, given the products with M⁻¹ and with R."""
+    solution, direction = np.zeros_like(residual), precondition(residual)
+    through_m = residual.copy()  # M times the direction, which the recurrence gives without M
     size = first_size = np.vdot(residual, direction)
     for _ in range(GRADIENT_STEPS):
-        if size <= GRADIENT_TOLERANCE * first_size:
+        if size <= tolerance * first_size:
             break
-        image = _each(curvature, direction) + precision @ direction
+        image = rest(direction)
+        image += through_m
         step = size / np.vdot(direction, image)
-        rows = rows + step * direction
+        solution += step * direction
         residual -= step * image
-        scaled = _each(preconditioner, residual)
+        scaled = precondition(residual)
         size, last_size = np.vdot(residual, scaled), size
         direction = scaled + size / last_size * direction
-    return rows
+        through_m = residual + size / last_size * through_m
+    return solution
 
 
 def _each(matrices: Floats, vectors: Floats) -> Floats:

@@ -33,14 +33,14 @@ class TimePrior:
         diagonal[-1] -= correlation**2
         return cls(diagonal / innovation, -correlation / innovation)
 
-    def pull_of_mean(self, factor: Floats) -> Floats:
-        """P1μ, with each column's μ at its most probable value."""
+    def slope(self, factor: Floats) -> Floats:
+        """P(a − μ1) for each column a, at its most probable μ: half the gradient of `penalty`."""
         row_sums = self._apply(np.ones((len(factor), 1)))
-        return row_sums * (row_sums.T @ factor) / (row_sums.sum() + 1 / MEAN_VARIANCE)
+        return self._apply(factor - (row_sums.T @ factor) / (row_sums.sum() + 1 / MEAN_VARIANCE))
 
     def penalty(self, factor: Floats) -> Floats:
         """(a − μ1)ᵀP(a − μ1) + μ²/MEAN_VARIANCE for each column a, at the best μ."""
-        return np.einsum("tk,tk->k", factor, self._apply(factor) - self.pull_of_mean(factor))
+        return np.einsum("tk,tk->k", factor, self.slope(factor))
 
     def _apply(self, factor: Floats) -> Floats:
         product = self.diagonal[:, None] * factor
