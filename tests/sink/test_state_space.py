@@ -63,9 +63,22 @@ def test_the_passes_equal_gaussian_conditioning_whatever_the_checkpoints(seed, r
     assert posterior.leave_one_out(~np.isnan(samples)) == pytest.approx(left_out)
 
 
+@pytest.mark.parametrize("decay", [[0.999, 0.7, 0.2], [0.9, 1e-9, 0.0]])
+def test_the_passes_are_exact_past_one_tile_and_one_settling(decay):
+    model, samples = small_problem(0, slots=37, n=19)
+    model = replace(model, decay=np.array(decay))
+    posterior = kalman.smooth(model, samples, variance=True)
+    prior, (seen, values, covariance) = dense_covariance(model), of_samples(model, samples)
+    weights = np.linalg.solve(covariance, prior[seen]).T
+    assert kalman.mean(model, posterior).ravel() == pytest.approx(weights @ values)
+    assert posterior.variance.ravel() == pytest.approx(np.diag(prior - weights @ prior[seen]))
+
+
+@pytest.mark.parametrize(("slots", "n", "run_size"), [(9, 3, 10**6), (37, 7, 2000)])
 @pytest.mark.parametrize("name", ["own", "level", "shared"])
-def test_the_statistics_are_the_slope_of_the_likelihood(name):
-    model, samples = small_problem(0)
+def test_the_statistics_are_the_slope_of_the_likelihood(name, slots, n, run_size, monkeypatch):
+    monkeypatch.setattr(kalman, "RUN_SIZE", run_size)
+    model, samples = small_problem(0, slots, n)
     posterior = kalman.smooth(model, samples)
     pulls = posterior.pulls[:, :-1]
     twice_slope = {

@@ -63,24 +63,39 @@ def smooth(
         memory = (spare or []).pop()
     memory = memory if len(memory) >= size else np.empty(size)
 
-    state, cov = np.zeros((parts, n)), model.start.copy()
+    state, cov = np.zeros(parts * n), model.start.swapaxes(1, 2).copy()
     checkpoints = [(state.copy(), cov.copy())]
     for run in runs[:-1]:
         _filter(model, samples, run, state, cov, memory, keep_links=False)
         checkpoints.append((state.copy(), cov.copy()))
 
-    pull, information = np.zeros_like(state), np.zeros_like(cov)
+    pull, work = np.zeros_like(state), recursions.Work.of(np.zeros_like(cov), len(model.shared), n)
     pulls, own_information = np.zeros((2, *model.own.shape))
-    freedom, totals = np.zeros(model.level.shape), np.zeros(model.shared.shape)
+    # N is a sum of decaying updates. Sums over time of level × N can so be taken over those, which are thin.
+    lasting = _through_parts(model, np.repeat(model.level[..., None], parts, axis=2))
+    overlaps, totals = np.zeros(lasting.shape), np.zeros(model.shared.shape)
     variances = np.zeros((slots, n))
     for run in reversed(runs):
-        index, kept = _filter(model, samples, run, *checkpoints.pop(), memory, keep_links=variance)
-        results = pulls[run], own_information[run], freedom[run], totals, variances[run]
-        inputs: tuple[Any, ...] = (*index, *_dynamics(model, run), *kept, pull, information, *results)
+        index, (gains, inverses, scores, links) = _filter(
+            model, samples, run, *checkpoints.pop(), memory, keep_links=variance
+        )
+        kept = gains, inverses, scores, links.reshape(len(links), n, parts * n)
+        results = pulls[run], own_information[run], overlaps[run], totals, variances[run]
+        inputs: tuple[Any, ...] = (*index, *_dynamics(model), lasting[run], *kept, pull, work, *results)
         recursions.backward(*inputs)
     if spare is not None:
         spare.append(memory)
-    return Posterior(pulls, own_information, freedom, (totals + totals.mT) / 2, variances, pull)
+    freedom = 2 * model.level * _through_parts(model, overlaps[::-1])[::-1].sum(axis=2)
+    return Posterior(pulls, own_information, freedom, totals + totals.mT, variances, pull.reshape(parts, n))
+
+
+def _through_parts(model: Model, steps: Floats) -> Floats:
+    """Σa loadings[c, a] loadings[c, b] Σs≤t (decay[a] decay[b])^(t−s) steps[s, c, b], for each (t, c, b)."""
+    total = np.zeros(steps.shape)
+    for a, b in np.ndindex(len(model.decay), len(model.decay)):
+        decayed = recursions.accumulate(steps[..., b].copy(), model.decay[a] * model.decay[b])
+        total[..., b] += model.loadings[:, a] * model.loadings[:, b] * decayed
+    return total
 
 
 def _runs(counts: Ints, n: int, parts: int, keep_links: bool) -> tuple[list[slice], int]:
@@ -94,26 +109,34 @@ def _runs(counts: Ints, n: int, parts: int, keep_links: bool) -> tuple[list[slic
     return [slice(*ends) for ends in pairwise(edges)], int(np.add.reduceat(sizes, edges[:-1]).max())
 
 
-def _dynamics(model: Model, run: slice) -> tuple[Floats, ...]:
-    return model.decay, model.loadings, model.shared, model.level[run]
+def _dynamics(model: Model) -> tuple[Floats, ...]:
+    return model.decay, model.loadings, model.shared
 
 
 def _filter(
     model: Model, samples: Floats, run: slice, state: Floats, cov: Floats, memory: Floats, *, keep_links: bool
 ) -> tuple[tuple[np.ndarray, ...], tuple[Floats, ...]]:
     """Advance `state` and `cov` through one run, and return what the backward pass needs."""
-    samples, (parts, n) = samples[run], state.shape
+    samples, (parts, n) = samples[run], cov.shape[:2]
     seen = ~np.isnan(samples)
     counts = seen.sum(axis=1)
     index = np.r_[0, counts.cumsum()], np.flatnonzero(seen) % n
     total = counts.sum()
-    shapes = (parts, total, n), (total, counts.max()), (total,), (len(samples) * keep_links, parts, n, n)
+    shapes = (total, parts * n), (total, counts.max()), (total,), (len(samples) * keep_links, n, parts, n)
     pieces = np.split(memory, np.cumsum([prod(shape) for shape in shapes]))
-    gains, inverses, scores, links = map(np.reshape, pieces, shapes)
-    scores[:] = links[:] = 0
-    kept = gains, inverses, scores, links
+    kept = tuple(map(np.reshape, pieces, shapes))
+    work = recursions.Work.of(cov, len(model.shared), counts.max())
     own = np.ascontiguousarray(model.own[run])  # any other layout would be compiled anew
-    inputs: tuple[Any, ...] = (*index, samples[seen], *_dynamics(model, run), own, state, cov, *kept)
+    inputs: tuple[Any, ...] = (
+        *index,
+        samples[seen],
+        *_dynamics(model),
+        model.level[run],
+        own,
+        state,
+        work,
+        *kept,
+    )
     recursions.forward(*inputs)
     return index, kept
 

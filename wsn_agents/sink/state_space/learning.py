@@ -136,12 +136,13 @@ class _Learner:
     def model(self) -> kalman.Model:
         (slots, n), sources = self.series.samples.shape, len(LOADINGS)
         level = self.shared_volatility.product()[..., 0] * np.ones((slots, sources))
-        own = self.own_volatility.product() * np.ones((slots, 1, 1)) * (self.own * self.unit)
+        own = np.empty((slots, sources + 1, n))
+        np.multiply(self.own_volatility.product(), self.own * self.unit, out=own)
         own[:, -1] += self.series.noise + JITTER
         # The record opens on a process that has long been running, at an unknown height.
         shocks = level[0, :, None, None] * self.shared + own[0, :-1, :, None] * np.eye(n)
         memory = 1 / (1 - np.outer(self.decay, self.decay))
-        start = np.einsum("ca,cb,ab,cij->abij", LOADINGS, LOADINGS, memory, shocks, order="C")
+        start = np.tensordot(np.einsum("ca,cb,ab->abc", LOADINGS, LOADINGS, memory), shocks, 1)
         start[0, 0] += np.eye(n)
         return kalman.Model(self.decay, LOADINGS, self.shared, level, own, start)
 

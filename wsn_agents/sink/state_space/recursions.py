@@ -1,39 +1,62 @@
 """The compiled Kalman filter and its backward pass (Durbin and Koopman's r and N recursions).
 
 The state has `parts` values for each of n series, and a sample is the sum of its series' parts. The
-transition is diagonal, so a slot with k samples costs O(k n²), not O(n³). Matrices over the state are
-held as (parts, parts, n, n), which makes the element-wise work long loops over contiguous memory.
+transition is diagonal, so a slot with k samples costs O(k n²), not O(n³), and all of that is one matrix
+product. Nothing else passes over a whole matrix in every slot: decay and shocks are kept beside it as a few
+numbers, and applied every `SETTLE_SLOTS`. A matrix over the state is (parts, n, parts, n).
 
 The samples of slot t are numbers `first[t]` to `first[t + 1]`, and `series` says whose each is.
 """
+
+from typing import NamedTuple, Self
 
 import numpy as np
 
 from wsn_agents import jit
 from wsn_agents.arrays import Floats, Ints
+from wsn_agents.sink.state_space.products import LESS_TURNED, PRODUCT, TURNED, multiply
 
-compiled = jit.compiled(fastmath={"reassoc", "contract"})
-
-
-@compiled
-def _blend(target: Floats, keep: float, weight: float, source: Floats) -> None:
-    for i in range(len(target)):
-        target[i] = keep * target[i] + weight * source[i]
+SETTLE_SLOTS = 16  # shocks that wait are cancelled by the matrix, so a longer wait would cost precision
+SMALLEST_SCALE = 1e-30
+MULTIPLY, DIVIDE = np.False_, np.True_
 
 
-@compiled
+class Work(NamedTuple):
+    """The matrix that a pass carries, and room to work in. Allocating would double the time to compile."""
+
+    matrix: Floats
+    scale: Floats  # by part: the decay that the matrix has yet to be given
+    waiting: Floats  # (part, part, source): likewise the shared shocks
+    rows: Floats  # (n, parts, n)
+    flat_matrix: Floats  # those two, with the state along one axis
+    flat_rows: Floats
+    spare: Floats  # like `flat_rows`
+    square: Floats  # over the samples of one slot
+    vector: Floats
+    everyone: Ints
+
+    @classmethod
+    def of(cls, matrix: Floats, sources: int, most_samples: int) -> Self:
+        parts, n = matrix.shape[:2]
+        rows, spare = np.zeros((n, parts, n)), np.zeros((n, parts * n))
+        flat_matrix, flat_rows = matrix.reshape(-1, parts * n), rows.reshape(-1, parts * n)
+        return cls(
+            matrix, np.ones(parts), np.zeros((parts, parts, sources)), rows, flat_matrix, flat_rows,
+            spare, np.zeros((most_samples, most_samples)), np.zeros(n), np.arange(n),
+        )  # fmt: skip
+
+
+@jit.compiled()
 def accumulate(steps: Floats, decay: float) -> Floats:
     """Overwrite (time, n) steps with x[t] = decay x[t-1] + steps[t]."""
     for t in range(1, len(steps)):
-        _blend(steps[t], 1.0, decay, steps[t - 1])
+        for i in range(steps.shape[1]):
+            steps[t, i] += decay * steps[t - 1, i]
     return steps
 
 
-@compiled
-def _whiten(matrix: Floats) -> None:
-    """Overwrite a positive definite matrix with the inverse of its lower Cholesky factor."""
-    size = len(matrix)
-    row = np.empty(size)
+def _whiten(matrix: Floats, size: int, row: Floats) -> None:
+    """Overwrite a positive definite corner of a matrix with the inverse of its lower Cholesky factor."""
     for q in range(size):
         pivot = matrix[q, q]
         for j in range(q):
@@ -43,7 +66,7 @@ def _whiten(matrix: Floats) -> None:
             row[j] = total
             pivot -= total * total
         root = 1 / np.sqrt(pivot)
-        for j in range(size):
+        for j in range(len(matrix)):
             matrix[q, j] = 0.0
         matrix[q, q] = root
         for j in range(q):
@@ -52,8 +75,67 @@ def _whiten(matrix: Floats) -> None:
                 matrix[q, i] -= weight * matrix[j, i]
 
 
-@compiled
-def forward(
+def _decayed(scale: Floats, decay: Floats, slots_left: int) -> bool:
+    """Take the parts' scales on by a slot, and say whether it is time to settle."""
+    due = slots_left % SETTLE_SLOTS == 0
+    for a in range(len(scale)):
+        scale[a] *= decay[a]
+        due |= scale[a] < SMALLEST_SCALE
+    return due
+
+
+def _settle(matrix: Floats, scale: Floats, waiting: Floats, shared: Floats) -> None:
+    """Make block (a, b) what it stands for: scale[a] scale[b] block + Σc waiting[a, b, c] shared[c]."""
+    parts, n = matrix.shape[:2]
+    for a in range(parts):
+        for i in range(n):
+            for b in range(parts):
+                keep = scale[a] * scale[b]
+                for j in range(n):
+                    matrix[a, i, b, j] *= keep
+                for c in range(len(shared)):
+                    weight = waiting[a, b, c]
+                    if weight != 0:
+                        for j in range(n):
+                            matrix[a, i, b, j] += weight * shared[c, i, j]
+    for a in range(parts):
+        scale[a] = 1.0
+        for b in range(parts):
+            for c in range(len(shared)):
+                waiting[a, b, c] = 0.0
+
+
+def _link(cov: Floats, scale: Floats, waiting: Floats, shared: Floats, series: Ints, rows: Floats) -> None:
+    """Fill (series, parts, n) `rows` with the covariance of each series with each part of the state."""
+    parts, n = cov.shape[:2]
+    for q in range(len(series)):
+        i = series[q]
+        for b in range(parts):
+            for j in range(n):
+                rows[q, b, j] = 0.0
+            for a in range(parts):
+                weight = scale[a] * scale[b]
+                for j in range(n):
+                    rows[q, b, j] += weight * cov[a, i, b, j]
+            for c in range(len(shared)):
+                weight = 0.0
+                for a in range(parts):
+                    weight += waiting[a, b, c]
+                if weight != 0:
+                    for j in range(n):
+                        rows[q, b, j] += weight * shared[c, i, j]
+
+
+def _scale_parts(target: Floats, rows: Floats, scale: Floats, divide: np.bool_) -> None:
+    n = rows.shape[1] // len(scale)
+    for a in range(len(scale)):
+        factor = 1 / scale[a] if divide else scale[a]
+        for q in range(len(rows)):
+            for j in range(np.uintp(a * n), np.uintp(a * n + n)):  # unsigned, or it would not be vectorised
+                target[q, j] = factor * rows[q, j]
+
+
+def _forward(
     first: Ints,
     series: Ints,
     values: Floats,
@@ -63,178 +145,183 @@ def forward(
     level: Floats,
     own: Floats,
     state: Floats,
-    cov: Floats,
+    work: Work,
     gains: Floats,
     inverses: Floats,
     scores: Floats,
     links: Floats,
 ) -> None:
-    """Advance `state` and `cov` (its blocks on and above the diagonal) through a run of slots.
+    """Advance `state` and its covariance, `work.matrix`, through a run of slots.
 
     With innovations v of covariance F, each sample gets its row of F⁻¹HP in `gains`, of F⁻¹ in
     `inverses` and of F⁻¹v in `scores`. `links`, unless empty, gets HP for every series and slot.
     """
-    parts, n = state.shape
-    sources = len(loadings)
-    flat, shocks = cov.reshape(parts, parts, n * n), shared.reshape(sources, n * n)
-    scratch = np.empty((n, n))
+    (sources, parts), n = loadings.shape, len(work.vector)
+    cov, scale, waiting, root, vector = work.matrix, work.scale, work.waiting, work.square, work.vector
     for t in range(len(level)):
         for a in range(parts):
             for i in range(n):
-                state[a, i] *= decay[a]
-            for b in range(a, parts):
-                keep = decay[a] * decay[b]
+                state[np.uintp(a * n + i)] *= decay[a]
+            for b in range(parts):
                 for c in range(sources):
-                    weight = loadings[c, a] * loadings[c, b]
+                    waiting[a, b, c] *= decay[a] * decay[b]
+                    waiting[a, b, c] += loadings[c, a] * loadings[c, b] * level[t, c]
+        if _decayed(scale, decay, len(level) - 1 - t):
+            _settle(cov, scale, waiting, shared)
+        for a in range(parts):
+            for b in range(parts):
+                for i in range(n):
+                    vector[i] = 0.0
+                for c in range(sources):
+                    weight = loadings[c, a] * loadings[c, b] / (scale[a] * scale[b])
                     if weight != 0:
-                        _blend(flat[a, b], keep, weight * level[t, c], shocks[c])
-                        keep = 1.0
                         for i in range(n):
-                            cov[a, b, i, i] += weight * own[t, c, i]
+                            vector[i] += weight * own[t, c, i]
+                for i in range(n):
+                    cov[a, i, b, i] += vector[i]
         if len(links):
-            for i in range(n):
-                _link(cov, i, links[t], i)
+            _link(cov, scale, waiting, shared, work.everyone, links[t])
         start, count = first[t], first[t + 1] - first[t]
         if count == 0:
             continue
-        rows, root = np.zeros((parts, count, n)), np.zeros((count, count))
-        innovation, white = np.empty(count), np.empty((parts, count, n))
+        _link(cov, scale, waiting, shared, series[start : start + count], work.rows)
         for q in range(count):
-            i = series[start + q]
-            _link(cov, i, rows, q)
-            innovation[q], root[q, q] = values[start + q], own[t, sources, i]
+            for j in range(q + 1):
+                total = own[t, sources, series[start + q]] if j == q else 0.0
+                for a in range(parts):
+                    total += work.rows[q, a, series[start + j]]
+                root[q, j] = total
+        _whiten(root, count, vector)
+        whitened = work.spare[:count]
+        multiply(inverses[start : start + count], TURNED, root, root[:count])
+        multiply(whitened, PRODUCT, root, work.flat_rows[:count])
+        multiply(gains[start : start + count], TURNED, root, whitened)
+        _scale_parts(whitened, whitened, scale, DIVIDE)
+        multiply(work.flat_matrix, LESS_TURNED, whitened, whitened)
+        for q in range(count):
+            vector[q] = values[start + q]
             for a in range(parts):
-                innovation[q] -= state[a, i]
-                for j in range(q + 1):
-                    root[q, j] += rows[a, q, series[start + j]]
-        _whiten(root)
-        inverse = np.dot(root.T, root)
-        for b in range(parts):
-            np.dot(root, rows[b], white[b])
-            np.dot(root.T, white[b], gains[b][start : start + count])
-            for a in range(b + 1):
-                np.dot(white[a].T, white[b], scratch)
-                _blend(flat[a, b], 1.0, -1.0, scratch.reshape(n * n))
+                vector[q] -= state[a * n + series[start + q]]
         for q in range(count):
+            score, innovation = 0.0, vector[q]
             for j in range(count):
-                inverses[start + q, j] = inverse[q, j]
-                scores[start + q] += inverse[q, j] * innovation[j]
-            for a in range(parts):
-                _blend(state[a], 1.0, innovation[q], gains[a, start + q])
+                score += inverses[start + q, j] * vector[j]
+            scores[start + q] = score
+            for j in range(parts * n):
+                state[j] += innovation * gains[start + q, j]
 
 
-@compiled
-def _link(cov: Floats, i: int, rows: Floats, row: int) -> None:
-    """Add the covariance of series i with each part of the state to `rows[:, row]`."""
-    parts, _, n = rows.shape
+def _times(rows: Floats, work: Work) -> None:
+    """Fill the first of `work.rows` with flat `rows` times what the matrix stands for."""
+    scaled, product = work.spare[: len(rows)], work.flat_rows[: len(rows)]
+    _scale_parts(scaled, rows, work.scale, MULTIPLY)
+    multiply(product, PRODUCT, scaled, work.flat_matrix)
+    _scale_parts(product, product, work.scale, MULTIPLY)
+
+
+def _subtract_crosses(matrix: Floats, scale: Floats, series: Ints, rows: Floats) -> None:
+    """Take each of (series, parts, n) `rows` from the rows, and the columns, of all its series' parts."""
+    parts, n = matrix.shape[:2]
     for b in range(parts):
-        for a in range(b + 1):
+        for a in range(parts):
+            weight = 1 / (scale[a] * scale[b])
+            for q in range(len(series)):
+                i = series[q]
+                for j in range(n):
+                    matrix[a, i, b, j] -= weight * rows[q, b, j]
             for j in range(n):
-                rows[b, row, j] += cov[a, b, i, j]
-        for a in range(b + 1, parts):
-            for j in range(n):
-                rows[b, row, j] += cov[b, a, j, i]
+                for q in range(len(series)):
+                    matrix[b, j, a, np.uintp(series[q])] -= weight * rows[q, b, j]
 
 
-@compiled
-def backward(
+def _backward(
     first: Ints,
     series: Ints,
     decay: Floats,
     loadings: Floats,
     shared: Floats,
-    level: Floats,
+    lasting: Floats,
     gains: Floats,
     inverses: Floats,
     scores: Floats,
     links: Floats,
     pull: Floats,
-    information: Floats,
+    work: Work,
     pulls: Floats,
     own_information: Floats,
-    shared_freedom: Floats,
-    shared_information: Floats,
+    overlaps: Floats,
+    totals: Floats,
     variance: Floats,
 ) -> None:
-    """Carry r (`pull`) and N (`information`) back through the slots that `forward` went through.
+    """Carry r (`pull`) and N (`work.matrix`) back through the slots that `forward` went through.
 
-    Fills the last five arrays, which `kalman.Posterior` describes. `variance` needs `links`.
+    Fills `pulls`, `own_information` and, given `links`, `variance`, which `kalman.Posterior` describes.
+    A slot adds to N a few rows and their mirror images. `overlaps` gets the inner product of those rows with
+    each source's covariance, and `totals` their sum by source, weighted by `lasting`. Both that and
+    `overlaps` are by (time, source, part).
     """
-    parts, n = pull.shape
-    sources = len(loadings)
-    flat, shocks = information.reshape(parts, parts, n * n), shared.reshape(sources, n * n)
-    totals, source = shared_information.reshape(sources, n * n), np.zeros(n * n)
-    for t in range(len(level) - 1, -1, -1):
+    (sources, parts), n = loadings.shape, len(work.vector)
+    information, scale, spread, precision = work.matrix, work.scale, work.rows, work.square
+    for t in range(len(lasting) - 1, -1, -1):
         start, count = first[t], first[t + 1] - first[t]
         if count:
-            gain = np.zeros((parts, count, n))
-            for a in range(parts):
-                for q in range(count):
-                    _blend(gain[a, q], 1.0, 1.0, gains[a, start + q])
-            spread = _times(gain, information)
-            precision = np.zeros((count, count))
-            for a in range(parts):
-                product = np.dot(spread[a], gain[a].T)
-                _blend(precision.reshape(count * count), 1.0, 1.0, product.reshape(count * count))
+            _times(gains[start : start + count], work)
+            for q in range(count):
+                for j in range(q + 1):
+                    total = 0.0
+                    for k in range(parts * n):
+                        total += work.flat_rows[q, k] * gains[start + j, k]
+                    precision[q, j] = precision[j, q] = total
             for q in range(count):
                 i, score = series[start + q], scores[start + q]
+                for j in range(parts * n):
+                    score -= gains[start + q, j] * pull[j]
                 for a in range(parts):
-                    for j in range(n):
-                        score -= gain[a, q, j] * pull[a, j]
                     for j in range(count):
-                        spread[a, q, series[start + j]] -= (precision[q, j] + inverses[start + q, j]) / 2
+                        spread[q, a, series[start + j]] -= (precision[q, j] + inverses[start + q, j]) / 2
                 pulls[t, sources, i] = score
                 own_information[t, sources, i] = precision[q, q] + inverses[start + q, q]
+            _subtract_crosses(information, scale, series[start : start + count], spread)
             for q in range(count):
                 i = series[start + q]
-                for a in range(parts):
-                    pull[a, i] += pulls[t, sources, i]
-                    for b in range(parts):
-                        for j in range(n):
-                            information[a, b, i, j] -= spread[b, q, j]
-                        for j in range(n):
-                            information[b, a, j, i] -= spread[b, q, j]
+                for b in range(parts):
+                    pull[b * n + i] += pulls[t, sources, i]
+                    for c in range(sources):
+                        if loadings[c, b] != 0:
+                            overlap, weight = 0.0, lasting[t, c, b]
+                            for j in range(n):
+                                overlap -= spread[q, b, j] * shared[c, i, j]
+                                totals[c, i, j] -= weight * spread[q, b, j]
+                            overlaps[t, c, b] += overlap
         if len(links):
-            explained = _times(links[t], information)
-            for a in range(parts):
-                for i in range(n):
-                    total = links[t, a, i, i]
-                    for j in range(n):
-                        total -= explained[a, i, j] * links[t, a, i, j]
-                    variance[t, i] += total
-        for c in range(sources):
-            keep = 0.0
-            for a in range(parts):
-                if loadings[c, a] != 0:
-                    _blend(pulls[t, c], 1.0, loadings[c, a], pull[a])
-                for b in range(a, parts):
-                    weight = loadings[c, a] * loadings[c, b]
-                    if weight != 0:  # a block above the diagonal stands for its mirror image too
-                        _blend(source, keep, weight if a == b else 2 * weight, flat[a, b])
-                        keep = 1.0
-            total, weight = 0.0, level[t, c]
-            for j in range(n * n):
-                total += source[j] * shocks[c, j]
-                totals[c, j] += weight * source[j]
-            shared_freedom[t, c] = weight * total
+            _times(links[t], work)
             for i in range(n):
-                own_information[t, c, i] = source[i * n + i]
+                total = 0.0
+                for a in range(parts):
+                    total += links[t, i, a * n + i]
+                for j in range(parts * n):
+                    total -= work.flat_rows[i, j] * links[t, i, j]
+                variance[t, i] = total
         for a in range(parts):
+            for b in range(a, parts):
+                for i in range(n):
+                    work.vector[i] = information[a, i, b, i]
+                # A block above the diagonal stands for its mirror image too.
+                factor = scale[a] * scale[b] * (1 if a == b else 2)
+                for c in range(sources):
+                    weight = loadings[c, a] * loadings[c, b] * factor
+                    if weight != 0:
+                        for i in range(n):
+                            own_information[t, c, i] += weight * work.vector[i]
+            for c in range(sources):
+                weight = loadings[c, a]
+                if weight != 0:
+                    for i in range(n):
+                        pulls[t, c, i] += weight * pull[np.uintp(a * n + i)]
             for i in range(n):
-                pull[a, i] *= decay[a]
-            for b in range(parts):
-                block, keep = flat[a, b], decay[a] * decay[b]
-                for j in range(n * n):
-                    block[j] *= keep
+                pull[np.uintp(a * n + i)] *= decay[a]
+        if _decayed(scale, decay, t):
+            _settle(information, scale, work.waiting, shared)
 
 
-@compiled
-def _times(rows: Floats, matrix: Floats) -> Floats:
-    """The product of (parts, k, n) rows and a (parts, parts, n, n) matrix."""
-    parts, count, n = rows.shape
-    product, term = np.zeros((parts, count * n)), np.empty((count, n))
-    for a in range(parts):
-        for b in range(parts):
-            np.dot(rows[a], matrix[a, b], term)
-            _blend(product[b], 1.0, 1.0, term.reshape(count * n))
-    return product.reshape(parts, count, n)
+forward, backward = (jit.kernel(each, fastmath={"reassoc", "contract"}) for each in (_forward, _backward))

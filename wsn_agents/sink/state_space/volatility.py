@@ -47,7 +47,8 @@ class Volatility:
             found *= old * (expected.sum(0) + 1) / (found.sum(0) + 1)
             reach = self.reaches[number]
             new = (window(found, reach) + layer.prior) / (window(expected, reach) + layer.prior)
-            energy = energy * (old / new)
+            if number + 1 < len(self.layers):
+                energy = energy * (old / new)
             self.factors[number] = new
 
 
