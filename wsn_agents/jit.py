@@ -96,6 +96,16 @@ def fingerprint(*values: Any) -> str:
     return hashlib.sha256(repr(list(_describe(values, {}))).encode()).hexdigest()
 
 
+def prepare() -> None:
+    """Do now what Numba does before it first compiles or loads anything, which takes half a second."""
+    from numba.core.registry import cpu_target
+
+    import wsn_agents.linking  # noqa: F401
+
+    cpu_target.target_context.refresh()
+    _extensions()
+
+
 def cache_folders() -> list[Path]:
     """Where compiled code is looked for. It is written to the first that takes it."""
     if chosen := os.environ.get("NUMBA_CACHE_DIR"):

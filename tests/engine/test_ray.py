@@ -2,6 +2,7 @@
 
 import ipaddress
 import os
+import sys
 import threading
 import time
 
@@ -140,6 +141,22 @@ def test_open_simulations_hold_cpus_but_leave_one_for_a_sweep_and_give_them_back
             assert wsn_agents.sweep({"study": {"replications": 2}}).summary["failed"] == 0
     assert free_becomes(cores)
     assert "Waiting" not in capsys.readouterr().err  # a cluster that cannot grow is not waited for
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+def test_workers_are_forks_of_one_thread_with_draws_of_their_own_unless_they_have_an_environment():
+    import ray
+
+    @ray.remote(num_cpus=0)
+    class Probe:
+        def look(self):
+            return os.getppid(), np.random.random()  # noqa: NPY002
+
+    probes = [Probe.remote(), Probe.remote(), Probe.options(runtime_env={"env_vars": {"A": "1"}}).remote()]
+    parents, draws = zip(*ray.get([probe.look.remote() for probe in probes]), strict=True)
+    server = psutil.Process(parents[0])
+    assert "forking.server" in " ".join(server.cmdline()) and server.num_threads() == 1
+    assert parents[0] == parents[1] != parents[2] and len(set(draws)) == 3
 
 
 def test_no_api_server_runs_and_every_socket_is_on_loopback():

@@ -1,10 +1,14 @@
 """Starting and joining Ray, each time in a process of its own."""
 
 import os
+import signal
 import socket
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 import wsn_agents
@@ -53,6 +57,35 @@ def test_ray_starts_twice_where_the_home_folder_cannot_be_written(tmp_path):
     subprocess.run(
         [sys.executable, "-c", code], env=os.environ | {"HOME": str(tmp_path / "home")}, check=True
     )
+
+
+TERMINATED = """
+import os, signal, psutil, wsn_agents
+
+with wsn_agents.ray_session():
+    import ray
+
+    server, = (child for child in psutil.Process().children() if "forking.server" in str(child.cmdline()))
+    ray.get(ray.remote(lambda: 1).remote())
+    print(server.cmdline()[-1], *(child.pid for child in psutil.Process().children(True)), flush=True)
+    os.kill(os.getpid(), signal.SIGTERM)
+"""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="workers are forked only on Linux")
+def test_a_script_that_is_terminated_leaves_no_folder_and_no_process():
+    script = subprocess.run([sys.executable, "-c", TERMINATED], stdout=subprocess.PIPE, text=True)
+    folder, *started = script.stdout.split()
+
+    def is_running(pid):
+        with suppress(psutil.NoSuchProcess):
+            return psutil.Process(int(pid)).status() != psutil.STATUS_ZOMBIE
+
+    deadline = time.monotonic() + 30
+    while any(map(is_running, started)):
+        assert time.monotonic() < deadline
+        time.sleep(0.05)
+    assert script.returncode == -signal.SIGTERM and not os.path.exists(folder)
 
 
 def test_a_server_that_stays_silent_is_not_waited_for(monkeypatch):

@@ -15,11 +15,13 @@ import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import psutil
 
+from wsn_agents.engine.runtime.forking import fork_server
 from wsn_agents.errors import InputError, RunError
 from wsn_agents.memory import free_bytes
 from wsn_agents.threads import local_cores
@@ -107,44 +109,63 @@ def ray_session(address: str | None = None) -> Iterator[None]:
 def _start(address: str | None, stack: ExitStack) -> None:
     """Start or join Ray, and leave on `stack` all that undoes it."""
     if address:
-        _check_reachable(address)
-    stack.enter_context(silenced(address is None or address.startswith(("127.", "localhost:"))))
+        _join(address, stack)
+    else:
+        _start_here(stack)
+
+
+def _join(address: str, stack: ExitStack) -> None:
+    _check_reachable(address)
+    stack.enter_context(silenced(address.startswith(("127.", "localhost:"))))
     import ray
+
+    stack.callback(ray.shutdown)
+    try:
+        with _environment(_ONE_ATTEMPT):
+            ray.init(address=address, **_driver_options())
+    except Exception as error:  # no cluster found, another version, a refused token, and more
+        raise RunError(f"Could not join the Ray cluster at {address}: {error}") from None
+
+
+def _start_here(stack: ExitStack) -> None:
+    # Socket paths overflow under a long folder, such as the one that macOS gives.
+    folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
+    stack.callback(shutil.rmtree, folder, ignore_errors=True)
+    stack.callback(_end_processes, folder)
+    path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
+    stack.enter_context(_environment(_LOOPBACK_ONLY | path | _token_without_a_home()))
+    worker_script = stack.enter_context(fork_server(folder))
+    stack.enter_context(silenced())
+    import ray
+    from ray._private import parameter
+
+    stack.callback(ray.shutdown)
+    # `ray.init` passes on none of these. One machine needs no autoscaler, and nothing reads workers' logs.
+    lean = partial(parameter.RayParams, worker_path=worker_script, no_monitor=True, include_log_monitor=False)
+    # Ray's own counts ignore affinity and nested control groups, and round half a CPU down to none.
+    memory = free_bytes()
+    with _replaced(parameter, "RayParams", lean):
+        ray.init(
+            address="local",
+            num_cpus=local_cores(),
+            _memory=memory,
+            object_store_memory=max(min(_OBJECT_STORE_BYTES, memory // 8), _LEAST_OBJECT_STORE_BYTES),
+            include_dashboard=False,
+            _node_ip_address="127.0.0.1",
+            _temp_dir=folder,
+            **_driver_options(),
+        )
+
+
+def _driver_options() -> dict[str, Any]:
     from ray.job_config import JobConfig
 
-    options: dict[str, Any] = {
+    return {
         "logging_level": logging.ERROR,
         "log_to_driver": False,
         # Otherwise the current folder is first on the workers' path, and could shadow this very package.
         "job_config": JobConfig(_client_job=True),
     }
-    if address:
-        stack.callback(ray.shutdown)
-        try:
-            with _environment(_ONE_ATTEMPT):
-                ray.init(address=address, **options)
-        except Exception as error:  # no cluster found, another version, a refused token, and more
-            raise RunError(f"Could not join the Ray cluster at {address}: {error}") from None
-        return
-    # Socket paths overflow under a long folder, such as the one that macOS gives.
-    folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
-    stack.callback(shutil.rmtree, folder, ignore_errors=True)
-    stack.enter_context(_environment({"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}))
-    stack.enter_context(_environment(_token_without_a_home()))
-    stack.callback(_end_processes, folder)
-    stack.callback(ray.shutdown)
-    # Ray's own counts ignore affinity and nested control groups, and round half a CPU down to none.
-    memory = free_bytes()
-    ray.init(
-        address="local",
-        num_cpus=local_cores(),
-        _memory=memory,
-        include_dashboard=False,
-        _node_ip_address="127.0.0.1",
-        _temp_dir=folder,
-        object_store_memory=max(min(_OBJECT_STORE_BYTES, memory // 8), _LEAST_OBJECT_STORE_BYTES),
-        **options,
-    )
 
 
 def _token_without_a_home() -> dict[str, str]:
@@ -169,18 +190,23 @@ def silenced(on_loopback: bool = True) -> Iterator[None]:
         from ray._private import ray_constants
         from ray._private.node import Node
 
-        changes: list[tuple[Any, str, Any]] = [
-            # The API server queries metadata addresses even with the dashboard off, and has no switch.
-            (Node, "start_api_server", _do_nothing),
-            # Ray reads these two once, and the user may have imported it before.
-            (ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False),
-        ]
+        # The API server queries metadata addresses even with the dashboard off, and has no switch.
+        stack.enter_context(_replaced(Node, "start_api_server", _do_nothing))
+        # Ray reads these two once, and the user may have imported it before.
+        stack.enter_context(_replaced(ray_constants, "RAY_ENABLE_UV_RUN_RUNTIME_ENV", False))
         if on_loopback:
-            changes.append((ray_constants, "ENABLE_RAY_CLUSTER", False))
-        for owner, name, value in changes:
-            stack.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, value)
+            stack.enter_context(_replaced(ray_constants, "ENABLE_RAY_CLUSTER", False))
         yield
+
+
+@contextmanager
+def _replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
+    before = getattr(owner, name)
+    setattr(owner, name, value)
+    try:
+        yield
+    finally:
+        setattr(owner, name, before)
 
 
 @contextmanager
