@@ -7,21 +7,19 @@ by way of a public DNS server. The Ray started here touches only loopback.
 import logging
 import os
 import secrets
-import shutil
 import socket
 import sys
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from wsn_agents.engine.runtime.forking import fork_server
+from wsn_agents.engine.runtime.leftovers import clear_away
 from wsn_agents.errors import InputError, RunError
 from wsn_agents.memory import free_bytes
 from wsn_agents.threads import local_cores
@@ -130,8 +128,7 @@ def _join(address: str, stack: ExitStack) -> None:
 def _start_here(stack: ExitStack) -> None:
     # Socket paths overflow under a long folder, such as the one that macOS gives.
     folder = tempfile.mkdtemp(prefix="wsn", dir="/tmp" if os.path.isdir("/tmp") else None)
-    stack.callback(shutil.rmtree, folder, ignore_errors=True)
-    stack.callback(_end_processes, folder)
+    stack.callback(clear_away, folder)
     path = {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
     stack.enter_context(_environment(_LOOPBACK_ONLY | path | _token_without_a_home()))
     worker_script = stack.enter_context(fork_server(folder))
@@ -141,10 +138,10 @@ def _start_here(stack: ExitStack) -> None:
 
     stack.callback(ray.shutdown)
     # `ray.init` passes on none of these. One machine needs no autoscaler, and nothing reads workers' logs.
-    lean = partial(parameter.RayParams, worker_path=worker_script, no_monitor=True, include_log_monitor=False)
+    lean: dict[str, Any] = {"worker_path": worker_script, "no_monitor": True, "include_log_monitor": False}
     # Ray's own counts ignore affinity and nested control groups, and round half a CPU down to none.
     memory = free_bytes()
-    with _replaced(parameter, "RayParams", lean):
+    with _replaced(parameter, "RayParams", partial(parameter.RayParams, **lean)):
         ray.init(
             address="local",
             num_cpus=local_cores(),
@@ -258,16 +255,3 @@ def _check_reachable(address: str) -> None:
             f"No Ray cluster can be reached at {address}: {error.strerror or error}. "
             "Check the address that `ray start --head` printed, or remove engine.address to run here."
         ) from None
-
-
-def _end_processes(folder: str) -> None:
-    """End what is left of the Ray that lived in `folder`, such as workers that were still starting."""
-    left = [
-        process
-        for process in psutil.process_iter(["cmdline"])
-        if any(folder in argument for argument in process.info["cmdline"] or ())
-    ]
-    for process in left:
-        with suppress(psutil.Error):
-            process.kill()
-    psutil.wait_procs(left, timeout=5)

@@ -8,7 +8,6 @@ import marshal
 import os
 import runpy
 import select
-import shutil
 import signal
 import socket
 import sys
@@ -18,6 +17,7 @@ from importlib import import_module
 import numpy as np
 
 from wsn_agents.engine.runtime.forking.stand_in import ordinary_worker
+from wsn_agents.engine.runtime.leftovers import clear_away
 
 _DRIVER = 0  # standard input, which becomes readable only when the driver has ended
 
@@ -35,7 +35,7 @@ def preload() -> None:
 def serve(listener: socket.socket) -> socket.socket | None:
     """Returns in each fork, with its stand-in's connection, and at last in the server, with None."""
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # forks are reaped unasked
-    while _DRIVER not in select.select([_DRIVER, listener], [], [])[0]:
+    while _DRIVER not in select.select([_DRIVER, listener.fileno()], [], [])[0]:
         stand_in, _ = listener.accept()
         if not os.fork():
             listener.close()
@@ -60,7 +60,7 @@ def become_worker(stand_in: socket.socket) -> None:
 
 
 def _end_with(stand_in: socket.socket, driver: int) -> None:
-    select.select([stand_in, driver], [], [])
+    select.select([stand_in.fileno(), driver], [], [])
     os._exit(1)
 
 
@@ -69,4 +69,4 @@ if __name__ == "__main__":
     if connection := serve(socket.socket(fileno=int(sys.argv[1]))):
         become_worker(connection)
     else:
-        shutil.rmtree(sys.argv[2], ignore_errors=True)  # the driver was killed before it could
+        clear_away(sys.argv[2])  # the driver was killed before it could
