@@ -108,9 +108,11 @@ class Scenario(Settings):
         # Only this process has the terminal that `print` and `breakpoint()` need.
         here = not self.gossip.compile and not {"kind", "address"} & self.engine.model_fields_set
         engine = self.engine.model_copy(update={"kind": "local"}) if here else self.engine
-        if command == "consensus" and self.radio.mac == "cps":
-            raise InputError('"cps" is the schedule of `wsn run`. Use another radio.mac here.')
-        mac = "cps" if command == "run" and "mac" not in self.radio.model_fields_set else self.radio.mac
+        mac = self.radio.mac
+        if command == "run" and "mac" not in self.radio.model_fields_set:
+            mac = "cps"
+        elif command == "consensus" and mac == "cps":  # gossip alone has no collection to schedule
+            mac = "ideal"
         tables = {
             "gossip": self.gossip.model_copy(update=filled),
             "radio": self.radio.model_copy(update={"mac": mac}),

@@ -4,8 +4,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-import wsn_agents
-from tests.jobs import SMALL, run
+from tests.jobs import SMALL, consensus, run
 from tests.simulation.test_epidemic import EXACT, assert_filtered_together
 from wsn_agents import InputError
 from wsn_agents.engine.runtime.base import LocalRuntime
@@ -123,5 +122,7 @@ def test_what_a_medium_cannot_carry_is_refused():
         run(set={"radio.mac": "csma", "gossip.protocol": "pdmm"})
     with pytest.raises(InputError, match=r"Remove links\.delay"):
         run(set={"radio.mac": "tsch", "links.delay": 1})
-    with pytest.raises(InputError, match="schedule of `wsn run`"):
-        wsn_agents.consensus(radio={"mac": "cps"})
+
+
+def test_a_runs_scenario_serves_for_consensus_too():
+    assert consensus(radio={"mac": "cps"}).summary["digest"] == consensus().summary["digest"]
