@@ -8,7 +8,7 @@ import cloudpickle
 
 from wsn_agents.own_code.locate import is_users_own
 
-_registering = threading.Lock()  # cloudpickle has one registry for all threads
+_registering = threading.RLock()  # cloudpickle has one registry for all threads, and pickles may nest
 
 
 def pickled_by_value(value: Any) -> bytes:
