@@ -25,7 +25,7 @@ def test_settings_survive_a_dump(settings):
 def test_files_and_graphs_imply_their_kind():
     assert TopologySettings(links="links.csv").kind == "file"
     dumped = TopologySettings(graph=nx.path_graph(3)).model_dump(mode="json", exclude_none=True)
-    assert dumped == {"kind": "graph", "cluster_size": 8}
+    assert dumped == {"kind": "graph", "cluster_size": 8, "district_size": 1000}
 
 
 @pytest.mark.parametrize(
