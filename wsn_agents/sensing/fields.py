@@ -7,11 +7,12 @@ import numpy as np
 from wsn_agents.arrays import Floats, Keys
 from wsn_agents.draws import normal, random_bits, stream_key, uniform
 from wsn_agents.errors import InputError
+from wsn_agents.sharing import WHOLE, Share
 
 FIELDS = ("gradient", "noise", "spike", "hot-spots")
 
 
-def field(name: str, positions: Floats, keys: Keys, seed: int) -> Floats:
+def field(name: str, positions: Floats, keys: Keys, seed: int, share: Share = WHOLE) -> Floats:
     """The named field at each sensor.
 
     - `gradient`: a slope along the layout's longest axis plus noise, each of standard deviation 1.
@@ -24,17 +25,18 @@ def field(name: str, positions: Floats, keys: Keys, seed: int) -> Floats:
     stream = stream_key(seed, "field", name)
     if name == "noise":
         return normal(stream, keys)
-    extent = np.ptp(positions, axis=0)
+    extent = np.array([share.reduce(np.maximum, at) - share.reduce(np.minimum, at) for at in positions.T])
     if name == "gradient":
         along = positions[:, np.argmax(extent)]
-        return (along - along.mean()) / (along.std() or 1.0) + normal(stream, keys)
+        along = along - share.mean(along)
+        return along / (np.sqrt(share.mean(along**2)) or 1.0) + normal(stream, keys)
     lots = random_bits(stream, keys)
     if name == "spike":
-        return (lots == lots.min()).astype(float)
+        return (lots == share.reduce(np.minimum, lots)).astype(float)
     width = 0.04 * (extent.max() or 1.0)
-    chosen = np.argsort(lots)[:4]
-    heights = 10 + 15 * uniform(lots[chosen], 0)
-    return 1 + hot_spots(positions, [(*positions[i], h, width) for i, h in zip(chosen, heights, strict=True)])
+    lowest, centres = share.least(4, lots, positions)
+    heights = 10 + 15 * uniform(lowest, 0)
+    return 1 + hot_spots(positions, [(*at, h, width) for at, h in zip(centres, heights, strict=True)])
 
 
 def hot_spots(positions: Floats, spots: Iterable[tuple[float, ...]]) -> Floats:

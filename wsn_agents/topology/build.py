@@ -8,11 +8,12 @@ from wsn_agents.arrays import Floats
 from wsn_agents.draws import stream_key
 from wsn_agents.errors import InputError
 from wsn_agents.topology.clusters import form_clusters, split_groups
-from wsn_agents.topology.graph import components, in_largest, renumber
+from wsn_agents.topology.graph import components, count_members, renumber
+from wsn_agents.topology.ground import Part
 from wsn_agents.topology.layout import Layout
-from wsn_agents.topology.links import delivery_at, link_lengths
+from wsn_agents.topology.links import check_sensor_count, delivery_at, link_lengths
 from wsn_agents.topology.network import Network, Sink
-from wsn_agents.topology.placed import PLACED
+from wsn_agents.topology.placed import IN_PARTS, clustered
 from wsn_agents.topology.settings import LinkSettings, TopologySettings
 from wsn_agents.topology.shapes import SHAPES
 from wsn_agents.topology.station import place_sinks
@@ -21,14 +22,23 @@ _UNPLACED = Sink(np.zeros(2), np.zeros(0, int), np.zeros(0), np.zeros(0))
 
 
 def build_network(
-    topology: TopologySettings, links: LinkSettings, seed: int, clusters: bool = True
+    topology: TopologySettings,
+    links: LinkSettings,
+    seed: int,
+    clusters: bool = True,
+    part: Part | None = None,
 ) -> Network:
-    """The network at the start of a run. With `clusters` false, each component is one cluster."""
-    layout = _lay_out(topology, links, seed)
-    size = len(layout.positions)
-    pieces = components(layout.indptr, layout.indices)
+    """The network at the start of a run. With `clusters` false, each component is one cluster.
+
+    A `part` is for the kinds of `IN_PARTS`, with no clusters and the usual sink. All its team must call.
+    """
+    layout = _lay_out(topology, links, seed, part)
+    share = layout.share
+    pieces = components(layout.indptr, layout.indices, share=share)
+    members = count_members(pieces, share)
+    size = int(members.sum())
     network = Network(
-        ids=np.arange(size).astype(f"U{len(str(size))}") if layout.ids is None else layout.ids,
+        ids=share.numbered(size).astype(f"U{len(str(size))}") if layout.ids is None else layout.ids,
         positions=layout.positions,
         located=layout.located,
         indptr=layout.indptr,
@@ -39,15 +49,16 @@ def build_network(
         radio_range=layout.radio_range,
         columns=layout.columns,
         heard=layout.heard,
+        share=share,
     )
-    main, notes = in_largest(pieces), list(layout.notes)
-    if not main.all():
+    notes = list(layout.notes)
+    if len(members) > 1:
         notes.append(
-            f"The network is in {pieces.max() + 1:,} pieces, the largest with {main.sum():,} of "
+            f"The network is in {len(members):,} pieces, the largest with {members.max():,} of "
             f"{size:,} sensors; each agrees by itself."
         )
-    sink = layout.sink or place_sinks(network, topology, links, main)
-    if not len(sink.neighbours):
+    sink = layout.sink or place_sinks(network, topology, links, pieces == members.argmax())
+    if not share.team.merge(np.add, len(sink.neighbours)):
         notes.append("No sensor is within range of the sink; topology.sink moves it.")
 
     labels = pieces
@@ -63,11 +74,19 @@ def build_network(
     return replace(network, clusters=labels, sink=sink, notes=tuple(notes))
 
 
-def _lay_out(topology: TopologySettings, links: LinkSettings, seed: int) -> Layout:
-    size = topology.nodes or (23 if topology.kind == "building" else 100)
-    key = stream_key(seed, "layout")
-    if topology.kind in PLACED:
-        return PLACED[topology.kind](size, topology, links, key)
+def sensor_count(topology: TopologySettings) -> int:
+    """Of a generated network."""
+    return topology.nodes or (23 if topology.kind == "building" else 100)
+
+
+def _lay_out(topology: TopologySettings, links: LinkSettings, seed: int, part: Part | None) -> Layout:
+    size, key = sensor_count(topology), stream_key(seed, "layout")
+    if part is None:
+        check_sensor_count(size)
+    if topology.kind in IN_PARTS:
+        return IN_PARTS[topology.kind](size, topology, links, key, part)
+    if topology.kind == "clustered":
+        return clustered(size, topology, links, key)
     if topology.kind in SHAPES:
         return SHAPES[topology.kind](size, topology, key)
     from wsn_agents.topology.imported import import_layout  # loads pandas

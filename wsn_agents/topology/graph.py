@@ -2,14 +2,16 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.arrays import Bools, Floats, Ints, Keys
+from wsn_agents.sharing import WHOLE, Share
 from wsn_agents.topology.network import Network
 
-_CURVE_BITS = 16
+CURVE_BITS = 16
 
 
 def rows(indptr: Ints) -> Ints:
@@ -83,8 +85,13 @@ def at_both_ends(indptr: Ints, indices: Ints, values: Any) -> tuple[Any, Any]:
     return np.repeat(values, np.diff(indptr)), values[indices]
 
 
-def components(indptr: Ints, indices: Ints, open: Bools | None = None, alive: Bools | None = None) -> Ints:
-    """Label connected components from 0, in the order of their first sensors. The dead get -1."""
+def components(
+    indptr: Ints, indices: Ints, open: Bools | None = None, alive: Bools | None = None, share: Share = WHOLE
+) -> Ints:
+    """Label connected components from 0, in the order of their first sensors. The dead get -1.
+
+    In a part of a network the labels are those of the whole, and -1 where no path leads to an own sensor.
+    """
     from scipy.sparse.csgraph import connected_components
 
     if alive is not None and not alive.all():
@@ -97,13 +104,45 @@ def components(indptr: Ints, indices: Ints, open: Bools | None = None, alive: Bo
     living = slice(None) if alive is None else alive
     result = np.full(len(labels), -1, np.int32)
     result[living] = renumber(labels[living])
-    return result
+    return result if share.is_whole else _across_parts(result, indptr, indices, share)
+
+
+def _across_parts(labels: Ints, indptr: Ints, indices: Ints, share: Share) -> Ints:
+    """Both parts hold both ends of a link between them, so those sensors tie their labels together."""
+    own, numbers = share.owned(len(labels)), share.numbered(len(labels))
+    leaving = np.flatnonzero(np.repeat(own, np.diff(indptr)) & ~own[indices])
+    border = np.union1d(np.searchsorted(indptr, leaving, side="right") - 1, indices[leaving])
+    living = np.flatnonzero(own & (labels >= 0))
+    present, first = np.unique(labels[living], return_index=True)
+    told = numbers[living[first]], numbers[border], np.searchsorted(present, labels[border])
+    renamed = np.full(labels.max() + 2, -1, np.int32)
+    renamed[present] = share.team.deal(_tie_labels, told)
+    return renamed[labels]
+
+
+def _tie_labels(parts: list[tuple[Ints, Ints, Ints]]) -> list[Ints]:
+    """Each part gives the first sensor of each of its pieces, its border sensors, and their pieces."""
+    firsts, borders, pieces = zip(*parts, strict=True)
+    starts = np.cumsum([0, *map(len, firsts)])
+    place = np.argsort(np.argsort(np.concatenate(firsts)))
+    sensors = np.concatenate(borders)
+    order = np.argsort(sensors, kind="stable")
+    piece = place[np.concatenate([own + start for own, start in zip(pieces, starts, strict=False)])][order]
+    same = np.flatnonzero(np.diff(sensors[order]) == 0)
+    labels = components(*from_pairs(len(place), piece[same], piece[same + 1]))
+    return np.split(labels[place], starts[1:-1])
 
 
 def renumber(labels: Any) -> Ints:
     """Replace labels by 0, 1, ... in order of first appearance."""
     _, first, inverse = np.unique(labels, return_index=True, return_inverse=True)
     return np.argsort(np.argsort(first)).astype(np.int32)[inverse]
+
+
+def count_members(labels: Ints, share: Share = WHOLE) -> Ints:
+    """How many sensors carry each label."""
+    count = share.reduce(np.maximum, labels) + 1
+    return share.team.merge(np.add, np.bincount(labels[share.own], minlength=count))
 
 
 def in_largest(labels: Ints) -> Bools:
@@ -141,22 +180,40 @@ def banded_order(indptr: Ints, indices: Ints) -> Ints:
 
 
 def curve_order(positions: Floats) -> Ints:
-    """The order of points along a Hilbert curve, by Skilling's transform."""
-    offsets = positions - positions.min(axis=0)
-    cells = offsets.T * ((2**_CURVE_BITS - 1) / (offsets.max() or 1.0))
-    axes = np.ascontiguousarray(cells, np.uint16)
-    for bit in range(_CURVE_BITS - 1, 0, -1):
+    """The order of points along a Hilbert curve."""
+    low = positions.min(axis=0)
+    steps = curve_steps(positions, low, float((positions.max(axis=0) - low).max()))
+    return np.argsort(along_curve(steps), kind="stable")
+
+
+def curve_steps(positions: Floats, corner: Floats, side: float) -> Ints:
+    """By axis and point, whole coordinates in the square or cube that the curve fills."""
+    return np.ascontiguousarray((positions - corner).T * ((2**CURVE_BITS - 1) / (side or 1.0)), np.uint16)
+
+
+def along_curve(steps: Ints) -> Keys:
+    """How far along the curve points are, by Skilling's transform. Leading bits follow from leading bits."""
+    axes: Any = steps.astype(np.uint16)
+    for bit in range(CURVE_BITS - 1, 0, -1):
         lower = np.uint16((1 << bit) - 1)
         for axis in axes:
             invert = ((axis >> bit) & 1) * lower
             exchange = (axes[0] ^ axis) & (lower ^ invert)
             axes[0] ^= invert | exchange
             axis ^= exchange
-    along = np.zeros(len(positions), np.uint64)
-    for bit in range(_CURVE_BITS - 1, -1, -1):
-        for axis in axes:
-            along <<= 1
-            along |= (axis >> bit) & 1
+    spread, along = _spread_bits(len(axes)), np.zeros(axes.shape[1], np.uint64)
+    for axis in axes:
+        along <<= 1
+        along |= spread[axis]
     for shift in (1, 2, 4, 8, 16, 32):  # from Gray code to binary
         along ^= along >> shift
-    return np.argsort(along, kind="stable")
+    return along
+
+
+@cache
+def _spread_bits(dimensions: int) -> Keys:
+    """Each coordinate with its bits `dimensions` apart, so that those of the other axes fit between."""
+    spread = np.zeros(1, np.uint64)
+    for bit in range(CURVE_BITS):
+        spread = np.concatenate([spread, spread | np.uint64(1 << bit * dimensions)])
+    return spread

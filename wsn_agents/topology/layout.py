@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from numpy.typing import NDArray
 
 from wsn_agents.arrays import Bools, Floats, Ints
+from wsn_agents.sharing import WHOLE, Share
 from wsn_agents.topology.network import Sink
 
 
@@ -32,3 +33,4 @@ class Layout:
     heard: Bools | None = None  # by link, when some work one way only
     columns: dict[str, Any] = field(default_factory=dict)
     notes: tuple[str, ...] = ()
+    share: Share = WHOLE

@@ -1,5 +1,6 @@
 """Which sensors hear each other, and how well."""
 
+from functools import partial
 from statistics import NormalDist
 
 import numpy as np
@@ -9,14 +10,25 @@ from scipy.special import ndtr
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.memory import free_bytes
+from wsn_agents.sharing import WHOLE, Share
 from wsn_agents.topology.graph import components, from_pairs, in_largest, pieces, rows
 from wsn_agents.topology.settings import DELIVERY_ROUNDING, LinkSettings
 
-LINK_LIMIT = 75_000_000  # pairs of neighbours
+LINK_LIMIT = 1_000_000_000  # pairs of neighbours in one process, whose links have 32-bit numbers
 DENSE_DEGREE, DENSE_LINK_LIMIT = 1000, 50_000_000  # a complete graph of 10,000
 GOLDEN = (5**0.5 - 1) / 2
-_BYTES_A_LINK = 200  # to build a network and to measure it; gossip's own needs are checked later
-_SURELY_FITS = 1_000_000  # links
+# To build a network and to measure it. Gossip's own needs are checked later.
+BYTES_A_SENSOR, BYTES_A_LINK = 200, 200
+_SURELY_FITS = 1_000_000  # links or sensors
+
+
+def check_sensor_count(count: int) -> None:
+    """Refuse, before any of them is placed, more sensors than one process can hold."""
+    if count > _SURELY_FITS and (needed := count * BYTES_A_SENSOR) > (free := free_bytes()):
+        raise InputError(
+            f"a network of {count:,} sensors needs at least {needed / 1e9:,.1f} GB in one process, and "
+            f"{free / 1e9:,.1f} GB is free; lower topology.nodes"
+        )
 
 
 def check_link_count(count: float, remedy: str, sensors: int | None = None) -> None:
@@ -24,7 +36,7 @@ def check_link_count(count: float, remedy: str, sensors: int | None = None) -> N
     if count <= _SURELY_FITS:
         return
     is_dense = sensors is not None and 2 * count > DENSE_DEGREE * sensors
-    limit, needed, free = DENSE_LINK_LIMIT if is_dense else LINK_LIMIT, count * _BYTES_A_LINK, free_bytes()
+    limit, needed, free = DENSE_LINK_LIMIT if is_dense else LINK_LIMIT, count * BYTES_A_LINK, free_bytes()
     if count > limit or needed > free:
         bound = f"the limit is {limit:,} links" if count > limit else f"{free / 1e9:,.1f} GB is free"
         raise InputError(
@@ -42,54 +54,57 @@ def padded(radius: float, positions: Floats) -> float:
     return radius * (1 + 1e-9) + 4 * float(np.spacing(np.abs(positions).max()))
 
 
-def _sample(positions: Floats, count: int) -> Floats:
-    if len(positions) <= count:
-        return positions
+def _sample(size: int, count: int) -> Ints:
     # Golden-ratio steps spread evenly and never fall in step with the rows of a grid.
-    return positions[(np.arange(count) * GOLDEN % 1 * len(positions)).astype(int)]
+    return np.arange(size) if size <= count else (np.arange(count) * GOLDEN % 1 * size).astype(int)
 
 
 def within_range(positions: Floats, radius: float) -> tuple[Ints, Ints]:
     """The CSR graph that joins sensors no more than `radius` apart."""
     size, tree, radius = len(positions), search_tree(positions), padded(radius, positions)
     if size * size / 2 > _SURELY_FITS:
-        sample = _sample(positions, 500)
+        sample = positions[_sample(size, 500)]
         degree = cKDTree(sample).count_neighbors(tree, radius) / len(sample)
         check_link_count(size * degree / 2, "lower topology.range or topology.degree", size)
     first, second = tree.query_pairs(radius, output_type="ndarray").T.astype(np.int32, order="C")
     return from_pairs(size, first, second)
 
 
-def range_for_degree(positions: Floats, degree: float) -> float:
-    """The shortest range that gives this mean degree; judged on a sample in large networks."""
-    size = len(positions)
+def range_for_degree(positions: Floats, degree: float, share: Share = WHOLE) -> float:
+    """The shortest range that gives this mean degree; judged on a sample in large networks.
+
+    In a part of a network it comes out too long, unless all within that range of an own sensor are at hand.
+    """
+    own, numbers = share.owned(len(positions)), share.numbered(len(positions))
+    size = share.count(own)
     degree = min(degree, size - 1)
-    check_link_count(size * degree / 2, "lower topology.degree", size)
+    check_link_count(len(positions) * degree / 2, "lower topology.degree", len(positions))
     if size == 1:
         return 0.0
     tree, nearest = search_tree(positions), int(2 * degree) + 8
     while True:
         nearest = min(nearest, size - 1)
-        sample = _sample(positions, max(100, 1_000_000 // nearest))
-        distances = tree.query(sample, nearest + 1)[0][:, 1:]
+        sample = _sample(size, max(100, 1_000_000 // nearest))
+        at = np.minimum(np.searchsorted(numbers, sample), len(numbers) - 1)
+        distances = tree.query(positions[at[(numbers[at] == sample) & own[at]]], nearest + 1)[0][:, 1:]
         rank = max(round(degree * len(sample)), 1) - 1
-        radius = np.partition(distances, rank, axis=None)[rank]
-        if nearest == size - 1 or distances[:, -1].min() >= radius:
-            return float(radius)
+        radius, farthest_known = share.team.join(partial(_ranked_distance, rank), distances)
+        if nearest == size - 1 or farthest_known >= radius:
+            return radius
         nearest *= 2
 
 
-def gaps_to(positions: Floats, members: Bools) -> tuple[Floats, Ints]:
-    """For each sensor that is not a member, the distance to the nearest member, and that member."""
-    gaps, nearest = search_tree(positions[members]).query(positions[~members])
-    return gaps, np.flatnonzero(members)[nearest]
+def _ranked_distance(rank: int, parts: list[Floats]) -> tuple[float, float]:
+    distances = np.concatenate(parts)
+    return float(np.partition(distances, rank, axis=None)[rank]), float(distances[:, -1].min())
 
 
 def connecting_range(positions: Floats, at_least: float) -> float:
     """A range that connects everyone: `at_least`, or within 5% of the shortest that does."""
     radius = at_least
     while not (main := in_largest(components(*within_range(positions, radius)))).all():
-        radius = max(1.05 * radius, float(gaps_to(positions, main)[0].min()))
+        gaps, _ = search_tree(positions[main]).query(positions[~main])
+        radius = max(1.05 * radius, float(gaps.min()))
     return radius
 
 

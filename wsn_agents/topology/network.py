@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
+from wsn_agents.sharing import WHOLE, Share
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,7 @@ class Network:
     notes: tuple[str, ...] = ()  # what the user should know, such as dropped links
     columns: dict[str, Any] = field(default_factory=dict)  # the nodes' other columns or attributes, by sensor
     heard: Bools | None = None  # by link, if some work one way only: whether this direction exists
+    share: Share = WHOLE  # unless this is one shard's part of a network, with what surrounds it
 
     @property
     def size(self) -> int:

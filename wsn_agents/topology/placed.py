@@ -2,29 +2,38 @@
 
 import math
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.draws import normal, random_bits, uniform
 from wsn_agents.errors import InputError
-from wsn_agents.topology.graph import components, curve_order, in_largest
+from wsn_agents.topology.graph import components, count_members
+from wsn_agents.topology.ground import Ground, Part, Sites, ground_of
 from wsn_agents.topology.layout import Layout
-from wsn_agents.topology.links import connecting_range, gaps_to, range_for_degree, reach, within_range
+from wsn_agents.topology.links import connecting_range, range_for_degree, reach, search_tree, within_range
 from wsn_agents.topology.settings import LinkSettings, TopologySettings
 
+USUAL_DEGREE = 12.0  # of a geometric network
 _FLOOR_HEIGHT = 4.5
 
 
 def link_by_range(positions: Floats, topology: TopologySettings, links: LinkSettings, usual: float) -> Layout:
     """Link by the range or degree that the user set, or else by the `usual` range."""
+    return _link(Ground(positions), topology, links, usual)
+
+
+def _link(ground: Ground, topology: TopologySettings, links: LinkSettings, usual: float) -> Layout:
     if topology.range is not None:
         radio_range = topology.range
     elif topology.degree is not None:
-        radio_range = range_for_degree(positions, topology.degree) / reach(1.0, links)
+        radio_range = ground.range_for_degree(topology.degree) / reach(1.0, links)
     else:
         radio_range = usual
-    return Layout(positions, *within_range(positions, reach(radio_range, links)), radio_range=radio_range)
+    positions, share = ground.within(radius := reach(radio_range, links))
+    return Layout(positions, *within_range(positions, radius), radio_range=radio_range, share=share)
 
 
 def link_until_connected(positions: Floats, topology: TopologySettings, links: LinkSettings) -> Layout:
@@ -43,26 +52,37 @@ def _lattice(numbers: Ints, sides: tuple[int, ...]) -> Floats:
     return np.stack(np.unravel_index(numbers, sides, order="F"), axis=1).astype(float)
 
 
-def building(size: int, topology: TopologySettings, links: LinkSettings, key: np.uint64) -> Layout:
+def building(
+    size: int, topology: TopologySettings, links: LinkSettings, key: np.uint64, part: Part | None
+) -> Layout:
     """One sensor near the middle of each room, on floors twice as long as they are wide."""
     floors, room = min(topology.floors or 3, size), topology.spacing or 8.0
-    floor = np.arange(size) * floors // size
     per_floor = math.ceil(size / floors)
     length = math.ceil(math.sqrt(2 * per_floor))
-    rooms = _lattice(np.arange(size) - np.searchsorted(floor, floor), (length, math.ceil(per_floor / length)))
-    offsets = (uniform(key, np.arange(size)[:, None], np.arange(2)) - 0.5) / 4
-    positions = np.column_stack([(rooms + 0.5 + offsets) * room, 1.5 + _FLOOR_HEIGHT * floor])
+
+    def place(numbers: Ints) -> Floats:
+        floor = numbers * floors // size
+        first_on_floor = -(-floor * size // floors)
+        rooms = _lattice(numbers - first_on_floor, (length, math.ceil(per_floor / length)))
+        offsets = (uniform(key, numbers[:, None], np.arange(2)) - 0.5) / 4
+        return np.column_stack([(rooms + 0.5 + offsets) * room, 1.5 + _FLOOR_HEIGHT * floor])
+
     # Always enough for the next room and the room above, wherever in them the sensors hang.
     usual = max(1.3 * room, math.hypot(0.36 * room, _FLOOR_HEIGHT))
-    layout = link_by_range(positions, topology, links, usual)
-    return replace(layout, groups=floor) if 0.5 <= per_floor / topology.cluster_size <= 1.5 else layout
+    layout = _link(ground_of(Sites(size, place), part), topology, links, usual)
+    if part or not 0.5 <= per_floor / topology.cluster_size <= 1.5:
+        return layout
+    return replace(layout, groups=np.arange(size) * floors // size)
 
 
-def grid(size: int, topology: TopologySettings, links: LinkSettings, key: np.uint64) -> Layout:
+def grid(
+    size: int, topology: TopologySettings, links: LinkSettings, key: np.uint64, part: Part | None
+) -> Layout:
     """A square or cubic lattice, filled row by row."""
     dimensions, spacing = topology.dimensions or 2, topology.spacing or 1.0
-    side = math.ceil(size ** (1 / dimensions) - 1e-9)
-    return link_by_range(_lattice(np.arange(size), (side,) * dimensions) * spacing, topology, links, spacing)
+    sides = (math.ceil(size ** (1 / dimensions) - 1e-9),) * dimensions
+    sites = Sites(size, lambda numbers: _lattice(numbers, sides) * spacing)
+    return _link(ground_of(sites, part), topology, links, spacing)
 
 
 def clustered(size: int, topology: TopologySettings, links: LinkSettings, key: np.uint64) -> Layout:
@@ -75,7 +95,9 @@ def clustered(size: int, topology: TopologySettings, links: LinkSettings, key: n
     return replace(link_until_connected(positions, topology, links), groups=group)
 
 
-def geometric(size: int, topology: TopologySettings, links: LinkSettings, key: np.uint64) -> Layout:
+def geometric(
+    size: int, topology: TopologySettings, links: LinkSettings, key: np.uint64, part: Part | None
+) -> Layout:
     """Uniform points in a square or cube, numbered along a space-filling curve.
 
     For a connected one, small networks are drawn again until they are. Large ones almost never
@@ -84,33 +106,53 @@ def geometric(size: int, topology: TopologySettings, links: LinkSettings, key: n
     dimensions = topology.dimensions or 2
     side = (topology.spacing or 10.0) * size ** (1 / dimensions)
     if topology.range is None and topology.degree is None:
-        topology = topology.model_copy(update={"degree": 12.0})
+        topology = topology.model_copy(update={"degree": USUAL_DEGREE})
     for attempt in range(min(max(100_000 // size, 1), 50)):
-        positions = side * uniform(random_bits(key, attempt), np.arange(size)[:, None], np.arange(dimensions))
-        layout = link_by_range(positions[curve_order(positions)], topology, links, 0.0)
-        if not topology.connected or not (labels := components(layout.indptr, layout.indices)).any():
+        place = partial(_scatter, random_bits(key, attempt), side, dimensions)
+        ground = ground_of(Sites(size, place, along_curve=True), part)
+        layout = _link(ground, topology, links, 0.0)
+        if not topology.connected:
             return layout
-    return _pull_in_strays(layout, labels, links)
+        labels = components(layout.indptr, layout.indices, share=layout.share)
+        if not layout.share.reduce(np.maximum, labels):
+            return layout
+    strays = _pull_in_strays(layout, labels, links)
+    at_same_range = topology.model_copy(update={"range": layout.radio_range})
+    del layout, labels  # a large network must not be held twice
+    ground.move(*strays)
+    note = f"Moved {len(strays[0]):,} stray sensors into range, to connect the network."
+    return replace(_link(ground, at_same_range, links, 0.0), notes=(note,))
 
 
-def _pull_in_strays(layout: Layout, labels: Ints, links: LinkSettings) -> Layout:
-    """Shift each lesser component, as a whole, until it touches the largest."""
-    main = in_largest(labels)
-    if main.mean() < 0.5 or not layout.radio_range:
+def _scatter(key: Any, side: float, dimensions: int, numbers: Ints) -> Floats:
+    return side * uniform(key, numbers[:, None], np.arange(dimensions))
+
+
+def _pull_in_strays(layout: Layout, labels: Ints, links: LinkSettings) -> tuple[Ints, Floats]:
+    """Shift each lesser component, as a whole, until it touches the largest. Gives who moves, and by what."""
+    share, members = layout.share, count_members(labels, layout.share)
+    if (largest := members.max() / members.sum()) < 0.5 or not layout.radio_range:
         raise InputError(
-            f"the network is too sparse to connect: its largest piece holds {main.mean():.0%} of the "
+            f"the network is too sparse to connect: its largest piece holds {largest:.0%} of the "
             "sensors; raise topology.degree or topology.range, or drop topology.connected"
         )
-    radius, strays = reach(layout.radio_range, links), np.flatnonzero(~main)
-    gaps, nearest = gaps_to(layout.positions, main)
-    shifts = (layout.positions[nearest] - layout.positions[strays]) * (1 - 0.95 * radius / gaps)[:, None]
+    main = labels == members.argmax()
+    strays, places, pieces = share.collect(~main, layout.positions, labels)
+    # The tree answers with one past the end where a part holds nothing of the largest.
+    shore = layout.positions[main & share.owned(len(main))]
+    gaps, nearest = search_tree(shore).query(places)
+    gaps, goals = share.team.join(_nearest_of_all, (gaps, np.vstack([shore, places[:1]])[nearest]))
+    shifts = (goals - places) * (1 - 0.95 * reach(layout.radio_range, links) / gaps)[:, None]
     by_gap = np.argsort(gaps, kind="stable")
-    _, closest, piece = np.unique(labels[strays[by_gap]], return_index=True, return_inverse=True)
-    positions = layout.positions.copy()
-    positions[strays[by_gap]] += shifts[by_gap[closest]][piece]
-    indptr, indices = within_range(positions, radius)
-    note = f"Moved {len(strays):,} stray sensors into range, to connect the network."
-    return replace(layout, positions=positions, indptr=indptr, indices=indices, notes=(note,))
+    labelled, closest = np.unique(pieces[by_gap], return_index=True)
+    return strays, shifts[by_gap[closest]][np.searchsorted(labelled, pieces)]
 
 
-PLACED = {"building": building, "grid": grid, "clustered": clustered, "geometric": geometric}
+def _nearest_of_all(parts: list[tuple[Floats, Floats]]) -> tuple[Floats, Floats]:
+    gaps, goals = map(np.array, zip(*parts, strict=True))
+    best = gaps.argmin(axis=0), np.arange(gaps.shape[1])
+    return gaps[best], goals[best]
+
+
+IN_PARTS = {"building": building, "grid": grid, "geometric": geometric}  # any shard can lay out its own
+PLACED = (*IN_PARTS, "clustered")

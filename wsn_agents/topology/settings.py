@@ -65,7 +65,7 @@ class TopologySettings(Settings):
 
     kind: Kind = Field("building", description="the layout; `file` when `path` or `links` is given")
     nodes: int | None = Field(
-        None, ge=1, le=10_000_000, description="number of sensors (23 in a building, otherwise 100)"
+        None, ge=1, le=2_000_000_000, description="number of sensors (23 in a building, otherwise 100)"
     )
     degree: float | None = Field(None, gt=0, description="target mean number of neighbours")
     range: float | None = Field(None, ge=0, description="radio range in metres, inclusive; instead of degree")

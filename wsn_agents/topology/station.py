@@ -4,6 +4,7 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
+from wsn_agents.sharing import WHOLE, Share
 from wsn_agents.topology.graph import find_links
 from wsn_agents.topology.links import delivery_at, padded, reach
 from wsn_agents.topology.network import Network, Sink
@@ -59,8 +60,7 @@ def place_sinks(network: Network, topology: TopologySettings, links: LinkSetting
     elif topology.sink is not None:
         found = [_located(topology.sink, network, "topology.sink")]
     else:
-        central = _most_central(network, np.flatnonzero(main))
-        found = [(central, network.positions[central])]
+        found = [_most_central(network.positions, main, network.share)]
     sensors, points = zip(*found, strict=True)
     position = np.array(points[0] if len(points) == 1 else points)
     if network.radio_range is not None:
@@ -85,9 +85,16 @@ def _located(where: str | tuple[float, ...], network: Network, key: str) -> tupl
     return sensor, network.positions[sensor]
 
 
-def _most_central(network: Network, sensors: Ints) -> int:
-    places = network.positions[sensors]
-    return int(sensors[np.linalg.norm(places - places.mean(axis=0), axis=1).argmin()])
+def _most_central(positions: Floats, among: Bools, share: Share = WHOLE) -> tuple[int, Floats]:
+    """The number and the position of the sensor nearest to the middle of some."""
+    middle = (
+        positions[among].mean(axis=0)
+        if share.is_whole
+        else [share.total(axis * among) / share.count(among) for axis in positions.T]
+    )
+    distances = np.where(among, np.linalg.norm(positions - middle, axis=1), np.inf)
+    _, (number,), (point,) = share.least(1, distances, share.numbered(len(among)), positions)
+    return int(number), point
 
 
 def _spread_evenly(network: Network, count: int) -> Ints:
@@ -100,7 +107,7 @@ def _spread_evenly(network: Network, count: int) -> Ints:
     while parts:
         sensors, share = parts.pop()
         if share == 1:
-            centres.append(_most_central(network, sensors))
+            centres.append(sensors[_most_central(network.positions[sensors], np.ones(len(sensors), bool))[0]])
             continue
         places = network.positions[sensors]
         along = sensors[np.argsort(places[:, np.ptp(places, axis=0).argmax()], kind="stable")]

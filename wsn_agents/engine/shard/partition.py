@@ -7,7 +7,7 @@ between exchanges, while stale values creep in from the halo's edge.
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -63,56 +63,53 @@ class Placement(NamedTuple):
 
 def cut_network(network: Network, shards: int, deepest: int) -> Iterator[tuple[Subgraph, Placement]]:
     """Yield the shards one at a time, which bounds the memory that they take here."""
-    order, indptr, neighbour, user_link = _ranked(network)
+    ranked = _Ranked(network, _order_of_whole(network))
+    indptr = ranked.indptr
     bounds = _balanced_bounds(indptr, shards)
-    rings = [_rings(indptr, neighbour, first, end, deepest) for first, end in pairwise(bounds)]
+    rings = [_rings(indptr, ranked.neighbour, first, end, deepest) for first, end in pairwise(bounds)]
     depth = min(reach for _, reach in rings)
     halos = [
-        _Halo(indptr, neighbour, bounds, number, found, depth) for number, (found, _) in enumerate(rings)
+        _Halo(indptr, ranked.neighbour, bounds, number, found, depth)
+        for number, (found, _) in enumerate(rings)
     ]
-    ranked_link = np.empty_like(user_link)
-    ranked_link[user_link] = np.arange(len(user_link), dtype=user_link.dtype)
-    reverse = ranked_link[reverse_links(network.indptr, network.indices)[user_link]]
-    del ranked_link
-    local_row, local_link = np.zeros(network.size, np.uint32), np.zeros(len(neighbour), np.uint32)
     for number, halo in enumerate(halos):
-        first, end = bounds[number : number + 2]
-        rank = np.concatenate([np.arange(first, end, dtype=np.int32), halo.rows], dtype=np.int32)
-        links = np.concatenate(
-            [np.arange(indptr[first], indptr[end], dtype=np.int32), halo.links], dtype=np.int32
-        )
-        local_row[rank], local_link[links] = np.arange(len(rank)), np.arange(len(links), dtype=np.uint32)
-        owned, owned_links = int(end - first), int(indptr[end] - indptr[first])
-        computed, computed_links = owned + halo.computed_rows, owned_links + halo.computed_links
-        sends = {}
-        for peer in halo.routes:
-            asked = halos[peer].routes[number]
-            sends[peer] = asked._replace(rows=asked.rows - first, links=asked.links - indptr[first])
-        receives = {
-            peer: route._replace(rows=local_row[route.rows], links=local_link[route.links])
-            for peer, route in halo.routes.items()
-        }
+        yield ranked.shard(bounds, number, halo, {peer: halos[peer].routes[number] for peer in halo.routes})
+
+
+def cut_own_part(network: Network, deepest: int) -> tuple[Subgraph, Placement]:
+    """The shard of a member of a team, whose network reaches more than `deepest` hops beyond its own part."""
+    share, team = network.share, network.share.team
+    assert share.cell is not None and share.owner is not None
+    # Cells do not depend on the team's size, so neither do ranks, by which checkpoints go.
+    ranked = _Ranked(network, np.lexsort((network.degrees, share.cell)))
+    indptr, numbers = ranked.indptr, share.numbered(network.size)
+    bounds = np.searchsorted(share.owner[ranked.order], np.arange(team.size + 1))
+    rings, reach = _rings(indptr, ranked.neighbour, bounds[team.member], bounds[team.member + 1], deepest)
+    halo = _Halo(indptr, ranked.neighbour, bounds, team.member, rings, int(team.merge(np.minimum, reach)))
+
+    # Peers have other ranks for the same sensors. So they are asked by number, with a bit for each link.
+    requests = {}
+    for peer, route in halo.routes.items():
+        wanted = np.packbits(np.isin(_links_of(indptr, route.rows)[0], route.links))
+        requests[peer] = route._replace(rows=numbers[ranked.order[route.rows]], links=wanted)
+    asked = {}
+    for peer, request in team.swap(requests).items():
+        rows = ranked.rank[np.searchsorted(numbers, request.rows)]
+        links = _links_of(indptr, rows)[0]
+        wanted = np.unpackbits(request.links.astype(np.uint8), count=len(links))
+        asked[peer] = request._replace(rows=rows, links=links[wanted.view(bool)])
+    subgraph, place = ranked.shard(bounds, team.member, halo, asked)
+    return replace(subgraph, id=numbers[place.sensors].astype(np.int32)), place
+
+
+def empty_shards(network: Network | None, shards: int) -> Iterator[tuple[Subgraph, Placement]]:
+    """Shards with no sensors."""
+    none, nobody = np.zeros(0, np.uint32), np.zeros(0, np.int32)
+    for number in range(shards):
         subgraph = Subgraph(
-            number,
-            owned,
-            computed,
-            depth,
-            owned + halo.within,
-            order[rank],
-            indptr=np.concatenate([indptr[first : end + 1] - indptr[first], owned_links + halo.ends]).astype(
-                np.uint32
-            ),
-            neighbour=local_row[neighbour[links]],
-            reverse=local_link[reverse[links[:computed_links]]],
-            sends=sends,
-            receives=receives,
+            number, 0, 0, 1, np.zeros(1, int), nobody, np.zeros(1, np.uint32), none, none, {}, {}
         )
-        yield (
-            subgraph,
-            Placement(
-                subgraph.id, user_link[links], owned, computed, owned_links, computed_links, tuple(sends)
-            ),
-        )
+        yield subgraph, Placement(nobody, nobody, 0, 0, 0, 0, ())
 
 
 def whole_network(network: Network) -> Iterator[tuple[Subgraph, Placement]]:
@@ -132,7 +129,7 @@ class _Halo:
     def __init__(
         self, indptr: Ints, neighbour: Ints, bounds: Ints, number: int, rings: list[Ints], depth: int
     ):
-        nobody = np.zeros(0, np.int32)
+        self.depth, nobody = depth, np.zeros(0, np.int32)
         computed = np.concatenate([nobody, *rings[: depth - 1]])
         self.within = np.cumsum([0, *map(len, rings[: depth - 1])])
         self.rows = np.concatenate([computed, *rings[depth - 1 : depth]])
@@ -156,19 +153,73 @@ class _Halo:
         }
 
 
-def _ranked(network: Network) -> tuple[Ints, Ints, Ints, Ints]:
-    """The order of the sensors, the graph by rank, and each link's number in the user's network."""
+class _Ranked:
+    """The graph with its sensors in a given order."""
+
+    def __init__(self, network: Network, order: Ints) -> None:
+        self.order, self.rank = order.astype(np.int32), np.empty(len(order), np.int32)
+        self.rank[order] = np.arange(len(order), dtype=np.int32)
+        numbers = np.arange(len(network.indices), dtype=np.int32)
+        matrix = as_matrix(network.indptr, self.rank[network.indices], numbers)[self.order]
+        self.indptr, self.neighbour = matrix.indptr.astype(np.int64), matrix.indices
+        self._user_link = matrix.data
+        ranked_link = np.empty_like(numbers)
+        ranked_link[self._user_link] = numbers
+        del numbers
+        self._reverse = ranked_link[reverse_links(network.indptr, network.indices)[self._user_link]]
+        self._local_row = np.zeros(network.size, np.uint32)
+        self._local_link = np.zeros(len(self.neighbour), np.uint32)
+
+    def shard(
+        self, bounds: Ints, number: int, halo: _Halo, asked: dict[int, Route]
+    ) -> tuple[Subgraph, Placement]:
+        """`asked` is what each peer's halo needs of this shard, by rank."""
+        indptr, local_row, local_link = self.indptr, self._local_row, self._local_link
+        first, end = bounds[number : number + 2]
+        rank = np.concatenate([np.arange(first, end, dtype=np.int32), halo.rows], dtype=np.int32)
+        links = np.concatenate(
+            [np.arange(indptr[first], indptr[end], dtype=np.int32), halo.links], dtype=np.int32
+        )
+        local_row[rank], local_link[links] = np.arange(len(rank)), np.arange(len(links), dtype=np.uint32)
+        owned, owned_links = int(end - first), int(indptr[end] - indptr[first])
+        computed, computed_links = owned + halo.computed_rows, owned_links + halo.computed_links
+        sends = {
+            peer: route._replace(rows=route.rows - first, links=route.links - indptr[first])
+            for peer, route in asked.items()
+        }
+        receives = {
+            peer: route._replace(rows=local_row[route.rows], links=local_link[route.links])
+            for peer, route in halo.routes.items()
+        }
+        subgraph = Subgraph(
+            number,
+            owned,
+            computed,
+            halo.depth,
+            owned + halo.within,
+            self.order[rank],
+            indptr=np.concatenate([indptr[first : end + 1] - indptr[first], owned_links + halo.ends]).astype(
+                np.uint32
+            ),
+            neighbour=local_row[self.neighbour[links]],
+            reverse=local_link[self._reverse[links[:computed_links]]],
+            sends=sends,
+            receives=receives,
+        )
+        user_links = self._user_link[links]
+        return subgraph, Placement(
+            subgraph.id, user_links, owned, computed, owned_links, computed_links, tuple(sends)
+        )
+
+
+def _order_of_whole(network: Network) -> Ints:
     order = spatial_order(network)
     # Keeping each component together spares cluster-wide gossip nearly all exchanges.
     component = components(network.indptr, network.indices)[order]
     first_rank = np.unique(component, return_index=True)[1]
     # A run of equal degrees lets the processor predict where each sensor's loop over links ends.
     stretch = np.arange(network.size) // np.clip(network.size // 32, 1, _SORTED_STRETCH)
-    order = order[np.lexsort((network.degrees[order], stretch, first_rank[component]))].astype(np.int32)
-    rank = np.argsort(order).astype(np.int32)
-    numbers = np.arange(len(network.indices), dtype=np.int32)
-    matrix = as_matrix(network.indptr, rank[network.indices], numbers)[order]
-    return order, matrix.indptr.astype(np.int64), matrix.indices, matrix.data
+    return order[np.lexsort((network.degrees[order], stretch, first_rank[component]))]
 
 
 def _balanced_bounds(indptr: Ints, shards: int) -> Ints:

@@ -1,0 +1,94 @@
+"""Runs one function on every shard at once, as the members of a `Team`.
+
+On each shard the function runs in a thread of its own, which waits whenever it needs the others. The
+caller combines what the members then hand in, and answers them with its next call.
+"""
+
+from collections.abc import Callable
+from queue import SimpleQueue
+from threading import Thread
+from typing import Any, TypeVar
+
+from wsn_agents.engine.runtime.base import Runtime
+from wsn_agents.sharing import Team
+
+T = TypeVar("T")
+
+
+class _Abandoned(BaseException):
+    """Another member failed, so no answer will come."""
+
+
+class Member(Team):
+    """One shard's place in the team. It lasts from one piece of work to the next."""
+
+    def __init__(self, shard: Any, member: int, size: int) -> None:
+        self.shard, self.member, self.size = shard, member, size
+        self.kept: Any = None  # whatever the work leaves for the next
+        self._answers: SimpleQueue[Any] = SimpleQueue()
+        self._handed_in: SimpleQueue[Any] = SimpleQueue()
+
+    def deal(self, combine: Callable[[list[Any]], list[T]], value: Any) -> T:
+        self._handed_in.put((combine, value))
+        if (answer := self._answers.get()) is _Abandoned:
+            raise _Abandoned
+        return answer
+
+    def begin(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        Thread(target=self._carry_out, args=(work, arguments), daemon=True).start()
+        return self._wait()
+
+    def resume(self, answer: Any) -> Any:
+        self._answers.put(answer)
+        return None if answer is _Abandoned else self._wait()
+
+    def _carry_out(self, work: Callable[..., Any], arguments: tuple[Any, ...]) -> None:
+        try:
+            self._handed_in.put((None, work(self, *arguments)))
+        except BaseException as error:
+            self._handed_in.put(error)
+
+    def _wait(self) -> Any:
+        if isinstance(handed_in := self._handed_in.get(), BaseException):
+            raise handed_in
+        return handed_in
+
+
+def form_team(runtime: Runtime) -> None:
+    size = len(runtime.places)
+    _apply_each(runtime, _enrol, [(member, size) for member in range(size)])
+
+
+def together(runtime: Runtime, work: Callable[..., T], *arguments: Any) -> list[T]:
+    """What `work(member, *arguments)` returns on each shard. After a failure, form the team again."""
+    try:
+        handed_in = runtime.call("apply", (_begin, work, arguments))
+        while combine := handed_in[0][0]:
+            answers = combine([value for _, value in handed_in])
+            handed_in = _apply_each(runtime, _resume, [(answer,) for answer in answers])
+    except BaseException:
+        if not runtime.actors:  # whose threads end with them
+            runtime.call("apply", (_abandon,))
+        raise
+    return [value for _, value in handed_in]
+
+
+def _apply_each(runtime: Runtime, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> Any:
+    remaining = iter(arguments)
+    return runtime.call("apply", lambda place: (function, *next(remaining)))
+
+
+def _enrol(shard: Any, member: int, size: int) -> None:
+    shard.member = Member(shard, member, size)
+
+
+def _begin(shard: Any, work: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+    return shard.member.begin(work, arguments)
+
+
+def _resume(shard: Any, answer: Any) -> Any:
+    return shard.member.resume(answer)
+
+
+def _abandon(shard: Any) -> None:
+    shard.member.resume(_Abandoned)
