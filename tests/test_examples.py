@@ -94,7 +94,7 @@ def test_the_coding_experiment_draws_its_figure(tmp_path):
     "command",
     [
         *(f"benchmarks.{name}" for name in (*BENCHMARKS, "reconstruction", "long_record")),
-        "benchmarks.scale consensus shards run sweep",
+        "benchmarks.scale consensus vast shards run sweep",
         "accuracy",
         "asynchronous",
         "safe_answers",

@@ -1,4 +1,4 @@
-"""Large runs: python -m experiments.benchmarks.scale {consensus,shards,run,sweep} [--quick]"""
+"""Large runs: python -m experiments.benchmarks.scale {consensus,vast,shards,run,sweep} [--quick]"""
 
 import argparse
 import subprocess
@@ -46,6 +46,20 @@ def consensus(quick):
             flush=True,
         )
         before = now
+
+
+def vast(quick):
+    """100 rounds of `linear` on ten million sensors, of which the shards build their own parts."""
+    sensors = 1000 if quick else 10**7
+    gossip = ["gossip.protocol=linear", "gossip.stop=never", "gossip.max_rounds=100"]
+    settings = ["topology.kind=geometric", f"topology.nodes={sensors}", *gossip]
+    found = wsn("consensus", settings=settings + ["engine.kind=local"] * quick)
+    summary = found.summary
+    print(
+        f"{sensors:,} sensors, {summary['links']:,} links, {summary['shards']} shards: "
+        f"{summary['rounds']} rounds in {summary['simulation_seconds']:.1f} s, {found.seconds:.0f} s in all; "
+        f"driver {found.driver_gb:.2f} GB, all processes {found.peak_gb:.2f} GB"
+    )
 
 
 def shards(quick):
@@ -133,7 +147,7 @@ def sweep(quick):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (consensus, shards, run, sweep)}
+    parts = {part.__name__: part for part in (consensus, vast, shards, run, sweep)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--quick", action="store_true")

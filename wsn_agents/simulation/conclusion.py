@@ -7,14 +7,11 @@ from itertools import chain
 import numpy as np
 
 from wsn_agents.engine.memory import release_after_setup
-from wsn_agents.engine.shard.orders import Answers
 from wsn_agents.simulation.course import Course
-from wsn_agents.simulation.launch import equip
 from wsn_agents.simulation.outcome import Outcome, priced_trace
 from wsn_agents.simulation.saving.checkpoints import Checkpoints
 from wsn_agents.simulation.session import ProtocolFailure, Session
 from wsn_agents.simulation.shard_state import read_shards, write_shards
-from wsn_agents.simulation.verdict import agree, within_tolerance
 
 # Receives the rounds so far and the error.
 Watcher = Callable[[int, float], None]
@@ -40,7 +37,7 @@ def begin(session: Session, checkpoints: Checkpoints, name: str) -> None:
         session.course = Course(**next(saved)[1])
         if next(saved)[1] and not session.plan.blockwise:
             session.plan = session.plan.allowing_faults()
-            equip(session.plan, session.runtime)
+            session.equip()
         session.recorder.restore(saved)
         session.prepare()
         write_shards(session.runtime, saved, session.course.step)
@@ -60,16 +57,16 @@ def run_to_end(session: Session, checkpoints: Checkpoints, name: str, watch: Wat
     return conclude(session, finish=True)
 
 
-def conclude(session: Session, finish: bool) -> Outcome:
-    """The outcome so far. With `finish`, the shards also free their memory."""
-    course, plan, now = session.course, session.plan, session.look()
+def conclude(session: Session, finish: bool, now: list[float] | None = None) -> Outcome:
+    """The outcome so far, at the observer's look `now`. With `finish`, the shards also free their memory."""
+    course, plan, referee, now = session.course, session.plan, session.referee, now or session.look()
     overloaded = session.overload() is not None
     held = session.held_means(session.answers()) if plan.task.reads else None
     answers = session.answers(finish)
     answers = answers if held is None else answers._replace(mean=held)
-    if not plan.blockwise and np.isnan(answers.variance[session.world.alive]).any():
+    if not plan.blockwise and referee.share.count(np.isnan(answers.variance).any(axis=1) & referee.alive):
         answers = answers._replace(variance=np.full_like(answers.variance, np.nan))
-    verdict = _verdict(session, answers, now[1])
+    verdict = referee.verdict(plan, course, answers, now[1])
     verdict = "overloaded" if overloaded and verdict != "dead" else verdict
     rows = [row for row in course.trace if row[0] < course.step]
     return Outcome(
@@ -81,33 +78,11 @@ def conclude(session: Session, finish: bool) -> Outcome:
         variance=answers.variance,
         trusting=answers.stopped
         if plan.stop == "sensors"
-        else np.full(len(session.labels), verdict == "converged"),
-        component=session.labels,
+        else np.full(len(referee.labels), verdict == "converged"),
+        component=referee.labels,
         drained=np.array([sensor for _, sensors in course.deaths for sensor in sensors], int),
         joules=session.prices.charge(answers.counters),
-        drops=answers.drops.sum(axis=0),
+        drops=referee.share.reduce(np.add, answers.drops),
         trace=priced_trace([*rows, now], session.clock, session.prices),
         events=sorted(session.events, key=lambda event: (event["round"], event["action"] != "battery")),
     )
-
-
-def _verdict(session: Session, answers: Answers, error: float) -> str:
-    course, plan, task = session.course, session.plan, session.plan.task
-    nobody_talks = session.labels.max() + 1 == session.living and plan.program.links > 0
-    if not session.living or (course.deaths and nobody_talks):
-        return "dead"
-    if not task.has_goal:
-        return "diverged" if error > 1e30 else "finished"
-    scopes = task.scopes(session.labels)
-    if course.ending == "stopped":
-        readings = np.where(session.world.alive[:, None], session.readings, np.nan)
-        close = within_tolerance(
-            scopes, readings, answers.mean, answers.variance, plan.tolerance, plan.program.centred
-        )
-        return "converged" if close else "false_stop"
-    if error <= plan.tolerance:
-        if plan.stop != "sensors":
-            return "converged"
-    elif task.averages and agree(scopes, answers.mean, session.target):
-        return "biased"
-    return course.ending or "unfinished"

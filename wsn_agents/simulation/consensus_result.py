@@ -7,6 +7,7 @@ import numpy as np
 from wsn_agents.arrays import Table
 from wsn_agents.engine.shard.on_air import RADIO_MEASURES
 from wsn_agents.files.results import Result
+from wsn_agents.sharing import Share
 from wsn_agents.simulation import access
 from wsn_agents.simulation.conclusion import conclude
 from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
@@ -29,39 +30,51 @@ def session_result(session: Session, finish: bool) -> Result:
     result = outcome_result(plan, world, conclude(session, finish), fields)
     if plan.program.timing:
         add_time(result, plan.program.timing, measures, overload)
-    variables, coordinates = session.recorder.variables(world.network.ids)
+    add_records(result, session)
+    return result
+
+
+def add_records(result: Result, session: Session) -> None:
+    variables, coordinates = session.recorder.variables(session.world.network.ids)
     if variables:
         result.data = result.data.assign_coords(coordinates).assign(variables)
     result.summary["notes"] += session.recorder.notes()
-    return result
 
 
 def outcome_result(plan: Plan, world: World, outcome: Outcome, fields: dict[str, Table]) -> Result:
     """`fields` are the protocol's own, by sensor. The scenario gains the events that were applied by hand."""
+    from wsn_agents.topology.dataset import network_dataset
+
     alive = outcome.component >= 0
-    numbers = {name: values for name, values in fields.items() if values.dtype != object}
+    held = [values[alive] for values in fields.values() if values.dtype != object]
+    summary = outcome_summary(plan, world, outcome)
+    summary["digest"] = digest(outcome.mean, outcome.variance, outcome.joules, outcome.trace[-1], *held)
+    data = network_dataset(world.network, outcome_variables(plan, outcome, fields))
+    return Result(summary, data, plan.scenario.model_copy(update={"events": world.events}).to_toml())
+
+
+def outcome_summary(plan: Plan, world: World, outcome: Outcome) -> dict[str, Any]:
+    """Its digest is left to be filled in."""
+    share = world.network.share
     deaths = [event["round"] for event in outcome.events if event["action"] == "battery"]
-    held = [values[alive] for values in numbers.values()]
-    summary = {
+    return {
         "command": "consensus",
-        "sensors": world.network.size,
-        "links": len(world.network.indices) // 2,
-        "alive": int(alive.sum()),
-        "components": int(outcome.component.max()) + 1,
+        "sensors": plan.census.sensors,
+        "links": int(share.reduce(np.add, world.network.degrees)) // 2,
+        "alive": share.count(outcome.component >= 0),
+        "components": int(share.reduce(np.maximum, outcome.component)) + 1,
         **gossip_facts(plan, outcome.trace, [outcome.verdict], outcome.total("error"), outcome.drops),
         "setup_rounds": outcome.setup_rounds,
         "measured_factor": _measured_factor(outcome) if plan.task.has_goal else None,
         "predicted_factor": _predicted_factor(plan),
         "first_battery_death_round": min(deaths, default=None),
         "events": outcome.events,
-        "digest": digest(outcome.mean, outcome.variance, outcome.joules, outcome.trace[-1], *held),
-        "notes": [*world.network.notes, *plan.notes, *_notes(plan, outcome)],
+        "digest": None,
+        "notes": [*world.network.notes, *plan.notes, *_notes(plan, outcome, share)],
     }
-    data = _dataset(plan, world, outcome, {} if plan.scenario.has_built_in_protocol() else fields)
-    return Result(summary, data, plan.scenario.model_copy(update={"events": world.events}).to_toml())
 
 
-def _notes(plan: Plan, outcome: Outcome) -> list[str]:
+def _notes(plan: Plan, outcome: Outcome, share: Share) -> list[str]:
     notes, data = [], plan.scenario.data
     if data.source is not None:
         notes.append(
@@ -69,8 +82,8 @@ def _notes(plan: Plan, outcome: Outcome) -> list[str]:
         )
     if (
         plan.task.kind == "mean-variance"
-        and np.isnan(outcome.variance).all()
-        and np.isfinite(outcome.mean).any()
+        and not share.count(~np.isnan(outcome.variance))
+        and share.count(np.isfinite(outcome.mean))
     ):
         notes.append(
             'There is no variance, since the protocol is not linear in its Values. With task = "mean" its '
@@ -94,13 +107,16 @@ def _measured_factor(outcome: Outcome) -> float | None:
 def _predicted_factor(plan: Plan) -> float | None:
     """Theory covers only a fixed graph with perfect links."""
     links = plan.links
-    if plan.random_fates or plan.settings.scope == "neighbourhood" or links.network.size > _PREDICTED_UP_TO:
+    if plan.random_fates or plan.settings.scope == "neighbourhood":
+        return None
+    if plan.in_parts or plan.census.sensors > _PREDICTED_UP_TO:
         return None
     return None if links.one_way else plan.protocol.predicted_factor(links.graph, links.weights)
 
 
-def _dataset(plan: Plan, world: World, outcome: Outcome, fields: dict[str, Table]) -> Any:
-    from wsn_agents.topology.dataset import network_dataset
+def outcome_variables(plan: Plan, outcome: Outcome, fields: dict[str, Table]) -> dict[str, Any]:
+    """Each as its axes and its values."""
+    from wsn_agents.topology.dataset import NETWORK_NAMES
 
     task, shape = plan.task, (-1, *plan.program.form.shape)
     by_node: dict[str, Any] = {"reading": outcome.readings.reshape(shape)}
@@ -113,8 +129,7 @@ def _dataset(plan: Plan, world: World, outcome: Outcome, fields: dict[str, Table
     by_node |= {"alive": outcome.component >= 0, "component": outcome.component, "energy": outcome.joules}
     variables = {name: (("node", *inner_axes("reading", v.ndim - 1)), v) for name, v in by_node.items()}
     variables |= trace_variables(outcome.trace)
-    data = network_dataset(world.network)
-    for name, values in fields.items():
-        taken = name in variables or name in data.variables or name in data.dims
+    for name, values in ({} if plan.scenario.has_built_in_protocol() else fields).items():
+        taken = name in variables or name in NETWORK_NAMES
         variables[f"sensor.{name}" if taken else name] = ("node", *inner_axes(name, values.ndim - 1)), values
-    return data.assign(variables)
+    return variables

@@ -10,7 +10,6 @@ from typing import Any, NamedTuple, TypeVar
 
 from wsn_agents.engine.runtime.base import WorkerLost
 from wsn_agents.simulation import conclusion
-from wsn_agents.simulation.launch import equip
 from wsn_agents.simulation.saving.checkpoints import Checkpoints
 from wsn_agents.simulation.session import ProtocolFailure, Session
 from wsn_agents.simulation.shard_state import read_shards, write_shards
@@ -124,7 +123,7 @@ class Driver:
         if not self._is_new:
             self.runtime.reload(session.plan.links.network)
         self._is_new = False
-        equip(session.plan, self.runtime)
+        session.equip()
         began = time.perf_counter()
         if base is None:
             conclusion.begin(session, self.checkpoints, _CHECKPOINT)

@@ -14,6 +14,7 @@ class GossipLinks:
     def __init__(self, world: World, protocol: Protocol, within_clusters: bool) -> None:
         self.source = network = world.network
         self._used: Bools | None = None
+        self._pieces: Ints | None = None  # no `cached_property`, whose lock would block a team's threads
         if within_clusters:
             self._used = np.equal(*at_both_ends(network.indptr, network.indices, network.clusters))
         self.network = network = network if self._used is None else keep_links(network, self._used)
@@ -48,11 +49,15 @@ class GossipLinks:
 
     def components(self, world: World | None = None) -> Ints:
         """Who agrees with whom now or, without a world, who ever could. A one-way link joins its ends."""
-        if world is None:
-            return components(self.network.indptr, self.network.indices)
-        is_open = self.open(world)
-        joined = is_open | is_open[self._reverse] if self.one_way else is_open
-        return components(self.network.indptr, self.network.indices, joined, world.alive)
+        network = self.network
+        is_open, alive = (None, None) if world is None else (self.open(world), world.alive)
+        if is_open is not None and self.one_way:
+            is_open = is_open | is_open[self._reverse]
+        if (is_open is None or is_open.all()) and (alive is None or not network.share.count(~alive)):
+            if self._pieces is None:
+                self._pieces = components(network.indptr, network.indices, share=network.share)
+            return self._pieces
+        return components(network.indptr, network.indices, is_open, alive, network.share)
 
     def _of_used(self, by_link: Bools) -> Bools:
         return by_link if self._used is None else by_link[self._used]

@@ -2,7 +2,7 @@
 
 import hashlib
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
@@ -28,6 +28,10 @@ class Job:
 
 def digest(*parts: Any) -> str:
     """A hash of arrays and text, in which every NaN counts the same, and so do both zeros."""
+    return digest_of(parts)
+
+
+def digest_of(parts: Iterable[Any]) -> str:
     hashed = hashlib.sha256()
     for part in parts:
         array = np.frombuffer(part.encode(), np.uint8) if isinstance(part, str) else np.asarray(part)

@@ -13,7 +13,7 @@ from wsn_agents.engine.program import Battery
 from wsn_agents.engine.runtime.base import Cutter, LocalRuntime, Runtime
 from wsn_agents.engine.runtime.ray_start import joins_a_cluster, ray_session
 from wsn_agents.engine.shard.orders import Situation, Stride
-from wsn_agents.engine.shard.partition import Placement, Subgraph, cut_network, whole_network
+from wsn_agents.engine.shard.partition import cut_network, empty_shards, whole_network
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.errors import InputError
 from wsn_agents.jit import kernel
@@ -35,7 +35,7 @@ def open_runtime(
 ) -> Iterator[Runtime]:
     """A runtime for sessions of up to `columns` columns, in a job that holds `other_bytes` besides."""
     engine, network, deepest = plan.scenario.engine, plan.links.network, plan.pace.longest_stride
-    needed, size = plan.bytes_needed(columns) + other_bytes, network.size
+    needed, size = plan.bytes_needed(columns) + other_bytes, plan.census.sensors
     memory = free_bytes()
     if engine.kind == "local":
         worth_threads = plan.program.compiled and plan.program.links * columns >= _THREAD_WORK
@@ -102,12 +102,10 @@ def compile_rounds(plan: Plan) -> None:
         if not plan.scenario.has_built_in_protocol():
             check_compiles(plan.program)
         return
-    none, nobody = np.zeros(0, np.uint32), np.zeros(0, np.int32)
-    shard = Shard(
-        Subgraph(0, 0, 0, 1, np.zeros(1, int), nobody, np.zeros(1, np.uint32), none, none, {}, {})
-    ).gossip
+    subgraph, place = next(empty_shards(None, 1))
+    shard, none = Shard(subgraph).gossip, subgraph.neighbour
     shard.configure(plan.program, random_fates=False)
-    shard.install(*plan.installation(Placement(nobody, nobody, 0, 0, 0, 0, ())))
+    shard.install(*plan.installation(place))
     no_readings, no_flags = np.zeros((0, plan.readings.shape[1])), np.zeros(0, bool)
     situation = Situation(no_flags, no_flags, None, None, no_readings)
     shard.begin(no_readings, None, situation, 0, plan.prices(1), Battery(np.zeros(0), 1.0))
@@ -120,19 +118,21 @@ def compile_rounds(plan: Plan) -> None:
 
 
 def _cutter(plan: Plan, shards: int, deepest: int) -> Cutter:
+    if plan.in_parts:
+        return partial(empty_shards, shards=shards)
     return whole_network if plan.program.timing else partial(cut_network, shards=shards, deepest=deepest)
 
 
 def _count_shards(plan: Plan, automatic: int) -> int:
     if plan.program.timing:
         return 1  # a frame can matter anywhere within microseconds, which no exchange could pay for
-    shards, size = plan.scenario.engine.shards, plan.links.network.size
-    return automatic if shards == "auto" else size if shards == "per-sensor" else min(shards, size)
+    shards, size = plan.scenario.engine.shards, plan.most_shards
+    return min(automatic if shards == "auto" else size if shards == "per-sensor" else shards, size)
 
 
 def _cores_wanted(plan: Plan) -> int:
     """A core for each shard that the user counted out. Actors for single sensors share cores."""
-    by_size = math.ceil(plan.links.network.size / _SENSORS_A_NEW_CORE)
+    by_size = math.ceil(plan.census.sensors / _SENSORS_A_NEW_CORE)
     return by_size if plan.scenario.engine.shards == "per-sensor" else _count_shards(plan, by_size)
 
 

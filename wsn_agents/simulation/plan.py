@@ -30,6 +30,7 @@ from wsn_agents.simulation.gossip_links import GossipLinks
 from wsn_agents.simulation.prices import beacon_sizes, find_prices, message_bytes
 from wsn_agents.simulation.task import Task, find_task
 from wsn_agents.simulation.timing import checked_rates, expected_loss, find_timing, is_timed, survey
+from wsn_agents.topology.ground import most_parts
 from wsn_agents.topology.world import World
 
 # From this many sensors on, the observer looks only once in LARGE_STRIDE rounds.
@@ -49,11 +50,29 @@ class Pace(NamedTuple):
     stall: float  # how long the error may stand still before the observer asks why
 
 
+class Census(NamedTuple):
+    """What a plan needs to know of the whole network."""
+
+    sensors: int
+    links: int  # each direction
+    most_neighbours: int
+    worst_loss: float
+
+    @classmethod
+    def of(cls, links: GossipLinks) -> Self:
+        network, share = links.network, links.network.share
+        degrees = network.degrees[share.own]
+        sensors, count = share.team.merge(np.add, np.array([len(degrees), degrees.sum()])).tolist()
+        most, worst = share.team.merge(np.maximum, np.array([degrees.max(), links.loss.max()])).tolist()
+        return cls(sensors, count, int(most), worst)
+
+
 class Plan:
     """Its parts are replaced and never changed in place, so a copy of it is a snapshot."""
 
     def __init__(self, scenario: Scenario, world: World, blockwise: bool) -> None:
         """`blockwise` gossip is a block's columns, with gaps. Otherwise every sensor has one reading."""
+        self.in_parts = False  # the shards build the network, and `links` are only those of a specimen
         self.scenario, self.settings, self.blockwise = scenario, scenario.gossip, blockwise
         self.tolerance = self.settings.tolerance or 0.0
         self.keys, self.notes = node_keys(world.network.ids), list[str]()
@@ -65,16 +84,19 @@ class Plan:
         self.clock = self.settings.clock or protocol.clocks[0]
         timed, in_rounds = not blockwise and is_timed(scenario, self.clock), self.clock == "rounds"
         self.links = GossipLinks(world, protocol, self.settings.scope == "cluster")
+        self.census = Census.of(self.links)
 
         used, own = names_used(protocol), declared(protocol.Sensor)
         own_fields = [name for name, field in own.items() if field or name not in ("estimate", "reading")]
-        first = FirstValues(scenario, world.network, self.keys, [] if blockwise else own_fields)
+        self._own_fields = [] if blockwise else own_fields
+        first = FirstValues(scenario, world.network, self.keys, self._own_fields)
         self.task, form = Task(), Form("blocks")
         self.readings: Floats = np.zeros((0, 1))
         if not blockwise:
             has_estimate = "estimate" in used and "estimate" not in own_fields
             self.task = find_task(scenario, protocol, world.network, has_estimate, self.graphs is not None)
-            form = self._choose_form(first, own_fields, uses_readings=has_estimate or "reading" in used)
+            self._stand_in = None if has_estimate or "reading" in used else self.task.field
+            form = self._choose_form(first, own_fields)
         records = layouts(protocol, form, used, world.network.positions.shape[1], posts=not in_rounds)
         check_program(protocol, records, self.settings.compile, self.clock)
 
@@ -109,7 +131,7 @@ class Plan:
             delay=int(in_rounds) if timed else links.delay,  # a frame may spill into the next period
             burst=links.burst,
             bits=links.bits,
-            links=len(self.links.network.indices),
+            links=self.census.links,
             frames=1
             if blockwise or timed
             else max(packet_count(scenario.energy, self._payload(records["message"], 1)), 1),
@@ -150,14 +172,18 @@ class Plan:
         return message_bytes(message, self.scenario.links.bits, columns) if given is None else given
 
     @property
+    def most_shards(self) -> int:
+        return most_parts(self.census.sensors) if self.in_parts else self.census.sensors
+
+    @property
     def global_knowledge(self) -> str | None:
         surveyed = self.protocol.surveys and not self.program.surveys
         return " and ".join(filter(None, [self.protocol.global_knowledge(), "a survey" * surveyed])) or None
 
-    def _choose_form(self, first: FirstValues, own_fields: list[str], uses_readings: bool) -> Form:
+    def _choose_form(self, first: FirstValues, own_fields: list[str]) -> Form:
         task = self.task
         if task.signal is None:
-            self.readings, shape = first.readings(None if uses_readings else task.field)
+            self.readings, shape = first.readings(self._stand_in)
         else:
             values = task.readings_at(0, first.network)
             self.readings, shape = values.reshape(len(values), -1).copy(), values.shape[1:]
@@ -187,7 +213,7 @@ class Plan:
         return stop
 
     def _choose_pace(self) -> Pace:
-        links, size = self.scenario.links, self.links.network.size
+        links, size = self.scenario.links, self.census.sensors
         stride = _SMALL_STRIDE
         if (
             self.blockwise
@@ -200,7 +226,7 @@ class Plan:
             # With beacons a round is slower and a sensor's state larger, so a shallower halo is cheaper.
             stride = LARGE_STRIDE // 4 if self.program.beacons else LARGE_STRIDE
         links = links.model_copy(update={"delay": self.program.delay})
-        worst = expected_loss(self.links.loss, self.program.timing).max(keepdims=True)
+        worst = expected_loss(np.array([self.census.worst_loss]), self.program.timing)
         patience = int(ideal.patience(worst, links.burst, links.delay, self.program.links)[0])
         settle = HEARTBEAT * (patience + 1) + links.delay
         hop = (1 + links.delay) / (1 - ideal.stays_bad(worst, links.burst)[0])
@@ -245,6 +271,30 @@ class Plan:
         plan = copy.copy(self)
         plan.protocol = copy.copy(self.protocol)
         plan.links = GossipLinks(world, plan.protocol, self.settings.scope == "cluster")
+        plan.census = Census.of(plan.links)
+        return plan
+
+    def for_part(self, world: World) -> Self:
+        """From the plan for a specimen, that for a shard's part of the real network."""
+        plan = self.relinked(world)
+        plan.keys = node_keys(world.network.ids)
+        first = FirstValues(self.scenario, world.network, plan.keys, self._own_fields)
+        plan.readings = first.readings(self._stand_in)[0]
+        plan.installed = None if self.installed is None else first.table(self.program.records["sensor"])
+        return plan.scaled_to(plan.census)
+
+    def scaled_to(self, census: Census) -> Self:
+        """From the plan for a specimen, that for a network which the shards build."""
+        plan, lossy = copy.copy(self), self.program.variant.lossy or census.worst_loss > 0
+        plan.in_parts, plan.census, plan.random_fates = (
+            True,
+            census,
+            self.random_fates or census.worst_loss > 0,
+        )
+        plan.program = replace(
+            self.program, links=census.links, variant=self.program.variant._replace(lossy=lossy)
+        )
+        plan.pace = plan._choose_pace()
         return plan
 
     def installation(self, place: Placement) -> tuple[Any, ...]:
@@ -271,7 +321,7 @@ class Plan:
         return [slice(first, min(first + width, columns)) for first in range(0, columns, width)]
 
     def bytes_needed(self, columns: int) -> int:
-        return session_bytes(self.program, self.links.network.size, self.program.links, columns)
+        return session_bytes(self.program, self.census.sensors, self.program.links, columns)
 
     def prices(self, columns: int) -> Prices:
         payload = self._payload(self.program.records["message"], columns)
@@ -282,7 +332,7 @@ class Plan:
         timing, device = self.program.timing, self.scenario.energy
         if timing and timing.radio.latency is None:
             # A radio does one thing at a time, but on the ideal medium it hears all its neighbours at once.
-            ears = self.links.network.degrees.max() if timing.radio.mac == "ideal" else 1
+            ears = self.census.most_neighbours if timing.radio.mac == "ideal" else 1
             watts = (
                 send_watts(device)
                 + ears * receive_watts(device)
@@ -294,7 +344,7 @@ class Plan:
             )
         if timing:
             return math.inf  # with a fixed latency nothing bounds what a sensor sends
-        return prices.joules[:-3].sum() * (self.links.network.degrees.max() + 1) * (self.program.delay + 1)
+        return prices.joules[:-3].sum() * (self.census.most_neighbours + 1) * (self.program.delay + 1)
 
 
 def _graph_sequence(scenario: Scenario, world: World) -> Any:

@@ -17,7 +17,7 @@ from wsn_agents.arrays import Bools, Floats, Ints, Table
 from wsn_agents.engine.clocks.rounds import HEARING, SPEAKING
 from wsn_agents.engine.program import Battery
 from wsn_agents.engine.runtime.base import Runtime
-from wsn_agents.engine.shard.observer import ALIVE, COUNTERS, error_norms
+from wsn_agents.engine.shard.observer import ALIVE, COUNTERS
 from wsn_agents.engine.shard.orders import Answers, Sightings, Situation, Stride
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.errors import InputError
@@ -26,9 +26,10 @@ from wsn_agents.simulation.launch import equip
 from wsn_agents.simulation.outcome import event_record
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.simulation.recorder import Recorder
+from wsn_agents.simulation.referee import Referee
 from wsn_agents.simulation.shard_state import move_state
 from wsn_agents.simulation.taps import Taps
-from wsn_agents.simulation.verdict import Scopes, agree
+from wsn_agents.simulation.verdict import Scopes
 from wsn_agents.topology.world import World
 
 _TIMED_STRIDE = 64
@@ -68,6 +69,8 @@ class Session:
         self.course, self.recorder = Course(), Recorder(plan.scenario.record.limit_mb)
         self.events: list[dict[str, Any]] = []
         self._reached = 0.0  # the step, with a fraction while an event within it is applied
+        self.referee: Referee
+        self.living = 0
         self.first_drain = math.inf  # the step before which no battery can be empty
         self._signals: dict[int, Floats] = {}  # the readings in each step of the last stride
 
@@ -79,11 +82,16 @@ class Session:
         twin.runtime = runtime or self.runtime
         return twin
 
+    def equip(self) -> None:
+        """Give the shards the plan's program, and what their sensors know from the start."""
+        equip(self.plan, self.runtime)
+
     def prepare(self) -> None:
         """Bring the world to the course's step, and give the shards sensors that have booted but not run."""
         self._advance_world()
+        share = self.world.network.share
         for step, sensors in self.course.deaths:
-            if self.world.alive[sensors].any():
+            if share.count(np.isin(share.numbered(len(self.readings)), sensors) & self.world.alive):
                 self._exhaust(step, np.array(sensors))
         self._find_truth()
         plan, reference = self.plan, None
@@ -91,7 +99,7 @@ class Session:
             # All who could ever meet must share it, and in a graph that can change that is everyone.
             may_meet = plan.graphs or (self.world.network.radio_range is not None and not plan.blockwise)
             labels = np.zeros(len(self.readings), int) if may_meet else plan.links.components()
-            reference = np.nan_to_num(Scopes(labels).first(self.readings))
+            reference = np.nan_to_num(Scopes(labels, share).first(self.readings))
 
         def arguments(place: Placement) -> tuple[Any, ...]:
             rows = place.sensors
@@ -154,9 +162,9 @@ class Session:
             self.runtime.exchange("gossip.redo", (course.step - start,))
         if stride.signal is not None:
             self.readings, self._signals = self._signals[course.step], {}
-            self.target = self.plan.task.target(self.labels, self.readings)
+            self.referee = self.referee.with_readings(self.readings)
         if course.ending == "still":
-            course.patient = not self._sensors_agree()
+            course.patient = not self.sensors_agree()
             course.ending = "" if course.patient else "stalled"
         self._reached = course.step
         if (
@@ -169,11 +177,17 @@ class Session:
         ):
             course.ending = "overloaded"
         if died:
-            drained = np.flatnonzero(self.runtime.gather(self.runtime.call("gossip.dead")) & self.world.alive)
-            course.deaths.append((course.step, drained.tolist()))
-            self._exhaust(course.step, drained)
-        if died or self.world.has_due(self.clock + course.step):
+            self.bury()
+        elif self.world.has_due(self.clock + course.step):
             self.apply_changes()
+
+    def bury(self) -> None:
+        """Take in which batteries ran out in this step, and any events that are due."""
+        dead = self.runtime.gather(self.runtime.call("gossip.dead")) & self.world.alive
+        (drained,) = self.referee.share.collect(dead)
+        self.course.deaths.append((self.course.step, drained.tolist()))
+        self._exhaust(self.course.step, drained)
+        self.apply_changes()
 
     def _go_to_moment(self, moment: float) -> None:
         """Run to an event that comes within a step, and apply it."""
@@ -207,8 +221,11 @@ class Session:
         """Change to the round that can deal with them. It gives the same results, more slowly."""
         if not (self.plan.program.variant.faults and self.plan.random_fates):
             self.plan = self.plan.allowing_faults()
-            equip(self.plan, self.runtime)
-            self.runtime.call("gossip.observe", lambda place: (self.situation(place),))
+            self.equip()
+            self.show_situation()
+
+    def show_situation(self) -> None:
+        self.runtime.call("gossip.observe", lambda place: (self.situation(place),))
 
     def apply_changes(self, reread: Bools | None = None) -> None:
         """Apply the events that are due. `reread` are sensors whose readings the caller has changed."""
@@ -219,7 +236,7 @@ class Session:
         self._relink()
         self._tell_shards(before & ~self.world.alive, booted, changed)
         if self.plan.task.averages or self.plan.task.kind == "max":
-            self.course.scale = min(self.course.scale, self._spread()) or self.course.scale
+            self.course.scale = min(self.course.scale, self.referee.spread()) or self.course.scale
 
     def situation(self, place: Placement) -> Situation:
         links, rows = self.plan.links, place.sensors
@@ -230,7 +247,7 @@ class Session:
             self.world.positions[rows]
             if self.plan.program.knows_positions or self.plan.program.timing
             else None,
-            self.target[place.own()][:, : 0 if self.plan.task.reads else None],
+            self.referee.target[place.own()][:, : 0 if self.plan.task.reads else None],
         )
 
     def _run(self, stride: Stride) -> Sightings:
@@ -303,20 +320,7 @@ class Session:
         return died
 
     def _errors(self, looks: tuple[int, ...], seen: Sightings) -> list[float]:
-        task = self.plan.task
-        if task.kind == "none":
-            return [math.nan] * len(looks)
-        if not task.reads and task.error is None:
-            return error_norms(seen.looks).tolist()
-        errors = []
-        for step in looks:
-            target = self.target
-            if task.kind == "track" and step in self._signals:
-                target = task.target(self.labels, self._signals[step])
-            errors.append(
-                task.measure(self.taps.for_task(seen, step), target, self.world.alive, self.clock + step)
-            )
-        return errors
+        return self.referee.errors(looks, seen, self.taps, self.clock, self._signals)
 
     def _signal(self, start: int, end: int) -> Floats | None:
         task, shape = self.plan.task, self.plan.program.form.shape
@@ -328,9 +332,8 @@ class Session:
         self._signals = dict(zip(rounds, signal, strict=True))
         return signal
 
-    def _sensors_agree(self) -> bool:
-        task = self.plan.task
-        return task.averages and agree(task.scopes(self.labels), self.held_means(self.answers()), self.target)
+    def sensors_agree(self) -> bool:
+        return self.plan.task.averages and self.referee.sees_agreement(self.held_means(self.answers()))
 
     def held_means(self, answers: Answers) -> Table:
         """Each sensor's answer, as (sensor, column)."""
@@ -366,23 +369,19 @@ class Session:
             self.course.ending = ""
 
     def _exhaust(self, step: int, sensors: Ints) -> None:
-        self.world.exhaust(sensors)
-        names = ", ".join(self.world.network.ids[sensors[:6]]) + (", …" if len(sensors) > 6 else "")
+        network = self.world.network
+        self.world.exhaust(np.flatnonzero(np.isin(network.share.numbered(network.size), sensors)))
+        first = network.ids[sensors[:6]] if network.share.is_whole else sensors[:6].astype(str)
+        names = ", ".join(first) + (", …" if len(sensors) > 6 else "")
         self.events.append(
             {"round": self.clock + step, "action": "battery", "label": f"battery empty: {names}"}
         )
 
     def _find_truth(self) -> None:
-        self.labels = self.plan.links.components(self.world)
-        self.living = int(self.world.alive.sum())
-        self.target = self.plan.task.target(self.labels, self.readings)
+        self.referee = Referee(self.plan, self.world, self.readings)
+        self.living = self.referee.share.count(self.world.alive)
         self.most_joules = float(self.plan.most_joules_a_round(self.prices))
         self.first_drain = float(self.charge.min()) / self.most_joules if self.most_joules else math.inf
-
-    def _spread(self) -> float:
-        """The error that a fresh start would have, so that readings which are gone loosen no tolerance."""
-        distance = math.sqrt(np.nansum((self.readings - self.target) ** 2))
-        return distance or math.sqrt(np.nansum(np.maximum(np.abs(self.target), 1.0) ** 2))
 
     def _next_event(self, after: float) -> Any:
         rounds = self.world.rounds

@@ -82,4 +82,4 @@ def _by_rank(runtime: Runtime, by_link: bool) -> Ints:
 
 
 def _bounds(runtime: Runtime, by_link: bool) -> list[int]:
-    return [0, *accumulate(len(place.own(by_link)) for place in runtime.places)]
+    return [0, *accumulate(place.owned_links if by_link else place.owned for place in runtime.places)]

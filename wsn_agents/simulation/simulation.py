@@ -22,6 +22,7 @@ from wsn_agents.scenario import Overrides, Scenario, Source, explain, load_scena
 from wsn_agents.simulation import access
 from wsn_agents.simulation.consensus_result import session_result
 from wsn_agents.simulation.driver import Driver, Snapshot
+from wsn_agents.simulation.in_parts.session import SessionInParts
 from wsn_agents.simulation.job import engine_facts
 from wsn_agents.simulation.launch import open_runtime
 from wsn_agents.simulation.plan import Plan
@@ -82,7 +83,8 @@ class Simulation:
                 destination.checkpoints(plan.scenario.engine.checkpoint_seconds)
             )
             columns, other_bytes = plan.readings.shape[1], DRIVER_BYTES_A_LINK * plan.program.links
-            session = Session(plan, None, world, plan.readings)  # type: ignore[arg-type]
+            kind = SessionInParts if plan.in_parts else Session
+            session = kind(plan, None, world, plan.readings)  # type: ignore[arg-type]
             if snapshot is None:
                 wanted = plan.scenario.record
                 for name in wanted.fields:
@@ -232,14 +234,14 @@ class Simulation:
     def result(self) -> Result:
         """What `wsn_agents.consensus` returns, for the rounds so far. The simulation can go on."""
         with self._destination.held():
-            result = self._destination.save(self.conclude(finish=False))
+            result = self._destination.save(self.conclude(partial(session_result, finish=False)))
         self._destination = replace(self._destination, force=True)
         return result
 
-    def conclude(self, finish: bool) -> Result:
-        """The result, unsaved. With `finish` the shards free their memory first, and cannot go on."""
+    def conclude(self, draw_up: Callable[[Any], Result]) -> Result:
+        """The result that `draw_up` makes of the session, unsaved."""
         driver = self._driver
-        result = driver.read(partial(session_result, finish=finish))
+        result = driver.read(draw_up)
         result.summary |= engine_facts(driver.session.plan, driver.runtime, driver.seconds)
         result.summary["seconds"] = time.perf_counter() - self._began
         return result

@@ -16,6 +16,7 @@ from wsn_agents.gossip.settings import TaskSettings
 from wsn_agents.own_code.loading import find_object
 from wsn_agents.own_code.part import blamed_on
 from wsn_agents.scenario import Scenario, explain
+from wsn_agents.sharing import Share
 from wsn_agents.simulation.first_values import checked_readings, fitted, labelled
 from wsn_agents.simulation.verdict import Scopes
 from wsn_agents.topology.network import Network
@@ -50,17 +51,17 @@ class Task:
     def judged(self, alive: Bools) -> Bools:
         return alive if self.chosen is None else alive & self.chosen
 
-    def target(self, labels: Ints, readings: Floats) -> Floats:
+    def target(self, labels: Ints, readings: Floats, share: Share) -> Floats:
         """By sensor and column, the right answer. NaN for a sensor that is not judged."""
         judged = self.judged(labels >= 0)[:, None]
         if self.kind in ("custom", "none"):
             return np.full(readings.shape, np.nan)
-        scopes, counted = self.scopes(labels), np.where(judged, readings, np.nan)
-        found = scopes.reduce(np.fmax, counted) if self.kind == "max" else scopes.statistics(counted)[0]
+        scopes, counted = self.scopes(labels, share), np.where(judged, readings, np.nan)
+        found = scopes.reduce(np.fmax, counted) if self.kind == "max" else scopes.mean(counted)
         return np.where(judged, found, np.nan)
 
-    def scopes(self, labels: Ints) -> Scopes:
-        return Scopes(np.minimum(labels, 0) if self.whole_network else labels)
+    def scopes(self, labels: Ints, share: Share) -> Scopes:
+        return Scopes(np.minimum(labels, 0) if self.whole_network else labels, share)
 
     def measure(self, values: Mapping[str, Table], target: Floats, alive: Bools, round: int) -> float:
         """The error, from the quantities in `reads`."""

@@ -1,37 +1,67 @@
 """The observer's side of a session: the exact statistics, and how the sensors' answers compare."""
 
+from functools import partial
+
 import numpy as np
 
-from wsn_agents.arrays import Floats, Ints
+from wsn_agents.arrays import Floats, Ints, Table
 from wsn_agents.gossip.control.certificate import GRAIN, ROUNDING_FLOOR
+from wsn_agents.sharing import WHOLE, Share, exact_sum
 
 
 class Scopes:
     """Sensors grouped by a label, for sums within each group. The dead, labelled -1, form one too."""
 
-    def __init__(self, labels: Ints) -> None:
-        self.order = np.argsort(labels, kind="stable")
-        _, self.starts, self.member_of = np.unique(labels[self.order], return_index=True, return_inverse=True)
-        self.member_of[self.order] = self.member_of.copy()
+    def __init__(self, labels: Ints, share: Share = WHOLE) -> None:
+        self.share, self._member_of = share, labels + 1
+        own = np.flatnonzero(share.owned(len(labels)))
+        self._order = own[np.argsort(labels[own], kind="stable")]
+        self._starts = np.flatnonzero(np.diff(labels[self._order], prepend=-2))
+        self._present = self._member_of[self._order[self._starts]]
 
-    def reduce(self, operation: np.ufunc, values: Floats) -> Floats:
+    def reduce(self, operation: np.ufunc, values: Table) -> Table:
         """For each sensor and column, the operation over its scope."""
-        return operation.reduceat(values[self.order], self.starts)[self.member_of]
+        return self.spread(self.by_scope(operation, values))
+
+    def by_scope(self, operation: np.ufunc, values: Table) -> Table:
+        own = self._present, operation.reduceat(values[self._order], self._starts)
+        return self.share.team.join(partial(_merge, operation), own)
+
+    def spread(self, by_scope: Table) -> Table:
+        return by_scope.take(self._member_of, axis=0)
 
     def first(self, readings: Floats) -> Floats:
         """One reading from each scope and column, or NaN where it has none."""
-        rows = np.arange(len(readings))[:, None]
-        earliest = self.reduce(np.minimum, np.where(np.isnan(readings), len(readings), rows))
-        padded = np.vstack([readings, np.full(readings.shape[1], np.nan)])
-        return np.take_along_axis(padded, earliest.astype(int), axis=0)
+        numbers = self.share.numbered(len(readings))[:, None]
+        earliest = self.reduce(np.minimum, np.where(np.isnan(readings), np.iinfo(np.int32).max, numbers))
+        return self.reduce(np.fmax, np.where(numbers == earliest, readings, np.nan))
+
+    def mean(self, readings: Floats) -> Floats:
+        return np.add(*self._mean_about_first(readings)[:2])
 
     def statistics(self, readings: Floats) -> tuple[Floats, Floats]:
         """Mean and variance by two passes about one of the readings, so that equal readings are exact."""
-        count, origin = self.reduce(np.add, np.isfinite(readings).astype(float)), self.first(readings)
+        origin, gap, count = self._mean_about_first(readings)
         with np.errstate(all="ignore"):
-            gap = self.reduce(np.add, np.nan_to_num(readings - origin)) / count
-            variance = self.reduce(np.add, np.nan_to_num(readings - origin - gap) ** 2) / count
-        return origin + gap, variance
+            return origin + gap, self._sum(np.nan_to_num(readings - origin - gap) ** 2, count)
+
+    def _mean_about_first(self, readings: Floats) -> tuple[Floats, Floats, Ints]:
+        count, origin = self.by_scope(np.add, np.isfinite(readings).astype(np.int32)), self.first(readings)
+        with np.errstate(all="ignore"):
+            return origin, self._sum(np.nan_to_num(readings - origin), count), count
+
+    def _sum(self, values: Floats, divisor: Ints) -> Floats:
+        return self.spread(exact_sum(values, self.by_scope, self.spread) / divisor)
+
+
+def _merge(operation: np.ufunc, parts: list[tuple[Ints, Table]]) -> Table:
+    """A row for every scope, from each part's rows for the scopes that it has."""
+    count, (_, example) = max(int(scopes[-1]) for scopes, _ in parts) + 1, parts[0]
+    merged, seen = np.zeros((count, *example.shape[1:]), example.dtype), np.zeros(count, bool)
+    for scopes, rows in parts:
+        merged[scopes] = np.where(seen[scopes, None], operation(merged[scopes], rows), rows)
+        seen[scopes] = True
+    return merged
 
 
 def within_tolerance(
@@ -46,12 +76,15 @@ def within_tolerance(
         width = scopes.reduce(np.fmax, readings) - scopes.reduce(np.fmin, readings)
         close = np.abs(mean - true_mean) <= share * deviation + grain + 2 * np.spacing(np.abs(true_mean))
         close &= ~(np.abs(variance - true_variance) > share * true_variance + grain * (2 * width + grain))
-    return bool(close[~np.isnan(readings)].all())
+    return not scopes.share.count(~close & ~np.isnan(readings))
 
 
 def agree(scopes: Scopes, answers: Floats, target: Floats) -> bool:
     """Whether the sensors that have a target are far closer to each other than to it."""
     with np.errstate(all="ignore"):
         judged = ~np.isnan(target) & ~np.isnan(answers)
-        disagreement = scopes.statistics(np.where(judged, answers, np.nan))[1][judged].sum()
-        return bool(disagreement < 1e-4 * ((answers - target)[judged] ** 2).sum() < np.inf)
+        disagreement, distance = (
+            scopes.share.total(np.where(judged, squares, 0.0).sum(axis=1))
+            for squares in (scopes.statistics(np.where(judged, answers, np.nan))[1], (answers - target) ** 2)
+        )
+        return bool(disagreement < 1e-4 * distance < np.inf)

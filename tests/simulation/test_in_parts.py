@@ -1,0 +1,161 @@
+"""A network that the shards build gives what the same network gives when it is built whole."""
+
+import numpy as np
+import pytest
+import xarray as xr
+
+import wsn_agents
+from wsn_agents import InputError, Protocol
+from wsn_agents.simulation.in_parts import specimen
+from wsn_agents.simulation.in_parts.session import SessionInParts
+
+GEOMETRIC = {"kind": "geometric", "nodes": 700}
+LINEAR = {"protocol": "linear", "stop": "never", "max_rounds": 40}
+TIMES = ("seconds", "simulation_seconds", "shards", "predicted_factor", "engine", "actors", "recoveries")
+
+
+class Blend(Protocol):
+    """Knows its number, its place and its neighbours, and starts from given values."""
+
+    class Sensor:
+        x: float
+        gain: float
+
+    def broadcast(self, sensor, message):
+        message.value = sensor.x + sensor.position[0] + sensor.draw
+
+    def receive(self, sensor, link, message):
+        sensor.x += sensor.gain * (message.value - sensor.x) + link.neighbour - sensor.id
+
+
+@pytest.fixture
+def in_parts(monkeypatch):
+    def run(shards, engine=None, **tables):
+        with monkeypatch.context() as patch:
+            patch.setattr(specimen, "MOST_HELD_WHOLE", 0)
+            patch.setattr(specimen, "_SPECIMEN", 60)
+            engine = {"kind": "local", "shards": shards} | (engine or {})
+            return wsn_agents.consensus(engine=engine, progress=False, **tables)
+
+    return run
+
+
+@pytest.fixture(autouse=True)
+def without_pictures(monkeypatch):
+    monkeypatch.setattr("wsn_agents.report.page.render", lambda result: "")
+
+
+def whole(**tables):
+    return wsn_agents.consensus(engine={"kind": "local"}, progress=False, **tables)
+
+
+def facts(result):
+    return {key: value for key, value in result.summary.items() if key not in TIMES}
+
+
+SCENARIOS = {
+    "the default protocol": {"topology": GEOMETRIC | {"nodes": 300, "connected": True}},
+    "many pieces": {"topology": GEOMETRIC | {"degree": 3}, "gossip": {"tolerance": 1e-3}},
+    "strays": {"topology": GEOMETRIC | {"nodes": 2500, "degree": 6, "connected": True}, "gossip": LINEAR},
+    "a cube with shadowing": {
+        "topology": GEOMETRIC | {"dimensions": 3},
+        "links": {"shadowing": 4, "burst": 3},
+        "data": {"field": "hot-spots"},
+        "gossip": LINEAR,
+    },
+    "a lossy grid that agrees on a wrong value": {
+        "topology": {"kind": "grid", "nodes": 140, "range": 2},
+        "links": {"loss": 0.3},
+        "data": {"field": "spike"},
+        "gossip": {"protocol": "linear", "stop": "observer"},
+    },
+    "a building whose batteries run out": {
+        "topology": {"nodes": 500},
+        "energy": {"battery_j": 0.05},
+        "gossip": LINEAR | {"max_rounds": 100},
+    },
+    "a range from the radio": {"topology": GEOMETRIC, "radio": {"ref_loss_db": 55}, "gossip": LINEAR},
+    "the user's protocol": {
+        "topology": GEOMETRIC,
+        "fields": {"x": "gradient", "gain": 0.05},
+        "record": "messages",
+        "gossip": LINEAR | {"protocol": Blend()},
+    },
+}
+
+
+@pytest.mark.parametrize("name", SCENARIOS)
+def test_parts_give_the_result_of_the_whole(name, in_parts, tmp_path):
+    expected = whole(**SCENARIOS[name])
+    found = in_parts(5, out=tmp_path, **SCENARIOS[name])
+    assert facts(found) == facts(expected)
+    xr.testing.assert_equal(wsn_agents.load(tmp_path).data, expected.data.drop_vars("link_nodes"))
+
+
+def test_without_a_folder_only_the_summary_and_the_trace_are_kept(in_parts):
+    tables = {"topology": GEOMETRIC, "gossip": LINEAR}
+    expected = whole(**tables)
+    for shards in (1, 2, 10_000):
+        found = in_parts(shards, **tables)
+        assert found.summary["digest"] == expected.summary["digest"]
+        assert "node" not in found.data.dims and "--out" in found.summary["notes"][-1]
+        assert np.array_equal(found["error"], expected["error"])
+
+
+def test_a_run_goes_on_from_its_checkpoint_on_other_shards(in_parts, tmp_path, monkeypatch):
+    tables = {"topology": GEOMETRIC, "links": {"loss": 0.1}, "gossip": {"max_rounds": 200}}
+    stride, begun = SessionInParts.stride, []
+
+    def interrupted(session, until, ends):
+        begun.append(session.course.step)
+        if len(begun) == 3:
+            raise KeyboardInterrupt
+        stride(session, until, ends)
+
+    monkeypatch.setattr(SessionInParts, "stride", interrupted)
+    monkeypatch.setattr("wsn_agents.simulation.saving.checkpoints._TIME_SHARE", np.inf)
+    with pytest.raises(KeyboardInterrupt):
+        in_parts(3, {"checkpoint_seconds": 0}, out=tmp_path, **tables)
+    resumed = in_parts(2, out=tmp_path, resume=True, **tables)
+    assert begun[3] == begun[2] > 0
+    assert facts(resumed) == facts(whole(**tables))
+
+
+def test_actors_build_their_parts_again_when_one_is_lost(in_parts, monkeypatch, ray_cluster):
+    import ray
+
+    tables = SCENARIOS["the user's protocol"]
+    stride = SessionInParts.stride
+
+    def unlucky(session, until, ends):
+        if session.course.step and not session.runtime.recoveries:
+            ray.kill(session.runtime.shards[1])
+        stride(session, min(until, session.course.step + 10), ends)
+
+    monkeypatch.setattr(SessionInParts, "stride", unlucky)
+    found = in_parts(2, {"kind": "ray"}, **tables)
+    assert found.summary["recoveries"] == 1
+    assert found.summary["digest"] == whole(**tables).summary["digest"]
+
+
+def test_a_refusal_on_the_shards_reaches_the_user(in_parts):
+    with pytest.raises(InputError, match="too sparse to connect"):
+        in_parts(3, topology=GEOMETRIC | {"degree": 2, "connected": True})
+
+
+def test_what_needs_the_whole_network_still_gets_it(in_parts):
+    tables = {"topology": GEOMETRIC, "gossip": LINEAR | {"weights": "max-degree"}}
+    assert "link_nodes" in in_parts(2, **tables).data
+
+
+@pytest.mark.parametrize(
+    ("tables", "reason"),
+    [
+        ({"gossip": {"protocol": "chebyshev"}}, "With the `prepare` of Chebyshev the shards cannot"),
+        ({"churn": {"rate": 0.1}}, "With events, churn or mobility the shards cannot"),
+        ({}, "This run needs about"),
+    ],
+)
+def test_what_cannot_fit_is_refused_before_it_is_built(tables, reason):
+    with pytest.raises(InputError, match=reason):
+        whole(topology=GEOMETRIC | {"nodes": 2 * 10**9}, **tables)

@@ -1,0 +1,1 @@
+"""Gossip alone on a network that only the shards hold, each the part that it built."""

@@ -1,0 +1,147 @@
+"""The result of a network in parts. Its arrays pass through the driver a piece at a time."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Iterator
+from functools import partial
+from itertools import chain
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from wsn_agents.arrays import Ints, Table
+from wsn_agents.files.results import Result
+from wsn_agents.simulation import access
+from wsn_agents.simulation.conclusion import conclude
+from wsn_agents.simulation.consensus_result import add_records, outcome_summary, outcome_variables
+from wsn_agents.simulation.in_parts.session import PartSession, SessionInParts
+from wsn_agents.simulation.job import digest_of
+
+_PIECE_BYTES = 2**23
+_WITHOUT_ARRAYS = "So large a result has its arrays by sensor only when it is saved, with --out."
+
+
+class _Held(NamedTuple):
+    """An array by sensor that the parts hold."""
+
+    key: int
+    shape: tuple[int, ...]  # of one sensor's values
+    dtype: Any
+
+
+class _Conclusion(NamedTuple):
+    summary: dict[str, Any]
+    variables: dict[str, Any]  # axes, values or `_Held`, and any attributes
+    statistics: list[_Held]  # what the digest covers: these, the last look, and the fields of the living
+    last_look: Table
+    fields: list[_Held]
+
+
+def result_in_parts(session: SessionInParts, folder: Path | None) -> Result:
+    """Ends the session. The arrays by sensor wait on the disk of `folder`, or are left out."""
+    import xarray as xr
+
+    from wsn_agents.topology.dataset import labelled_dataset
+
+    found = session.on_parts(_conclude_part, session.look())
+    hashed = chain(
+        (values for held in found.statistics for _, values in _pieces(session, held)),
+        [found.last_look],
+        (values for held in found.fields for _, values in _pieces(session, held, only_living=True)),
+    )
+    summary: dict[str, Any] = found.summary | {"digest": digest_of(hashed)}
+    by_node = {name: variable for name, variable in found.variables.items() if isinstance(variable[1], _Held)}
+    if folder is None:
+        variables = {name: variable for name, variable in found.variables.items() if name not in by_node}
+        data = labelled_dataset(variables, None, located=True)
+        summary["notes"].append(_WITHOUT_ARRAYS)
+    else:
+        spool = _Spool(folder)
+        variables = found.variables | {name: spool.keep(session, *held) for name, held in by_node.items()}
+        labels = xr.Coordinates({"node": _ids(session.plan.census.sensors)}, indexes={})
+        data = labelled_dataset(variables, None, located=True).assign_coords(labels)
+    result = Result(summary, data, session.plan.scenario.to_toml())
+    add_records(result, session)
+    return result
+
+
+class _Spool:
+    """A file without a name, which lasts as long as any variable that reads from it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def keep(
+        self, session: SessionInParts, axes: tuple[str, ...], held: _Held, attributes: Any = None
+    ) -> Any:
+        from wsn_agents.files.results.pieces import Piece, pieced
+
+        pieces = []
+        for rows, values in _pieces(session, held):
+            pieces.append(Piece({"node": rows}, partial(self._read, self._file.tell(), values.nbytes, held)))
+            self._file.write(values.data)
+        self._file.flush()
+        return pieced(axes, (session.plan.census.sensors, *held.shape), held.dtype, pieces, attributes)
+
+    def _read(self, start: int, size: int, held: _Held) -> Table:
+        return np.frombuffer(os.pread(self._file.fileno(), size, start), held.dtype).reshape(-1, *held.shape)
+
+
+def _ids(size: int) -> Any:
+    from wsn_agents.files.results.pieces import Piece, pieced
+
+    text = np.dtype(f"U{len(str(size))}")
+    pieces = [Piece({"node": rows}, partial(_numerals, rows, text)) for rows in _slices(size, text.itemsize)]
+    return pieced(("node",), (size,), text, pieces)
+
+
+def _numerals(rows: slice, text: Any) -> Table:
+    return np.arange(rows.start, rows.stop).astype(text)
+
+
+def _slices(size: int, row_bytes: int) -> list[slice]:
+    rows = max(_PIECE_BYTES // row_bytes, 1)
+    return [slice(first, min(first + rows, size)) for first in range(0, size, rows)]
+
+
+def _pieces(session: SessionInParts, held: _Held, only_living: bool = False) -> Iterator[tuple[slice, Table]]:
+    """An array in the order of the sensors."""
+    for rows in _slices(session.plan.census.sensors, np.empty(held.shape, held.dtype).nbytes):
+        parts = session.runtime.call("apply", (_own_rows, held.key, rows, only_living))
+        numbers, values = (np.concatenate(column) for column in zip(*parts, strict=True))
+        yield rows, values[np.argsort(numbers, kind="stable")]
+
+
+def _conclude_part(session: PartSession, now: list[float]) -> _Conclusion:
+    from wsn_agents.topology.dataset import network_variables
+
+    plan, network = session.plan, session.world.network
+    fields = {name: access.get(session, name) for name in plan.program.records["sensor"].kept}
+    outcome = conclude(session, finish=True, now=now)
+
+    def hold(values: Table) -> _Held:
+        session.results.append(values)
+        return _Held(len(session.results) - 1, values.shape[1:], values.dtype)
+
+    variables = network_variables(network) | outcome_variables(plan, outcome, fields)
+    for name, (axes, values, *attributes) in variables.items():
+        if axes[0] == "node":
+            variables[name] = axes, hold(values), *attributes
+    return _Conclusion(
+        outcome_summary(plan, session.world, outcome),
+        variables,
+        [hold(values) for values in (outcome.mean, outcome.variance, outcome.joules)],
+        outcome.trace[-1],
+        [hold(values) for values in fields.values()],
+    )
+
+
+def _own_rows(shard: Any, key: int, rows: slice, only_living: bool) -> tuple[Ints, Table]:
+    session = shard.member.kept
+    world, share = session.world, session.world.network.share
+    at = slice(*np.searchsorted(share.numbers, [rows.start, rows.stop]))
+    chosen = share.own[at] & world.alive[at] if only_living else share.own[at]
+    return share.numbers[at][chosen], session.results[key][at][chosen]

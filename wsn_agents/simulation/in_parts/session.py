@@ -1,0 +1,136 @@
+"""A session whose sensors the driver never sees.
+
+The driver runs the strides, as ever. Whatever needs a value for each sensor is done by a session on each
+shard, for the part that it built, and those work as a team.
+"""
+
+import copy
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from wsn_agents.arrays import Table
+from wsn_agents.engine.memory import release_after_setup
+from wsn_agents.engine.runtime.base import Arguments, Runtime
+from wsn_agents.engine.runtime.teamwork import Member, form_team, together
+from wsn_agents.engine.shard.partition import Placement, cut_own_part
+from wsn_agents.own_code.shipping import ByValue
+from wsn_agents.simulation.course import Course
+from wsn_agents.simulation.launch import compile_rounds
+from wsn_agents.simulation.plan import Census, Plan
+from wsn_agents.simulation.session import Session
+from wsn_agents.topology.build import build_network
+from wsn_agents.topology.ground import Part
+from wsn_agents.topology.world import World
+
+T = TypeVar("T")
+_NOTHING = "gossip.sizes"  # a call that only takes in parcels, or packs them
+
+
+class SessionInParts(Session):
+    """Its world and its readings are those of the plan's specimen, and stand for nothing."""
+
+    def equip(self) -> None:
+        if self.runtime.actors:
+            compile_rounds(self.plan)
+        if not self.runtime.places[0].owned:
+            self._build()
+        self.on_parts(Session.equip)
+
+    def prepare(self) -> None:
+        self.reschedule()
+        self._find_truth()
+        self.on_parts(Session.prepare)
+        self.follow()
+
+    def bury(self) -> None:
+        self.on_parts(Session.bury)
+        self.runtime.exchange(_NOTHING)
+
+    def show_situation(self) -> None:
+        self.on_parts(Session.show_situation)
+
+    def sensors_agree(self) -> bool:
+        return self.on_parts(Session.sensors_agree)
+
+    def on_parts(self, action: Callable[..., T], *arguments: Any) -> T:
+        """Have the session of every part do something, for which all have the same answer."""
+        self.runtime.call(_NOTHING)
+        faults = self.plan.random_fates and self.plan.program.variant.faults
+        answer, course, self.living, self.first_drain = together(
+            self.runtime, _act, self.course, faults, action, arguments
+        )[0]
+        vars(self.course).update(vars(course))
+        return cast(T, answer)
+
+    def _build(self) -> None:
+        form_team(self.runtime)
+        built = together(self.runtime, _build_part, _Blueprint(self.plan))
+        self.runtime.places = [place for place, _, _ in built]
+        _, self.runtime.depth, census = built[0]
+        self.plan = self.plan.scaled_to(census)
+
+
+class PartSession(Session):
+    """On a shard. It runs no strides."""
+
+    results: list[Table]  # by sensor, once it has ended
+
+
+@dataclass
+class _Blueprint(ByValue):
+    plan: Plan
+
+
+class _OwnShard:
+    """What the session of a part has in place of a runtime."""
+
+    actors = 0
+
+    def __init__(self, shard: Any, place: Placement, sensors: int) -> None:
+        self.shard, self.places, self.sensors = shard, [place], sensors
+
+    def call(self, method: str, arguments: Arguments = ()) -> list[Any]:
+        return [self.shard.call(method, arguments(self.places[0]) if callable(arguments) else arguments)]
+
+    exchange = call
+
+    def gather(self, parts: Iterable[Table], by_link: bool = False) -> Table:
+        """With zeros for the sensors around the part."""
+        (own,) = parts
+        values = np.zeros((self.sensors, *own.shape[1:]), own.dtype)
+        values[self.places[0].own()] = own
+        return values
+
+
+def _build_part(member: Member, blueprint: _Blueprint) -> tuple[Placement, int, Census]:
+    """Gives the part's counts, without its sensors and links."""
+    plan, scenario = blueprint.plan, blueprint.plan.scenario
+    topology, deepest = scenario.topology, plan.pace.longest_stride
+    if scenario.radio.range_keys:
+        topology = topology.model_copy(update={"range": plan.links.network.radio_range})
+    # One hop more than the halo, for the degrees at its edge.
+    network = build_network(topology, scenario.links, scenario.seed, False, Part(member, deepest + 1))
+    subgraph, place = cut_own_part(network, deepest)
+    member.shard.load(subgraph)
+    release_after_setup(len(network.indices))
+    world = World(network, (), None, None, scenario.links, scenario.seed)
+    plan = plan.for_part(world)
+    runtime = cast(Runtime, _OwnShard(member.shard, place, network.size))
+    member.kept = PartSession(plan, runtime, world, plan.readings)
+    member.kept.results = []
+    nobody = np.zeros(0, np.int32)
+    return place._replace(sensors=nobody, links=nobody), subgraph.depth, plan.census
+
+
+def _act(
+    member: Member, course: Course, faults: bool, action: Callable[..., Any], arguments: tuple[Any, ...]
+) -> Any:
+    session: Session = member.kept
+    session.course = copy.deepcopy(course)
+    if faults:
+        session.plan = session.plan.allowing_faults()
+    answer = action(session, *arguments)
+    return None if member.member else (answer, session.course, session.living, session.first_drain)

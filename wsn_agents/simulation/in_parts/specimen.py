@@ -1,0 +1,77 @@
+"""Decides whether the shards build a network, and plans for it on a small one of the same kind."""
+
+from wsn_agents.errors import InputError
+from wsn_agents.gossip.broadcast import Broadcast
+from wsn_agents.gossip.linear import Linear
+from wsn_agents.gossip.protocol import Protocol
+from wsn_agents.scenario import Scenario
+from wsn_agents.simulation.outcome import TRACE
+from wsn_agents.simulation.plan import Plan
+from wsn_agents.simulation.timing import is_timed
+from wsn_agents.topology.build import sensor_count
+from wsn_agents.topology.links import check_link_count, check_sensor_count
+from wsn_agents.topology.placed import IN_PARTS, USUAL_DEGREE
+from wsn_agents.topology.world import World
+
+MOST_HELD_WHOLE = 1_000_000  # sensors, unless a scenario needs the whole network
+_SPECIMEN = 1000
+
+
+def plan_in_parts(scenario: Scenario) -> tuple[Plan, World] | None:
+    """The plan, and the world of its specimen. None where the driver is to build the network."""
+    size = sensor_count(scenario.topology)
+    if size <= MOST_HELD_WHOLE:
+        return None
+    if obstacle := _obstacle(scenario):
+        _check_fits_whole(scenario, size, obstacle)
+        return None
+    small = scenario.topology.model_copy(update={"nodes": min(size, _SPECIMEN), "connected": None})
+    network = scenario.network(False, small)
+    world = World(network, (), None, None, scenario.links, scenario.seed)
+    plan = Plan(scenario, world, blockwise=False)
+    if plan.task.reads or plan.task.error:
+        _check_fits_whole(scenario, size, "a task that is not judged on `estimate`")
+        return None
+    degree = min(scenario.topology.degree or network.degrees.mean(), size)
+    return plan.scaled_to(plan.census._replace(sensors=size, links=round(size * degree))), world
+
+
+def _obstacle(scenario: Scenario) -> str | None:
+    """What needs the whole network in one place."""
+    topology, gossip, protocol = scenario.topology, scenario.gossip, scenario.protocol()
+    own_task = protocol.task if isinstance(protocol.task, dict) else {}
+    task = own_task | {key: value for key, value in scenario.task if value is not None}
+    churns, roams = scenario.churn and scenario.churn.rate, scenario.mobility and scenario.mobility.speed
+    obstacles = {
+        f'topology.kind = "{topology.kind}"': topology.kind not in IN_PARTS,
+        "a sink that you place": topology.sink is not None or topology.sinks is not None,
+        "events, churn or mobility": scenario.events or churns or roams,
+        "a clock or a medium that takes time": is_timed(scenario, gossip.clock or protocol.clocks[0]),
+        "radio.margin_db below 0": scenario.radio.margin_db < 0,
+        f'gossip.scope = "{gossip.scope}"': gossip.scope != "network",
+        "gossip.compile = false": not gossip.compile,
+        f"the `prepare` of {type(protocol).__name__}": not _prepares_locally(protocol),
+        "task.nodes or task.signal": "nodes" in task or "signal" in task,
+        "`fields` that are given by sensor": not all(
+            isinstance(given, str | int | float) for given in scenario.fields.values()
+        ),
+        "a record of sensors": scenario.record.nodes or set(scenario.record.fields) - set(TRACE[1:]),
+    }
+    return next((name for name, holds in obstacles.items() if holds), None)
+
+
+def _prepares_locally(protocol: Protocol) -> bool:
+    """Whether a link's weight, if it has one, follows from the degrees at its two ends."""
+    if isinstance(protocol, Linear) and protocol.weights != "metropolis":
+        return False
+    return type(protocol).prepare in (Protocol.prepare, Linear.prepare, Broadcast.prepare)
+
+
+def _check_fits_whole(scenario: Scenario, size: int, obstacle: str) -> None:
+    topology = scenario.topology
+    usual = USUAL_DEGREE if topology.kind == "geometric" and topology.range is None else 0
+    try:
+        check_link_count(size * min(topology.degree or usual, size) / 2, "lower topology.nodes", size)
+        check_sensor_count(size)
+    except InputError as refusal:
+        raise InputError(f"With {obstacle} the shards cannot build their own parts, and {refusal}") from None

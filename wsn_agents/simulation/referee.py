@@ -1,0 +1,78 @@
+"""Measures the sensors against the right answer, which only the observer knows."""
+
+import copy
+import math
+
+import numpy as np
+
+from wsn_agents.arrays import Bools, Floats, Table
+from wsn_agents.engine.shard.observer import error_norms
+from wsn_agents.engine.shard.orders import Answers, Sightings
+from wsn_agents.simulation.course import Course
+from wsn_agents.simulation.plan import Plan
+from wsn_agents.simulation.taps import Taps
+from wsn_agents.simulation.verdict import agree, within_tolerance
+from wsn_agents.topology.world import World
+
+
+class Referee:
+    """For one state of the world. It never changes, so snapshots share it."""
+
+    def __init__(self, plan: Plan, world: World, readings: Floats) -> None:
+        self.task, self.share, self.readings = plan.task, world.network.share, readings
+        self.alive: Bools = world.alive
+        self.labels = plan.links.components(world)
+        self.target = self.task.target(self.labels, readings, self.share)
+
+    def with_readings(self, readings: Floats) -> "Referee":
+        twin = copy.copy(self)
+        twin.readings, twin.target = readings, self.task.target(self.labels, readings, self.share)
+        return twin
+
+    def errors(
+        self, looks: tuple[int, ...], seen: Sightings, taps: Taps, clock: int, signals: dict[int, Floats]
+    ) -> list[float]:
+        """At each look. `signals` are the readings by step, where they change."""
+        task = self.task
+        if task.kind == "none":
+            return [math.nan] * len(looks)
+        if not task.reads and task.error is None:
+            return error_norms(seen.looks).tolist()
+        errors = []
+        for step in looks:
+            now = self.with_readings(signals[step]) if task.kind == "track" and step in signals else self
+            errors.append(task.measure(taps.for_task(seen, step), now.target, self.alive, clock + step))
+        return errors
+
+    def spread(self) -> float:
+        """The error that a fresh start would have, so that readings which are gone loosen no tolerance."""
+
+        def norm(values: Floats) -> float:
+            return math.sqrt(self.share.total(np.nansum(values**2, axis=1)))
+
+        return norm(self.readings - self.target) or norm(np.maximum(np.abs(self.target), 1.0))
+
+    def sees_agreement(self, means: Table) -> bool:
+        """Whether the sensors are far closer to each other than to the right answer."""
+        return agree(self.task.scopes(self.labels, self.share), means, self.target)
+
+    def verdict(self, plan: Plan, course: Course, answers: Answers, error: float) -> str:
+        task, living = self.task, self.share.count(self.alive)
+        nobody_talks = self.share.reduce(np.maximum, self.labels) + 1 == living and plan.program.links > 0
+        if not living or (course.deaths and nobody_talks):
+            return "dead"
+        if not task.has_goal:
+            return "diverged" if error > 1e30 else "finished"
+        if course.ending == "stopped":
+            readings = np.where(self.alive[:, None], self.readings, np.nan)
+            scopes, centred = task.scopes(self.labels, self.share), plan.program.centred
+            close = within_tolerance(
+                scopes, readings, answers.mean, answers.variance, plan.tolerance, centred
+            )
+            return "converged" if close else "false_stop"
+        if error <= plan.tolerance:
+            if plan.stop != "sensors":
+                return "converged"
+        elif task.averages and self.sees_agreement(answers.mean):
+            return "biased"
+        return course.ending or "unfinished"
