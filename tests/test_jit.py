@@ -44,6 +44,28 @@ def test_an_edit_to_a_helper_or_its_constant_is_compiled_and_the_rest_is_loaded(
             assert (kernel(3.0), loaded(kernel)) == (expected, again)
 
 
+def test_kernels_share_a_part_until_what_it_freezes_changes():
+    helpers = module("def scaled(x):\n    return other.SCALE * x", other=module("SCALE = 2.0"))
+    first, again = (jit.inlined(helpers.scaled, {}, {}) for _ in range(2))
+    helpers.other.SCALE = 3.0
+    assert first is again is not jit.inlined(helpers.scaled, {}, {})
+
+
+def test_processes_that_miss_the_same_entry_compile_it_once(cache):
+    code = (
+        "from wsn_agents import draws, jit; jit.prepare(); kernel = jit.kernel(draws.to_unit); "
+        "print(flush=True); input(); kernel(draws.stream_key(1)); print(len(kernel.stats.cache_misses))"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    both = [subprocess.Popen([sys.executable, "-c", code], **pipes) for _ in range(2)]
+    for process in both:
+        process.stdout.readline()
+    for process in both:
+        print(file=process.stdin, flush=True)
+    assert sorted(process.communicate()[0] for process in both) == ["0\n", "1\n"]
+    assert len(os.listdir(cache)) == 1
+
+
 def test_a_decorated_function_follows_a_constant_of_another_module():
     for scale in (2.0, 3.0):
         source = "def times(x):\n    return x * other.SCALE"

@@ -30,7 +30,9 @@ _SHARED: dict[str, Any] = {"error_model": "numpy", "nogil": True, "no_cfunc_wrap
 # Without Numba's runtime nothing can allocate, and no loop pays for reference counts.
 _KERNEL = _SHARED | {"_nrt": False}
 _INLINED: dict[str, Any] = {"forceinline": True, "no_cpython_wrapper": True}
+_TURN_SECONDS = 60
 _kernels: dict[tuple[Any, str, str], Any] = {}
+_parts: dict[tuple[Any, ...], Any] = {}
 _overloaded: set[Any] = {prefetch}
 
 
@@ -66,7 +68,12 @@ def inlined(function: Any, bound: dict[str, Any], done: dict[Any, Any], **option
         options = _KERNEL | options
         copy = _with_compiled_calls(function, bound, done, options)
         is_hot = bound and names_in(function.__code__, "FOR_ITER")  # a loop in a template
-        done[function] = numba.njit(**options | _INLINED, pipeline_class=HotPart if is_hot else Part)(copy)
+        pipeline = HotPart if is_hot else Part
+        # Kernels share the parts that are the same in them, such as a medium under several protocols.
+        same = function.__code__, pipeline, fingerprint(options), *_frozen_by(copy)
+        if same not in _parts:
+            _parts[same] = numba.njit(**options | _INLINED, pipeline_class=pipeline)(copy)
+        done[function] = _parts[same]
     return done[function]
 
 
@@ -116,11 +123,19 @@ def cache_folders() -> list[Path]:
 
 def _cached(function: Any, key: str, options: dict[str, Any]) -> Any:
     import numba
+    from numba.core.compiler_lock import global_compiler_lock
 
     from wsn_agents.linking import Kernel
 
     dispatcher: Any = numba.njit(**options, pipeline_class=Kernel)(function)
-    dispatcher._cache = _Cache(function, (key, options))
+    cache = dispatcher._cache = _Cache(function, (key, options))
+    load_or_compile = dispatcher.compile
+
+    def compile_in_turn(signature: Any) -> Any:
+        with global_compiler_lock, cache.turn:
+            return load_or_compile(signature)
+
+    dispatcher.compile = compile_in_turn
     return dispatcher
 
 
@@ -138,6 +153,16 @@ def _with_compiled_calls(
     return copy
 
 
+def _frozen_by(function: Any) -> Iterator[Any]:
+    """What compiling a function freezes: each compiled function that it calls, and the rest by value."""
+    attributes = names_in(function.__code__, "LOAD_ATTR", "LOAD_METHOD")
+    cells = [cell.cell_contents for cell in function.__closure__ or ()]
+    yield function.__code__.co_filename  # which errors name, and equal code need not share
+    for value in (function.__defaults__, *cells, *referenced(function).values()):
+        is_compiled = type(value).__module__.startswith("numba")
+        yield value if is_compiled else repr(list(_describe(value, {}, attributes)))
+
+
 class _Cache:
     """What a Numba dispatcher asks of its cache, with one checksummed file for each signature.
 
@@ -149,16 +174,34 @@ class _Cache:
     def __init__(self, function: Any, key: Any) -> None:
         self._function, self._key = function, key
         self._entries: dict[Any, str] = {}
+        self.turn = contextlib.ExitStack()  # lasts until what is compiled has been saved, or has failed
 
     def load_overload(self, signature: Any, context: Any) -> Any:
-        from numba.core.compiler import CompileResult
-
         context.refresh()
         # Hashed only now, which is when Numba freezes the globals.
         digest = fingerprint(self._function, self._key, _shapes(signature), _toolchain(context))
         # Also the name of its symbols, which must not clash with those of other loaded code.
         name = self._entries[signature] = f"{self._function.__name__.strip('<>')}_{digest[:32]}"
         self._function.__qualname__ = name
+        if found := self._read(name, context):
+            return found
+        self._wait_for_turn(name)
+        return self._read(name, context)
+
+    def _wait_for_turn(self, name: str) -> None:
+        """Of many actors that miss the same entry, one compiles it and the others then load it."""
+        from filelock import FileLock
+
+        for folder in cache_folders():
+            with contextlib.suppress(OSError):  # also when the wait runs out
+                lock = folder / f"{name}.lock"
+                self.turn.enter_context(FileLock(lock, _TURN_SECONDS))
+                self.turn.callback(_remove, lock)
+                return
+
+    def _read(self, name: str, context: Any) -> Any:
+        from numba.core.compiler import CompileResult
+
         for folder in cache_folders():
             with contextlib.suppress(OSError, ImportError, AttributeError):  # or it names a class now gone
                 stored = (folder / name).read_bytes()
@@ -180,11 +223,15 @@ class _Cache:
                 draft.replace(folder / name)
                 return
             except OSError:
-                with contextlib.suppress(OSError):
-                    draft.unlink()
+                _remove(draft)
 
     def flush(self) -> None:
         """Nothing to forget: changed code has another name."""
+
+
+def _remove(path: Path) -> None:
+    with contextlib.suppress(OSError):
+        path.unlink()
 
 
 def _shapes(kind: Any) -> Any:
