@@ -40,8 +40,9 @@ def find_faults(samples: Floats, kinds: Sequence[Kind]) -> Faults:
         stuck = _stuck(values, slots, kind)
         found[_cells(stuck, slots)] = STUCK
         found[_cells(_out_of_range(values, kind, slack, stuck), slots)] = OUT_OF_RANGE
-        left[found != SOUND] = np.nan
-        values, slots = _packed(left)
+        if found.any():
+            left[found != SOUND] = np.nan
+            values, slots = _packed(left)
         found[_cells(_spikes(values, slots, kind), slots)] = SPIKE
     return faults
 
@@ -81,9 +82,12 @@ def fault_notes(counts: dict[str, Any]) -> list[str]:
 
 
 def _packed(samples: Floats) -> tuple[Floats, Ints]:
-    gaps = np.isnan(samples.T)
-    slots = np.argsort(gaps, axis=1, kind="stable")[:, : max(1, (~gaps).sum(axis=1).max())]
-    return np.take_along_axis(samples.T, slots, axis=1), slots
+    node, slot = np.divmod(np.flatnonzero(~np.isnan(samples).T), len(samples))
+    counts = np.bincount(node, minlength=samples.shape[1])
+    filled = np.arange(max(1, counts.max())) < counts[:, None]
+    values, slots = np.full(filled.shape, np.nan), np.zeros(filled.shape, int)
+    values[filled], slots[filled] = samples[slot, node], slot
+    return values, slots
 
 
 def _cells(marked: Bools, slots: Ints) -> tuple[Ints, Ints]:

@@ -13,9 +13,12 @@ def reconstruct(block: Block) -> Reconstruction:
 def interpolate(samples: Floats) -> Floats:
     """Fill the gaps along the first axis. A series with no samples stays NaN."""
     rows = np.array(samples.reshape(len(samples), -1).T, dtype=float, order="C")
-    slots = np.arange(len(samples), dtype=float)
-    for series in rows:
-        known = np.flatnonzero(~np.isnan(series))
-        if known.size:
-            series[:] = np.interp(slots, known, series[known])
+    known, series = ~np.isnan(rows), np.arange(len(rows))
+    first, last = known.argmax(axis=1), -1 - known[:, ::-1].argmax(axis=1)
+    # With both ends of each pinned to its nearest sample, all series can be joined into one.
+    rows[:, 0], rows[:, -1] = rows[series, first], rows[series, last]
+    known[:, [0, -1]] = True
+    if not known.all():
+        at = np.flatnonzero(known)
+        rows = np.interp(np.arange(rows.size, dtype=float), at, rows.ravel()[at]).reshape(rows.shape)
     return rows.T.reshape(samples.shape)

@@ -76,9 +76,9 @@ def restrict(block: Block, tile: Tile) -> Block:
     """The part of a block that one tile sees."""
     return replace(
         block,
-        samples=block.samples[:, tile.members],
+        samples=block.samples.take(tile.members, axis=1),
         positions=None if block.positions is None else block.positions[tile.members],
-        earlier=None if block.earlier is None else block.earlier[:, tile.members],
+        earlier=None if block.earlier is None else block.earlier.take(tile.members, axis=1),
     )
 
 

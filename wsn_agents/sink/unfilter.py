@@ -20,19 +20,24 @@ def undo_empirical_bayes(
     `offset` is what its sensor took away before the filter and put back after it.
     Where some of a scope's samples were lost, the spread of the rest still grows by at most sigma.
     """
-    order = np.argsort(scopes, kind="stable")
-    _, firsts, group = np.unique(scopes[order], return_index=True, return_inverse=True)
-    group = group[np.argsort(order)]
-    used = (sigma > 0) & ~np.isnan(filtered)
+    # Most cells hold no sample, so only those that do are worked on.
+    used = np.unravel_index(np.flatnonzero(~np.isnan(filtered) & (sigma > 0)), filtered.shape)
+    samples, sigma, step, offset = (
+        np.broadcast_to(cells, filtered.shape)[used] for cells in (filtered, sigma, step, offset)
+    )
+    (slot, node, kind), (names, scope) = used, np.unique(scopes, return_inverse=True)
+    group = (slot * len(names) + scope[node]) * filtered.shape[2] + kind
+    count = np.bincount(group)[group]
 
-    def total(cells: Floats) -> Floats:
-        return np.add.reduceat(np.where(used, cells, 0.0)[:, order], firsts, axis=1)[:, group]
+    def mean(values: Floats) -> Floats:
+        return np.bincount(group, values)[group] / count
 
-    count = np.maximum(total(np.ones(1)), 1)
-    departure = filtered - offset
-    departure -= total(departure) / count
-    spread = np.sqrt(total(departure**2) / count)
+    departure = samples - offset
+    departure -= mean(departure)
+    spread = np.sqrt(mean(departure**2))
     # Rounding alone can part equal samples by this much.
-    used &= spread > _SAME * sigma + np.sqrt(total(step**2) / count) / 2
-    growth = (np.sqrt(1 + (2 * sigma / np.where(used, spread, 1)) ** 2) - 1) / 2
-    return np.where(used, filtered + growth * departure, filtered)
+    parted = spread > _SAME * sigma + np.sqrt(mean(step**2)) / 2
+    growth = (np.sqrt(1 + (2 * sigma / np.where(parted, spread, 1)) ** 2) - 1) / 2
+    restored = filtered.copy()
+    restored[used] = np.where(parted, samples + growth * departure, samples)
+    return restored
