@@ -16,8 +16,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from wsn_agents import jit
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.sensing.shapes import compiled, fit_edges, fit_hot_spot, most_extreme
+
+# For the innermost calls, at which counting references to the arrays would take as long as the work.
+_inlined = jit.compiled(_nrt=False, forceinline=True)
 
 NEAREST = 32  # neighbours that enter a fit
 _LARGEST_MOVE = 5.0  # sigmas: more than noise can explain
@@ -73,12 +77,13 @@ def local_gp(
     sensors = len(indptr) - 1
     places = np.pad(np.asarray(positions, float), ((0, 0), (0, 3 - positions.shape[1])))
     rows = np.repeat(np.arange(sensors), np.diff(indptr))
-    offsets = places[indices] - places[rows]
-    squared = np.square(offsets).sum(axis=1)
-    order = np.lexsort((squared, rows))
+    offsets = places.take(indices, axis=0) - places.take(rows, axis=0)
+    x, y, z = offsets.T
+    squared = x * x + y * y + z * z
+    order = np.argsort(rows + 1j * squared, kind="stable")  # as `lexsort`, but it sees that rows are in order
     near = np.arange(len(rows)) - indptr[rows] < NEAREST
     reach = np.bincount(rows, squared[order] * near, sensors) / np.diff(indptr).clip(1, NEAREST)
-    offsets = offsets[order] / np.sqrt(np.where(reach > 0, reach, 1.0))[rows, None]
+    offsets = offsets.take(order, axis=0) / np.sqrt(np.where(reach > 0, reach, 1.0))[rows, None]
 
     filtered = np.array(samples[:, :sensors], float, order="C")
     gamma = np.where(np.isnan(filtered), np.nan, 0.0)
@@ -182,7 +187,7 @@ def _factor(places: Floats, n: int, factors: Floats, to_self: Floats, evidence: 
         evidence[m] = np.log(evidence[m])
 
 
-@compiled
+@_inlined
 def _subtract_dot(entry: Floats, a: Floats, j: int, b: Floats, k: int, terms: int) -> None:
     """For each model, take away the dot product of the first `terms` of a[j] and b[k]."""
     for p in range(terms):
@@ -190,13 +195,13 @@ def _subtract_dot(entry: Floats, a: Floats, j: int, b: Floats, k: int, terms: in
             entry[m] -= a[j, p, m] * b[k, p, m]
 
 
-@compiled
+@_inlined
 def _squared_distance(places: Floats, j: int, k: int) -> float:
     x, y, z = places[j, 0] - places[k, 0], places[j, 1] - places[k, 1], places[j, 2] - places[k, 2]
     return x * x + y * y + z * z
 
 
-@compiled
+@_inlined
 def _variogram(m: int, squared: float) -> float:
     # A rational quadratic kernel of high order: as good as the exponential, and it vectorises.
     alike = 1 / (1 + _BEND[m] * squared / 64)
