@@ -1,3 +1,8 @@
+import os
+
+# As the `wsn` command does. Beside another worker, OpenBLAS's threads would only spin.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import settings
 
@@ -6,6 +11,27 @@ from experiments import reference
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=25, database=None)
 settings.load_profile("seeded")
+
+# One process compiles the timed media for all of these.
+_ON_AIR = "tests/radio/", "tests/simulation/test_time", "tests/simulation/test_media"
+_LONGEST_FIRST = (
+    _ON_AIR,
+    "tests/engine/",
+    "tests/test_cli",
+    "tests/simulation/",
+    "tests/gossip/",
+    "tests/commands/",
+    "",
+)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker, and so their fixtures. Short files come last, to even out the ends."""
+    for item in items:
+        file = item.nodeid.partition("::")[0]
+        item.add_marker(pytest.mark.xdist_group("on-air" if file.startswith(_ON_AIR) else item.path.stem))
+    items.sort(key=lambda item: [item.nodeid.startswith(start) for start in _LONGEST_FIRST].index(True))
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,13 @@
 """Short ways to run the product in process, and to check its answers directly."""
 
 import numpy as np
+import pytest
 
 import wsn_agents
 
 SMALL = {"kind": "geometric", "nodes": 30, "degree": 8, "connected": True}
+# The engine treats all protocols alike, but for whether they send by link or to all.
+UNICAST_AND_BROADCAST = "pdmm", "linear"
 FAULTS = {
     "links": {"loss": 0.2, "delay": 2, "burst": 2},
     "events": [
@@ -15,6 +18,18 @@ FAULTS = {
         {"round": 48, "action": "heal"},
     ],
 }
+
+
+def quick_for(values, *quick):
+    """Parameters for a test. All but the `quick` ones run with `pytest -m thorough`."""
+    assert all(value in values for value in quick)
+    return [
+        pytest.param(
+            *value if isinstance(value, tuple) else [value],
+            marks=() if value in quick else pytest.mark.thorough,
+        )
+        for value in values
+    ]
 
 
 def consensus(scenario=None, shards=1, **tables):

@@ -15,6 +15,7 @@ import pytest
 
 import wsn_agents
 from experiments.kill_workers import actors
+from tests.jobs import quick_for
 from wsn_agents import cli
 
 LOCAL = ["--set", "engine.kind=local"]
@@ -210,7 +211,7 @@ def test_commands_import_only_what_they_use():
     assert imported_by("consensus", *LOCAL) & heavy == {"numba"}
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", quick_for([signal.SIGINT, signal.SIGTERM], signal.SIGINT))
 def test_an_interrupted_run_leaves_no_process_behind(tmp_path, number):
     settings = [
         "--set",

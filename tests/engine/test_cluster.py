@@ -4,14 +4,13 @@ import json
 import os
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 
 from experiments import kill_workers
-from tests.jobs import consensus
-
-pytestmark = pytest.mark.xdist_group("cluster")
+from tests.jobs import consensus, quick_for
 
 
 @pytest.fixture(scope="module")
@@ -20,7 +19,9 @@ def cluster():
         yield running
 
 
-@pytest.mark.parametrize(("victim", "blocks_done"), [("sink", 1), ("node", 2), ("driver", 1)])
+@pytest.mark.parametrize(
+    ("victim", "blocks_done"), quick_for([("sink", 1), ("node", 2), ("driver", 1)], ("node", 2))
+)
 def test_a_killed_process_changes_nothing(cluster, tmp_path, victim, blocks_done):
     whole = kill_workers.undisturbed_run()
     result = kill_workers.disturbed_run(cluster, tmp_path, victim, blocks_done, delay=0.05)
@@ -55,6 +56,7 @@ def test_a_users_modules_are_shipped_and_shards_spread_over_the_nodes(cluster, t
     ) as driver:
         raylets = set()
         while driver.poll() is None:
+            time.sleep(0.05)
             raylets |= {
                 process.ppid() for process in kill_workers.actors("SensorActor") if process.is_running()
             }

@@ -4,13 +4,9 @@ import subprocess
 import sys
 import time
 
-import pytest
-
 import wsn_agents
 from experiments import kill_workers
 from tests.jobs import run
-
-pytestmark = pytest.mark.xdist_group("growing")
 
 
 def demand_seen(head, driver):

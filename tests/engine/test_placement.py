@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from experiments.fault_scripts import random_script
-from tests.jobs import FAULTS, SMALL, consensus, run
+from tests.jobs import FAULTS, SMALL, UNICAST_AND_BROADCAST, consensus, quick_for, run
 from wsn_agents.gossip.registry import BUILT_IN
 from wsn_agents.simulation import plan
 
@@ -14,7 +14,7 @@ def outcome(result):
     return result.summary["digest"], result.summary["dropped"], result["error"].values.tolist()
 
 
-@pytest.mark.parametrize("protocol", BUILT_IN)
+@pytest.mark.parametrize("protocol", quick_for(BUILT_IN, *UNICAST_AND_BROADCAST))
 @pytest.mark.parametrize("stop", ["sensors", "observer"])
 def test_every_protocol_under_faults(protocol, stop):
     gossip = {"protocol": protocol, "stop": stop, "max_rounds": 150}
@@ -24,6 +24,7 @@ def test_every_protocol_under_faults(protocol, stop):
     assert others == [one, one]
 
 
+@pytest.mark.thorough
 @settings(max_examples=10)
 @given(st.integers(0, 10**6), st.integers(2, 7))
 def test_random_fault_scripts(seed, shards):

@@ -13,7 +13,7 @@ import pytest
 import wsn_agents
 from experiments.kill_workers import actors
 from experiments.own_protocol import Metropolis
-from tests.jobs import FAULTS, SMALL, consensus, run
+from tests.jobs import FAULTS, SMALL, consensus, quick_for, run
 from tests.simulation.test_districts import FOUR
 from tests.simulation.test_simulation import Gossiper, pull
 from tests.simulation.test_time import CLOCKS_AND_MEDIA, in_time
@@ -21,7 +21,7 @@ from wsn_agents import InputError
 from wsn_agents.gossip.registry import BUILT_IN
 from wsn_agents.threads import local_cores
 
-pytestmark = [pytest.mark.usefixtures("ray_cluster"), pytest.mark.xdist_group("ray")]
+pytestmark = pytest.mark.usefixtures("ray_cluster")
 ON_RAY = {"engine.kind": "ray"}
 
 
@@ -51,7 +51,9 @@ def test_districts_on_ray_give_the_local_result_though_a_worker_dies(tmp_path, m
     assert on_ray.data.identical(local.data)
 
 
-@pytest.mark.parametrize("protocol", [*BUILT_IN, Metropolis()], ids=lambda p: getattr(p, "__module__", p))
+@pytest.mark.parametrize(
+    "protocol", [*quick_for(BUILT_IN, "pdmm"), Metropolis()], ids=lambda p: getattr(p, "__module__", p)
+)
 def test_every_protocol_agrees_across_runtimes_under_faults(protocol):
     tables = {"topology": SMALL, "gossip": {"protocol": protocol, "max_rounds": 150}}
     on_ray = wsn_agents.consensus(FAULTS, engine={"shards": 2}, **tables).summary
@@ -68,6 +70,7 @@ def test_a_shard_killed_during_gossip_is_replaced_from_a_checkpoint():
             for process in set(actors("SensorActor.exchange")) - set(leftovers):
                 time.sleep(0.2)
                 return process.kill()
+            time.sleep(0.01)
         return None
 
     killer = threading.Thread(target=kill_when_gossiping)
@@ -105,7 +108,9 @@ def test_a_simulation_is_stepped_changed_and_branched_on_ray_and_outlives_a_work
     assert on_ray["x"].equals(local["x"])
 
 
-@pytest.mark.parametrize(("clock", "mac"), CLOCKS_AND_MEDIA)
+@pytest.mark.parametrize(
+    ("clock", "mac"), quick_for(CLOCKS_AND_MEDIA, ("rounds", "csma"), ("poisson", "tsch"))
+)
 def test_every_clock_and_medium_agrees_across_runtimes(clock, mac):
     local = consensus(in_time(clock, mac)).summary
     on_ray = wsn_agents.consensus(in_time(clock, mac), engine={"shards": 2}).summary
@@ -180,4 +185,4 @@ def test_no_api_server_runs_and_every_socket_is_on_loopback():
 
 def test_too_many_actors_are_refused_with_the_estimate():
     with pytest.raises(InputError, match=r"50,000 actors need about [\d,.]+ GB.*engine.shards"):
-        wsn_agents.consensus(topology={"kind": "ring", "nodes": 50_000}, engine={"shards": "per-sensor"})
+        wsn_agents.consensus(topology={"kind": "geometric", "nodes": 50_000}, engine={"shards": "per-sensor"})

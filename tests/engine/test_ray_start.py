@@ -44,12 +44,11 @@ assert [child for child in psutil.Process().children(True) if child.status() != 
 """
 
 
-@pytest.mark.xdist_group("ray")
 def test_threads_share_one_ray_that_outlives_the_first_of_them():
     subprocess.run([sys.executable, "-c", TWO_THREADS], check=True, timeout=300)
 
 
-@pytest.mark.xdist_group("ray")
+@pytest.mark.thorough
 def test_ray_starts_twice_where_the_home_folder_cannot_be_written(tmp_path):
     (tmp_path / "home").write_text("a file in the way, which stops even root")
     code = "from wsn_agents import consensus\nfor _ in 1, 2: "

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from tests.jobs import quick_for
 from wsn_agents.errors import InputError
 
 ORDERS = ("dmy", "mdy", "ymd")
@@ -25,7 +26,7 @@ def readings_of(dates, spelling):
         return None
 
 
-@pytest.mark.parametrize("missing", ["", "NA", "-9999", "-999.9", "9999", "-99.99"])
+@pytest.mark.parametrize("missing", quick_for(["", "NA", "-9999", "-999.9", "9999", "-99.99"], "", "-999.9"))
 @pytest.mark.parametrize(("order", "year"), list(itertools.product(ORDERS, ("%Y", "%y"))))
 def test_every_date_order_is_read_right_or_refused(read, order, year, missing):
     rng = np.random.default_rng([ORDERS.index(order), ord(year[1]), *missing.encode()])

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from experiments.convergence_targets import mean_rounds
 from experiments.fault_scripts import ends_right, random_script
-from tests.jobs import SMALL, adjacency, assert_agreed, consensus, write_nodes
+from tests.jobs import SMALL, adjacency, assert_agreed, consensus, quick_for, write_nodes
 from wsn_agents.gossip.control import certificate
 
 
@@ -58,6 +58,7 @@ def test_converges_untuned_on_the_intel_link_table(shared):
     assert_agreed(result, np.ones((52, 52), bool))
 
 
+@pytest.mark.thorough
 def test_needs_few_rounds_beside_its_rivals():
     assert mean_rounds("pdmm", 0.2) <= mean_rounds("running-sum", 0.2) / 10
     assert mean_rounds("pdmm", 0.0) <= 3 * mean_rounds("chebyshev", 0.0)
@@ -71,7 +72,7 @@ def test_random_fault_scripts_end_on_the_survivors_statistics(seed):
     assert ends_right(result, left)
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", quick_for(range(15), *range(5)))
 def test_a_run_cut_short_is_never_wrongly_converged(seed):
     scenario, left = random_script(seed)
     last = max(event["round"] for event in scenario["events"])

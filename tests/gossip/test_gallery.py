@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import wsn_agents
+from tests.jobs import quick_for
 
 GALLERY = Path(__file__).parents[2] / "gallery"
 SIZE, ROUNDS = 16, 25
@@ -117,7 +118,7 @@ def simulation(case, compile=True, **engine):
     return wsn_agents.Simulation(**tables), expected
 
 
-@pytest.mark.parametrize("case", CASES)
+@pytest.mark.parametrize("case", quick_for(CASES, w_msr, gradient_tracking, directed_push_sum))
 def test_matches_numpy_with_one_digest_compiled_plain_and_in_shards(case):
     digests = set()
     for options in ({}, {"compile": False}, {"shards": 3}):

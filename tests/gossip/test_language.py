@@ -151,7 +151,9 @@ class Copying(SimpleNamespace):
 
 
 @pytest.mark.parametrize(
-    "protocol", [Sums(), Elementwise(), Inherited(), Lists()], ids=lambda p: type(p).__name__
+    "protocol",
+    [Sums(), Elementwise(), Inherited(), pytest.param(Lists(), marks=pytest.mark.thorough)],
+    ids=lambda p: type(p).__name__,
 )
 def test_methods_mean_what_they_do_in_numpy_and_have_the_same_bits_compiled(protocol):
     found = []

@@ -6,7 +6,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
-from tests.jobs import SMALL, adjacency, assert_agreed, consensus
+from tests.jobs import SMALL, UNICAST_AND_BROADCAST, adjacency, assert_agreed, consensus, quick_for
 from wsn_agents.gossip.registry import BUILT_IN, find_protocol
 
 CONDITIONS = {
@@ -56,7 +56,9 @@ def test_the_manuals_table_says_what_these_tests_hold():
         assert f"| `{name}` | {sends} | {HANDED.get(name, 'nothing')} | {' | '.join(words)} |" in lines
 
 
-@pytest.mark.parametrize("protocol", [name for name in BUILT_IN if name != "broadcast"])
+@pytest.mark.parametrize(
+    "protocol", quick_for([name for name in BUILT_IN if name != "broadcast"], *UNICAST_AND_BROADCAST)
+)
 def test_sensors_stop_themselves_within_the_tolerance(protocol):
     result = consensus(topology=SMALL, gossip={"protocol": protocol})
     assert result.summary["verdict"] == "converged"

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import wsn_agents
-from tests.jobs import SMALL, assert_agreed, consensus
+from tests.jobs import SMALL, assert_agreed, consensus, quick_for
 
 GRID = {"topology": {"kind": "grid", "nodes": 49}, "data": {"field": "noise"}}
 
@@ -32,7 +32,7 @@ def test_a_spike_loosens_nothing_for_the_observer_either():
     np.testing.assert_allclose(result["mean"], result["reading"].mean(), atol=1e-5, rtol=0)
 
 
-@pytest.mark.parametrize("seed", [1, 2])
+@pytest.mark.parametrize("seed", quick_for([1, 2], 1))
 @pytest.mark.parametrize("stop", ["observer", "sensors"])
 def test_slow_is_not_stalled(seed, stop):
     gossip = {"protocol": "pairwise", "tolerance": 0.01, "stop": stop}

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import wsn_agents
-from tests.jobs import FAULTS, SMALL, consensus, write_nodes
+from tests.jobs import FAULTS, SMALL, UNICAST_AND_BROADCAST, consensus, quick_for, write_nodes
 from wsn_agents import Array, InputError, Protocol, Simulation
 from wsn_agents.gossip.registry import BUILT_IN
 
@@ -91,7 +91,7 @@ def test_writes_and_events_take_effect_in_the_next_round(options):
     assert "crash" in result.scenario_toml
 
 
-@pytest.mark.parametrize("protocol", BUILT_IN)
+@pytest.mark.parametrize("protocol", quick_for(BUILT_IN, *UNICAST_AND_BROADCAST))
 def test_compiled_plain_stepped_and_recorded_have_one_digest_under_faults(protocol):
     small = {"kind": "geometric", "nodes": 9, "degree": 4, "connected": True}
     gossip = {"protocol": protocol, "max_rounds": 70}

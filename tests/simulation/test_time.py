@@ -7,7 +7,7 @@ import pytest
 import wsn_agents
 from experiments.asynchronous import transmissions
 from tests.gossip.test_protocols import ON_OWN_CLOCKS
-from tests.jobs import SMALL, assert_agreed, consensus
+from tests.jobs import SMALL, assert_agreed, consensus, quick_for
 from wsn_agents import InputError, Protocol, Simulation
 
 LOCAL = {"kind": "local"}
@@ -16,7 +16,9 @@ ON_POISSON = ON_OWN_CLOCKS | {"geographic": True, "path-averaging": True}
 
 
 @pytest.mark.parametrize("clock", ["poisson", "periodic"])
-@pytest.mark.parametrize("protocol", ON_POISSON)
+@pytest.mark.parametrize(
+    "protocol", quick_for(ON_POISSON, "pdmm", "chebyshev", "pairwise", "geographic", "path-averaging")
+)
 def test_each_protocol_runs_on_the_clocks_that_it_says(protocol, clock):
     tables = {
         "topology": SMALL,
