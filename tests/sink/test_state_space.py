@@ -9,7 +9,17 @@ from hypothesis import strategies as st
 from scipy.linalg import block_diag
 from scipy.stats import multivariate_normal
 
-from wsn_agents.sink.state_space import calibration, correlations, daily, kalman, learning, volatility
+from wsn_agents.sink.block import Block
+from wsn_agents.sink.methods import solve
+from wsn_agents.sink.state_space import (
+    calibration,
+    correlations,
+    daily,
+    kalman,
+    learning,
+    recursions,
+    volatility,
+)
 
 
 def small_problem(seed, slots=9, n=3):
@@ -134,3 +144,13 @@ def test_a_cycle_is_kept_and_a_random_walk_is_not_taken_for_one():
 )
 def test_a_day_must_be_whole_and_seen_twice(period, slots, day):
     assert daily.slots_per_day(period, slots) == day
+
+
+def test_warming_up_compiles_what_the_smoother_then_uses():
+    kalman.warm_up()
+    kernels = recursions.forward, recursions.backward, recursions.accumulate
+    before = [list(kernel.signatures) for kernel in kernels]
+    samples = np.random.default_rng(0).normal(size=(40, 3, 2))
+    samples[::3] = np.nan
+    solve("smoother", Block(samples))
+    assert all(before) and [kernel.signatures for kernel in kernels] == before

@@ -59,11 +59,16 @@ def open_runtime(
     # A mistake in the user's own protocol is reported before Ray starts. Otherwise the two overlap.
     if columns and not plan.scenario.has_built_in_protocol():
         compile_rounds(plan)
-    with ray_cores(engine.address, _cores_wanted(plan)) as cores:
+    with (
+        ray_session(engine.address, meanwhile=partial(compile_rounds, plan) if columns else None),
+        ray_cores(engine.address, _cores_wanted(plan)) as cores,
+    ):
         from wsn_agents.engine.runtime.ray_cluster import cluster_memory
         from wsn_agents.engine.runtime.ray_runtime import RayRuntime
 
         shards = choose(cores, max(cluster_memory(), memory))
+        if with_sink and cores > 1:
+            _warm_up_sink(plan)
         # An actor with one sensor is that sensor: it computes no other, and exchanges every round.
         with closing(
             RayRuntime(network, _cutter(plan, shards, 1 if shards == size > 1 else deepest), with_sink)
@@ -115,6 +120,16 @@ def compile_rounds(plan: Plan) -> None:
     if plan.random_fates:
         fates = np.zeros(0, np.uint8)
         kernel(draw_fates)(fates, fates, none, none, none, no_flags, np.uint64(0), 0, 0)
+
+
+def _warm_up_sink(plan: Plan) -> None:
+    """The smoother is compiled while the sensors work, and not once the sink has their samples."""
+    from wsn_agents.engine.runtime.ray_tasks import set_going
+
+    if "smoother" in plan.scenario.sink.methods:
+        from wsn_agents.sink.state_space.kalman import warm_up
+
+        set_going(warm_up)
 
 
 def _cutter(plan: Plan, shards: int, deepest: int) -> Cutter:

@@ -11,7 +11,7 @@ import socket
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -79,11 +79,13 @@ _changing = threading.Lock()
 
 
 @contextmanager
-def ray_session(address: str | None = None) -> Iterator[None]:
+def ray_session(
+    address: str | None = None, *, meanwhile: Callable[[], object] | None = None
+) -> Iterator[None]:
     """Keep Ray up for the block: a silent local one, or the cluster at `address`.
 
     A Ray that is already running in this process is used and left as it is. So wrapping several
-    runs in this pays for one start, and threads share one Ray.
+    runs in this pays for one start, and threads share one Ray. `meanwhile` is called as Ray starts.
     """
     global _shared
     used = None
@@ -92,6 +94,8 @@ def ray_session(address: str | None = None) -> Iterator[None]:
             if _shared or not _is_running():
                 used = _shared = _shared or _SharedRay(_cluster_address(address))
                 used.users += 1
+        if meanwhile:
+            meanwhile()
         if used:
             used.started.result()
         yield

@@ -1,6 +1,7 @@
 """Independent jobs as Ray tasks: the sink's tiles, and the runs of a sweep."""
 
 import functools
+import operator
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -18,6 +19,11 @@ _TASKS_A_CORE = 4
 @ray.remote(num_cpus=1)
 def _apply(function: Callable[[Any], Any], item: Any) -> Any:
     return function(item)
+
+
+def set_going(function: Callable[[], None]) -> None:
+    """Run a function that nothing waits for."""
+    _apply.options(num_cpus=0, max_retries=0).remote(operator.call, function)
 
 
 def map_on_ray(function: Callable[[Any], Any], items: Iterable[Any], cpus: float = 1) -> Iterator[Any]:

@@ -89,6 +89,13 @@ def smooth(
     return Posterior(pulls, own_information, freedom, totals + totals.mT, variances, pull.reshape(parts, n))
 
 
+def warm_up() -> None:
+    """Compile the recursions, or load them, by smoothing two samples."""
+    one = np.ones((1, 1, 1, 1))
+    model = Model(np.full(1, 0.5), one[0, 0], one[0], np.ones((2, 1)), np.ones((2, 2, 1)), one)
+    smooth(model, np.ones((2, 1)))
+
+
 def _through_parts(model: Model, steps: Floats) -> Floats:
     """Σa loadings[c, a] loadings[c, b] Σs≤t (decay[a] decay[b])^(t−s) steps[s, c, b], for each (t, c, b)."""
     total = np.zeros(steps.shape)
