@@ -1,6 +1,6 @@
 """Imports what workers need, then forks one for each stand-in that connects.
 
-No thread may run here, since a fork has none of them. So pyarrow, and pandas with it, stay out.
+No thread may run here, since a fork has none of them.
 """
 
 import gc
@@ -20,13 +20,22 @@ from wsn_agents.engine.runtime.forking.stand_in import ordinary_worker
 from wsn_agents.engine.runtime.leftovers import clear_away
 
 _DRIVER = 0  # standard input, which becomes readable only when the driver has ended
+_PRELOADED = (
+    "wsn_agents.engine.runtime.ray_runtime",
+    # Ray imports these in every worker, to teach its serialiser.
+    "pyarrow",
+    "pydantic.v1",
+    "ray._common.pydantic_compat",
+)
 
 
 def preload() -> None:
     from wsn_agents import jit
 
     gc.disable()
-    import_module("wsn_agents.engine.runtime.ray_runtime")
+    os.environ["JE_ARROW_MALLOC_CONF"] = "background_thread:false"  # of pyarrow's allocator
+    for module in _PRELOADED:
+        import_module(module)
     jit.prepare()
     gc.freeze()  # or each worker's collector would write to every page that they share
     gc.enable()
