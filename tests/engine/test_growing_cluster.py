@@ -4,6 +4,8 @@ import subprocess
 import sys
 import time
 
+import pytest
+
 import wsn_agents
 from experiments import kill_workers
 from tests.jobs import run
@@ -56,3 +58,27 @@ def test_a_run_on_a_head_with_no_cpus_says_so_and_takes_the_workers_that_are_add
     summary = wsn_agents.load(tmp_path / "out").summary
     local = run(set={"data.blocks": 1, "sink.methods": "gs-cs"})
     assert (summary["actors"], summary["digest"]) == (4, local.summary["digest"])
+
+
+@pytest.mark.thorough
+def test_a_sweep_waits_aloud_for_its_first_worker_and_for_another_when_that_is_lost(tmp_path):
+    (tmp_path / "study.toml").write_text("[study]\nreplications = 40\n")
+    with kill_workers.head_node(num_cpus=0) as cluster:
+        head = cluster.head_node.get_gcs_client()
+        command = [sys.executable, "-m", "wsn_agents", "sweep", tmp_path / "study.toml"]
+        command += ["--out", tmp_path / "out", f"--set=engine.address={cluster.address}"]
+        with subprocess.Popen(
+            command, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, text=True
+        ) as driver:
+            try:
+                for is_lost in (True, False):
+                    assert any("has no CPUs" in line for line in driver.stderr)
+                    demand_seen(head, driver)
+                    kill_workers.add_node(cluster)
+                    assert any("Going on with 1 CPU" in line for line in driver.stderr)
+                    if is_lost:
+                        cluster.remove_node(next(iter(cluster.worker_nodes)), allow_graceful=False)
+                assert driver.wait(300) == 0
+            finally:
+                driver.kill()
+    assert wsn_agents.load(tmp_path / "out").summary["failed"] == 0

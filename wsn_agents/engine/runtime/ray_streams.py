@@ -8,6 +8,7 @@ import ray
 
 from wsn_agents.engine.runtime.base import WorkerLost
 from wsn_agents.engine.runtime.ray_runtime import fetch
+from wsn_agents.engine.runtime.ray_tasks import first_ready
 
 
 # A task waits for the driver to take what it has made, so that nothing piles up.
@@ -25,7 +26,7 @@ def streamed(
         while running := running | {
             _stream.remote(job): job for job in islice(waiting, at_once - len(running))
         }:
-            stream: Any = ray.wait(list(running))[0][0]
+            stream = first_ready(list(running))
             try:
                 yield fetch(next(stream))
             except StopIteration:

@@ -11,9 +11,10 @@ from typing import Any
 import ray
 from ray.exceptions import RayError
 
-from wsn_agents.engine.runtime.ray_cluster import count_cores
+from wsn_agents.engine.runtime.ray_cluster import count_cores, wait_for_cores
 
 _TASKS_A_CORE = 4
+_LOOK_SECONDS = 5
 
 
 @ray.remote(num_cpus=1)
@@ -43,13 +44,20 @@ def as_completed(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterat
     submitted = ((_apply.remote(stored, item), item) for item in items)
     flying = dict(islice(submitted, _room(0)))
     while flying:
-        (done,), _ = ray.wait(list(flying))
+        done = first_ready(list(flying))
         flying.update(islice(submitted, _room(len(flying) - 1)))
         try:
             result = ray.get(done)
         except RayError as error:
             result = error
         yield flying.pop(done), result
+
+
+def first_ready(references: list[Any]) -> Any:
+    """Wait for one of these tasks, and say so if that takes a new worker because the last has gone."""
+    while not (ready := ray.wait(references, timeout=_LOOK_SECONDS)[0]):
+        wait_for_cores(1)
+    return ready[0]
 
 
 def _room(flying: int) -> int:
