@@ -1,10 +1,11 @@
 """Mistakes in a protocol that are found before it runs, whether or not it is to be compiled."""
 
 import dis
+import functools
 import inspect
 import random
 from collections.abc import Iterator
-from types import FunctionType, ModuleType
+from types import CodeType, FunctionType, ModuleType
 from typing import Any
 
 import numpy as np
@@ -40,7 +41,7 @@ def check_program(protocol: Protocol, records: dict[str, Layout], compiled: bool
         )
     if clock == "rounds":
         for function in reached(protocol):
-            for owner, step in _attributes(function):
+            for owner, step in _attributes(function.__code__):
                 if step.argval in _OFF_ROUNDS and step.argval not in kept and _is_sensor(owner, function):
                     problem = f'{owner}.{step.argval} needs gossip.clock = "poisson" or "periodic".'
                     raise mistake(function.__code__, start_of(step)[0], problem)
@@ -55,7 +56,7 @@ def check_program(protocol: Protocol, records: dict[str, Layout], compiled: bool
             )
     for hook, method in hooks_of(protocol).items():
         roles = dict(zip(method.__code__.co_varnames, ARGUMENTS[hook], strict=False))
-        for variable, step in _attributes(method):
+        for variable, step in _attributes(method.__code__):
             if variable in roles and (
                 wrong := _field_problem(protocol, variable, step, records[roles[variable]], compiled)
             ):
@@ -91,17 +92,19 @@ def _is_sensor(variable: str | None, function: FunctionType) -> bool:
     return variable == (function.__code__.co_varnames[1] if is_hook else "sensor")
 
 
-def _attributes(method: Any) -> Iterator[tuple[Any, dis.Instruction]]:
+@functools.lru_cache(512)
+def _attributes(code: CodeType) -> list[tuple[Any, dis.Instruction]]:
     """Each read or write of an attribute, with the variable that it is of."""
     # In `a.b += c` the store comes long after the load, so owners are kept by the attribute's place.
     owners: dict[Any, Any] = {}
-    owner = None
-    for step in dis.get_instructions(method):
+    found, owner = [], None
+    for step in dis.get_instructions(code):
         if step.opname in (*LOOKUPS, "STORE_ATTR") and step.positions:
-            yield owners.setdefault(step.positions, owner), step
+            found.append((owners.setdefault(step.positions, owner), step))
         if step.opname not in ("COPY", "EXTENDED_ARG"):
             loaded = step.argval if "LOAD_FAST" in step.opname or step.opname == "LOAD_DEREF" else None
             owner = loaded[-1] if isinstance(loaded, tuple) else loaded
+    return found
 
 
 def _field_problem(protocol: Protocol, name: str, step: Any, layout: Layout, compiled: bool) -> str | None:

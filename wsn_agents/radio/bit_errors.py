@@ -3,6 +3,7 @@
 BER = (1/30) Σ_{k=2..16} (-1)^k C(16, k) exp(20 SINR (1/k - 1))
 """
 
+import functools
 import math
 from typing import Any
 
@@ -49,5 +50,6 @@ def _tabled_sinr() -> Floats:
     return np.arange(_CLEAN_SINR * _STEPS + 1) / _STEPS
 
 
+@functools.cache
 def _usual_frame_errors() -> Floats:
     return error_rate_table()[:-1] * USUAL_FRAME_BITS * BYTE_TIME / 8
