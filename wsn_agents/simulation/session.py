@@ -147,13 +147,12 @@ class Session:
         ]
         looks = tuple(sorted({*judged, *self.recorder.looks_due(start, end)}))
         keep = bool(judged) and judged[0] < end and (drains or (ends and decisive))
-        kept = [
-            step
-            for step in looks
-            if is_traced(step) or self._is_marked(step) or step not in judged or self.recorder.tracks
-        ]
+        metered = self._metered(looks, judged) if timed else None
+        # Where that look is sure to end the session, to stop at it spares running the stride twice.
+        halts = keep and ends and self.plan.stop == "sensors" and every == len(self.runtime.places) == 1
+        halts &= course.changed_at is None and not self.not_before
         stride = Stride(
-            end - start, looks, keep, drains, metered=tuple(kept), signal=self._signal(start, end)
+            end - start, looks, keep, drains, metered=metered, signal=self._signal(start, end), halts=halts
         )
         seen = self._through_new_graph(stride) if self.plan.graphs else self._run(stride)
         course.step, course.ending = end, ""
@@ -180,6 +179,14 @@ class Session:
             self.bury()
         elif self.world.has_due(self.clock + course.step):
             self.apply_changes()
+
+    def _metered(self, looks: tuple[int, ...], judged: list[int]) -> tuple[int, ...]:
+        """The looks that are kept, and so need the medium's joules."""
+        return tuple(
+            step
+            for step in looks
+            if is_traced(step) or self._is_marked(step) or step not in judged or self.recorder.tracks
+        )
 
     def bury(self) -> None:
         """Take in which batteries ran out in this step, and any events that are due."""

@@ -14,7 +14,7 @@ from wsn_agents.engine.shard import changes
 from wsn_agents.engine.shard.allocation import ON_AIR, allocate, list_tables
 from wsn_agents.engine.shard.halo import News, Shared, opened, sealed
 from wsn_agents.engine.shard.motes import Motes
-from wsn_agents.engine.shard.observer import LOOK_SIZE, METERED, look
+from wsn_agents.engine.shard.observer import ALIVE, LOOK_SIZE, METERED, STOPPED, look
 from wsn_agents.engine.shard.on_air import OnAir
 from wsn_agents.engine.shard.orders import Answers, Installation, Sightings, Situation, Stride, Tap
 from wsn_agents.engine.shard.partition import Subgraph
@@ -166,6 +166,8 @@ class ShardGossip:
                     self.step % tap.every == 0 if tap.every else self.step in wanted
                 ):
                     found[self.step] = sealed(self.quantities.read(tap.name, tap.rows))
+            if stride.halts and wanted[self.step][STOPPED] == wanted[self.step][ALIVE]:
+                break
         return Sightings(looks, taps, None)
 
     def run_until(self, time: int) -> Sightings:
@@ -182,10 +184,12 @@ class ShardGossip:
 
     def redo(self, count: int) -> None:
         """Go back to before the last `advance`, and run only `count` rounds of it."""
+        if self.step == self.kept_step + count:  # it halted there
+            return
         for name, table in self.kept.items():
             self.tables[name].table[:] = table
         self.step = self.kept_step
-        self.advance(self.kept_stride._replace(rounds=count, looks=(), keep=False))
+        self.advance(self.kept_stride._replace(rounds=count, looks=(), keep=False, halts=False))
 
     def get(self, name: str) -> Any:
         graph = self.subgraph

@@ -47,6 +47,7 @@ class Stride(NamedTuple):
     halves: int = HEARING | SPEAKING
     metered: tuple[int, ...] | None = None  # the looks that need the medium's joules, if not all
     signal: Floats | None = None  # (round, row, column): new readings
+    halts: bool = False  # at a look that finds all sensors stopped, for a shard that holds them all
 
 
 class Sightings(NamedTuple):
