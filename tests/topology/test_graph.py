@@ -47,6 +47,14 @@ def test_diameter_and_cut_vertices_match_networkx(as_arrays, graph):
     assert cut_vertices(*csr).tolist() == sorted(nx.articulation_points(graph))
 
 
+@given(graphs)
+def test_the_ways_for_large_graphs_give_the_same(as_arrays, graph):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("wsn_agents.topology.structure._FEW_LINKS", -1)
+        patch.setattr("wsn_agents.topology.graph._FEW_PAIRS", -1)
+        assert cut_vertices(*as_arrays(graph)).tolist() == sorted(nx.articulation_points(graph))
+
+
 def test_a_diameter_search_that_runs_out_still_brackets_the_answer(as_arrays, monkeypatch):
     monkeypatch.setattr("wsn_agents.topology.structure._SEARCH_BUDGET", 0)
     least, most = diameter_bounds(*as_arrays(nx.cycle_graph(100)), np.zeros(100, int))

@@ -55,11 +55,8 @@ def _survey(scenario: Scenario, destination: Destination, progress: Progress) ->
         network, scenario.gossip.tolerance or 1e-6, scenario.gossip.weights or "metropolis"
     )
     tree = routing_tree(network)
-    data = network_dataset(network).assign(
-        parent=("node", tree.parent),
-        hops=("node", tree.hops),
-        catchment=("node", catchments(tree, network.sink)),
-    )
+    routes = {"parent": tree.parent, "hops": tree.hops, "catchment": catchments(tree, network.sink)}
+    data = network_dataset(network, {name: ("node", values) for name, values in routes.items()})
     return Result({"command": "topology", **summary}, data, scenario.to_toml())
 
 

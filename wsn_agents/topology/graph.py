@@ -12,6 +12,7 @@ from wsn_agents.sharing import WHOLE, Share
 from wsn_agents.topology.network import Network
 
 CURVE_BITS = 16
+_FEW_PAIRS = 20_000  # which take less time to sort than SciPy takes to check its matrices
 
 
 def rows(indptr: Ints) -> Ints:
@@ -35,6 +36,11 @@ def as_matrix(indptr: Ints, indices: Ints, values: Any = None) -> Any:
 
 def from_pairs(size: int, first: Ints, second: Ints) -> tuple[Ints, Ints]:
     """The graph that joins each `first` with its `second`. Loops and repeats are dropped."""
+    if len(first) <= _FEW_PAIRS:
+        hearers, senders = np.concatenate([first, second]), np.concatenate([second, first])
+        keys = np.sort((hearers.astype(np.int64) << 32 | senders.astype(np.int64))[hearers != senders])
+        keys = np.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+        return np.searchsorted(keys, np.arange(size + 1) << 32), keys.astype(np.int32)
     from scipy.sparse import coo_array
 
     ends = (np.asarray(first, np.int32), np.asarray(second, np.int32))
@@ -100,10 +106,10 @@ def components(
     if open is not None and not open.all():
         indptr, indices = subgraph(indptr, indices, open)
     # On a symmetric graph the strong components are the same, and need no transposed copy.
-    _, labels = connected_components(as_matrix(indptr, indices), connection="strong")
+    count, labels = connected_components(as_matrix(indptr, indices), connection="strong")
     living = slice(None) if alive is None else alive
     result = np.full(len(labels), -1, np.int32)
-    result[living] = renumber(labels[living])
+    result[living] = 0 if count == 1 else renumber(labels[living])
     return result if share.is_whole else _across_parts(result, indptr, indices, share)
 
 

@@ -5,6 +5,7 @@ from statistics import NormalDist
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import pdist
 from scipy.special import ndtr
 
 from wsn_agents.arrays import Bools, Floats, Ints
@@ -16,6 +17,7 @@ from wsn_agents.topology.settings import DELIVERY_ROUNDING, LinkSettings
 
 LINK_LIMIT = 1_000_000_000  # pairs of neighbours in one process, whose links have 32-bit numbers
 DENSE_DEGREE, DENSE_LINK_LIMIT = 1000, 50_000_000  # a complete graph of 10,000
+_FEW_SENSORS = 600  # among which all distances take less time than a search
 GOLDEN = (5**0.5 - 1) / 2
 # To build a network and to measure it. Gossip's own needs are checked later.
 BYTES_A_SENSOR, BYTES_A_LINK = 200, 200
@@ -81,6 +83,9 @@ def range_for_degree(positions: Floats, degree: float, share: Share = WHOLE) -> 
     check_link_count(len(positions) * degree / 2, "lower topology.degree", len(positions))
     if size == 1:
         return 0.0
+    if size <= _FEW_SENSORS and share.is_whole:
+        rank = (max(round(degree * size), 1) - 1) // 2  # a pair counts at both its ends
+        return float(np.partition(pdist(positions), rank)[rank])
     tree, nearest = search_tree(positions), int(2 * degree) + 8
     while True:
         nearest = min(nearest, size - 1)

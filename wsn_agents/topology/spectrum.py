@@ -10,7 +10,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy.linalg import eigvalsh_tridiagonal
+from scipy.linalg.lapack import dstebz
 from scipy.sparse import diags_array
 from scipy.sparse.linalg import splu
 
@@ -80,7 +80,7 @@ def laplacian_extremes(indptr: Ints, indices: Ints, weights: Floats) -> tuple[fl
     laplacian, labels = laplacian[order][:, order], labels[order]
     band = np.abs(rows(laplacian.indptr) - laplacian.indices).max(initial=0)
     if band > _THIN_BAND or weights.min() <= 0:
-        return _lanczos(laplacian.dot, labels)
+        return _lanczos(laplacian.__matmul__, labels)
     # Lanczos takes as many steps as a long, thin network has hops. Its inverse is cheap, though.
     below, above = -1e-12 * bound, (1 + 1e-12) * bound
     low = below + 1 / _largest_of_inverse(laplacian - diags_array(np.full(size, below)), labels)
@@ -93,6 +93,14 @@ def _largest_of_inverse(banded: Any, labels: Ints) -> float:
     return _lanczos(factors.solve, labels, both_ends=False)[1]
 
 
+def _tridiagonal_ends(diagonal: list[float], beside: list[float]) -> Floats:
+    """The least and the greatest eigenvalue, by bisection. SciPy's checks would take longer than that."""
+    if not beside:
+        return np.array(diagonal * 2)
+    bands = np.array(diagonal), np.array(beside)
+    return np.array([dstebz(*bands, 2, 0.0, 1.0, at, at, 0.0, "E")[1][0] for at in (1, len(diagonal))])
+
+
 def _lanczos(apply: Callable[[Floats], Floats], labels: Ints, both_ends: bool = True) -> tuple[float, float]:
     """The extreme eigenvalues of a symmetric map, on vectors that sum to zero in each component.
 
@@ -102,7 +110,10 @@ def _lanczos(apply: Callable[[Floats], Floats], labels: Ints, both_ends: bool = 
     members = np.bincount(labels)
 
     def centred(vector: Floats) -> Floats:
-        vector -= vector.mean() if len(members) == 1 else (np.bincount(labels, vector) / members)[labels]
+        if len(members) == 1:
+            vector -= np.add.reduce(vector) / len(vector)
+        else:
+            vector -= (np.bincount(labels, vector) / members)[labels]
         return vector
 
     def dot(one: Floats, other: Floats) -> float:
@@ -122,9 +133,7 @@ def _lanczos(apply: Callable[[Floats], Floats], labels: Ints, both_ends: bool = 
         exhausted = beta <= 1e-12 * abs(alphas[0])
         if exhausted or step == next_check:
             before, next_check = ends, step + 10 + step // 5
-            ends = np.concatenate(
-                [eigvalsh_tridiagonal(alphas, betas, select="i", select_range=(i, i)) for i in (0, step)]
-            )
+            ends = _tridiagonal_ends(alphas, betas)
             settled = np.abs(ends - before) <= 1e-8 * np.abs(ends) + 1e-14 * np.abs(ends).max()
             if exhausted or (settled[1] and (settled[0] or not both_ends)):
                 return float(ends[0]), float(ends[1])

@@ -7,6 +7,7 @@ from wsn_agents.arrays import Ints
 from wsn_agents.topology.graph import as_matrix, components, from_pairs, hop_distances, rows
 
 _SEARCH_BUDGET = 100_000_000  # sensors and links visited, over all searches for the diameter
+_FEW_LINKS = 50_000  # which are searched sooner than they are thinned out
 
 
 def diameter_bounds(indptr: Ints, indices: Ints, labels: Ints) -> tuple[int, int]:
@@ -37,11 +38,42 @@ def diameter_bounds(indptr: Ints, indices: Ints, labels: Ints) -> tuple[int, int
 
 
 def cut_vertices(indptr: Ints, indices: Ints) -> Ints:
-    """The sensors whose loss splits their component."""
-    import networkx as nx
+    """The sensors whose loss splits their component.
 
-    graph = nx.Graph(zip(*(ends.tolist() for ends in _sparse_certificate(indptr, indices)), strict=True))
-    return np.array(sorted(nx.articulation_points(graph)), int)
+    Hopcroft and Tarjan: in a depth-first forest, a root with two children, or another sensor with a child
+    from whose subtree no link leads above that sensor.
+    """
+    size = len(indptr) - 1
+    if len(indices) > _FEW_LINKS:
+        indptr, indices = from_pairs(size, *_sparse_certificate(indptr, indices))
+    order, parents = _depth_first(indptr, indices)
+    visit, linked = np.argsort(order), np.flatnonzero(np.diff(indptr))
+    earliest = np.append(visit, 0)
+    earliest[linked] = np.minimum.reduceat(visit[indices], indptr[linked])
+    reached = earliest.tolist()
+    for sensor in reversed(order):
+        reached[parents[sensor]] = min(reached[parents[sensor]], reached[sensor])
+    parent = np.array(parents)
+    hangs = (parent >= 0) & (np.array(reached[:-1]) >= visit[parent])
+    return np.flatnonzero(np.bincount(parent[hangs], minlength=size) > (parent < 0))
+
+
+def _depth_first(indptr: Ints, indices: Ints) -> tuple[list[int], list[int]]:
+    """The sensors as they are visited, and each one's parent or -1. SciPy's takes quadratic time at a hub."""
+    size, starts, neighbours = len(indptr) - 1, indptr.tolist(), indices.tolist()
+    order, parents, seen = [], [-1] * size, [False] * size
+    path = [(-1, iter(range(size)))]
+    while path:
+        parent, waiting = path[-1]
+        for sensor in waiting:
+            if not seen[sensor]:
+                seen[sensor], parents[sensor] = True, parent
+                order.append(sensor)
+                path.append((sensor, iter(neighbours[starts[sensor] : starts[sensor + 1]])))
+                break
+        else:
+            path.pop()
+    return order, parents
 
 
 def _sparse_certificate(indptr: Ints, indices: Ints) -> tuple[Ints, Ints]:
