@@ -3,10 +3,11 @@
 import numpy as np
 import pytest
 import xarray as xr
+from scipy.spatial.distance import pdist, squareform
 
 import wsn_agents
 from wsn_agents import InputError, Protocol
-from wsn_agents.simulation.in_parts import specimen
+from wsn_agents.simulation.in_parts import session, specimen
 from wsn_agents.simulation.in_parts.session import SessionInParts
 
 GEOMETRIC = {"kind": "geometric", "nodes": 700}
@@ -56,7 +57,10 @@ def facts(result):
 SCENARIOS = {
     "the default protocol": {"topology": GEOMETRIC | {"nodes": 300, "connected": True}},
     "many pieces": {"topology": GEOMETRIC | {"degree": 3}, "gossip": {"tolerance": 1e-3}},
-    "strays": {"topology": GEOMETRIC | {"nodes": 2500, "degree": 6, "connected": True}, "gossip": LINEAR},
+    "strays": {
+        "topology": GEOMETRIC | {"nodes": 50_001, "degree": 6, "connected": True},
+        "gossip": LINEAR | {"max_rounds": 20},
+    },
     "a cube with shadowing": {
         "topology": GEOMETRIC | {"dimensions": 3},
         "links": {"shadowing": 4, "burst": 3},
@@ -92,6 +96,24 @@ def test_parts_give_the_result_of_the_whole(name, in_parts, tmp_path):
     xr.testing.assert_equal(wsn_agents.load(tmp_path).data, expected.data.drop_vars("link_nodes"))
 
 
+def test_each_link_within_range_is_in_exactly_one_part(in_parts, monkeypatch):
+    cut, heard = session.cut_own_part, []
+
+    def watched(network, deepest):
+        subgraph, place = cut(network, deepest)
+        hearers = np.repeat(subgraph.id, np.diff(subgraph.indptr))
+        heard.extend(
+            np.column_stack([hearers, subgraph.id[subgraph.neighbour]])[: place.owned_links].tolist()
+        )
+        return subgraph, place
+
+    monkeypatch.setattr(session, "cut_own_part", watched)
+    tables = {"topology": GEOMETRIC | {"range": 17}, "gossip": LINEAR}
+    in_parts(4, **tables)
+    near = squareform(pdist(whole(**tables)["position"]) <= 17)
+    assert sorted(heard) == np.argwhere(near).tolist()
+
+
 def test_without_a_folder_only_the_summary_and_the_trace_are_kept(in_parts):
     tables = {"topology": GEOMETRIC, "gossip": LINEAR}
     expected = whole(**tables)
@@ -106,11 +128,11 @@ def test_a_run_goes_on_from_its_checkpoint_on_other_shards(in_parts, tmp_path, m
     tables = {"topology": GEOMETRIC, "links": {"loss": 0.1}, "gossip": {"max_rounds": 200}}
     stride, begun = SessionInParts.stride, []
 
-    def interrupted(session, until, ends):
-        begun.append(session.course.step)
+    def interrupted(running, until, ends):
+        begun.append(running.course.step)
         if len(begun) == 3:
             raise KeyboardInterrupt
-        stride(session, until, ends)
+        stride(running, until, ends)
 
     monkeypatch.setattr(SessionInParts, "stride", interrupted)
     monkeypatch.setattr("wsn_agents.simulation.saving.checkpoints._TIME_SHARE", np.inf)
@@ -127,10 +149,10 @@ def test_actors_build_their_parts_again_when_one_is_lost(in_parts, monkeypatch, 
     tables = SCENARIOS["the user's protocol"]
     stride = SessionInParts.stride
 
-    def unlucky(session, until, ends):
-        if session.course.step and not session.runtime.recoveries:
-            ray.kill(session.runtime.shards[1])
-        stride(session, min(until, session.course.step + 10), ends)
+    def unlucky(running, until, ends):
+        if running.course.step and not running.runtime.recoveries:
+            ray.kill(running.runtime.shards[1])
+        stride(running, min(until, running.course.step + 10), ends)
 
     monkeypatch.setattr(SessionInParts, "stride", unlucky)
     found = in_parts(2, {"kind": "ray"}, **tables)
