@@ -7,6 +7,9 @@ import tempfile
 import time
 from pathlib import Path
 
+import numpy as np
+from scipy.optimize import nnls
+
 import wsn_agents
 from experiments.benchmarks.gossip import never_stopping, product_rate
 from experiments.benchmarks.gossip_peers import scipy_rate, sorted_weights
@@ -23,43 +26,47 @@ vary = { "topology.nodes" = [500, 2000], "links.loss" = [0.0, 0.2] }
 
 def consensus(quick):
     """The default protocol to 1e-6, at sizes ten times apart."""
-    before = None
-    for sensors in (100, 1000) if quick else (10**4, 10**5, 10**6):
-        settings = [
-            "topology.kind=geometric",
-            "topology.degree=12",
-            "topology.connected=true",
-            f"topology.nodes={sensors}",
-        ]
-        found = wsn("consensus", settings=settings + ["engine.kind=local"] * quick)
-        summary = found.summary
-        now = summary["simulation_seconds"] / summary["rounds"], found.peak_gb
-        growth = (
-            (f"; {now[0] / before[0]:.1f} x the time a round, {now[1] / before[1]:.1f} x the memory")
-            if before
-            else ""
-        )
-        print(
-            f"{sensors:>9,} sensors: {summary['verdict']} in {summary['rounds']:,} rounds, "
-            f"{found.seconds:.0f} s, "
-            f"{1000 * now[0]:.2f} ms a round, {found.peak_gb:.2f} GB{growth}",
-            flush=True,
-        )
-        before = now
+    sizes = (100, 1000) if quick else (10**4, 10**5, 10**6)
+    fit([measure_gossip(sensors, ["topology.connected=true"], quick) for sensors in sizes])
 
 
 def vast(quick):
-    """100 rounds of `linear` on ten million sensors, of which the shards build their own parts."""
-    sensors = 1000 if quick else 10**7
-    gossip = ["gossip.protocol=linear", "gossip.stop=never", "gossip.max_rounds=100"]
-    settings = ["topology.kind=geometric", f"topology.nodes={sensors}", *gossip]
-    found = wsn("consensus", settings=settings + ["engine.kind=local"] * quick)
+    """100 rounds of `linear` on networks of which the shards build their own parts."""
+    settings = ["gossip.protocol=linear", "gossip.stop=never", "gossip.max_rounds=100"]
+    sizes = (100, 1000) if quick else (2 * 10**6, 10**7)
+    fit([measure_gossip(sensors, settings, quick) for sensors in sizes])
+
+
+def measure_gossip(sensors, settings, quick):
+    network = ["topology.kind=geometric", "topology.degree=12", f"topology.nodes={sensors}"]
+    found = wsn("consensus", settings=network + settings + ["engine.kind=local"] * quick)
     summary = found.summary
     print(
-        f"{sensors:,} sensors, {summary['links']:,} links, {summary['shards']} shards: "
-        f"{summary['rounds']} rounds in {summary['simulation_seconds']:.1f} s, {found.seconds:.0f} s in all; "
-        f"driver {found.driver_gb:.2f} GB, all processes {found.peak_gb:.2f} GB"
+        f"{sensors:>10,} sensors: {summary['verdict']} in {summary['rounds']:,} rounds, "
+        f"{found.seconds:.0f} s, {1000 * summary['simulation_seconds'] / summary['rounds']:.2f} ms a round, "
+        f"{found.peak_gb:.2f} GB, driver {found.driver_gb:.2f} GB",
+        flush=True,
     )
+    return found
+
+
+def fit(runs):
+    """The cost model for N sensors of mean degree d on P shards, with the least relative errors."""
+    sensors, links, shards, rounds, gossiping = (
+        np.array([run.summary[key] for run in runs], float)
+        for key in ("sensors", "links", "shards", "rounds", "simulation_seconds")
+    )
+    seconds, memory = np.array([(run.seconds, run.peak_gb) for run in runs]).T
+
+    def line(size, cost):
+        return nnls(np.column_stack([1 / cost, size / cost]), np.ones(len(cost)))[0]
+
+    fixed, each = line(sensors / shards, seconds - gossiping)
+    print(f"Set-up and result: {fixed:.1f} s + {1e6 * each:.1f} us x N / P")
+    fixed, each = line(2 * links / shards, gossiping / rounds)
+    print(f"Time a round:      {1e3 * fixed:.1f} ms + {1e9 * each:.1f} ns x N d / P")
+    fixed, each = line(sensors, memory)
+    print(f"Memory:            {fixed:.2f} GB + {1e6 * each:.2f} kB x N, at P = {shards[-1]:.0f}")
 
 
 def shards(quick):
