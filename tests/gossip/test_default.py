@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from experiments.convergence_targets import mean_rounds
+from experiments.convergence_targets import mean_costs
 from experiments.fault_scripts import ends_right, random_script
 from tests.jobs import SMALL, adjacency, assert_agreed, consensus, quick_for, write_nodes
 from wsn_agents.gossip.control import certificate
@@ -60,8 +60,8 @@ def test_converges_untuned_on_the_intel_link_table(shared):
 
 @pytest.mark.thorough
 def test_needs_few_rounds_beside_its_rivals():
-    assert mean_rounds("pdmm", 0.2) <= mean_rounds("running-sum", 0.2) / 10
-    assert mean_rounds("pdmm", 0.0) <= 3 * mean_rounds("chebyshev", 0.0)
+    assert mean_costs("pdmm", 0.2)["rounds"] <= mean_costs("running-sum", 0.2)["rounds"] / 10
+    assert mean_costs("pdmm", 0.0)["rounds"] <= 3 * mean_costs("chebyshev", 0.0)["rounds"]
 
 
 @pytest.mark.parametrize("seed", [*range(40), 769, 815, 1384])
