@@ -147,7 +147,7 @@ def test_a_bad_study_is_refused_before_any_run(table, words):
 def test_cases_have_names_of_their_own_and_failures_their_reason():
     cases = [{}, *({"gossip.protocol": Broadcast(mixing=mixing)} for mixing in (0.2, 0.4))]
     scenario = {"gossip": {"compile": False, "max_rounds": 3}, "topology": {"kind": "ring", "nodes": 5}}
-    summary = wsn_agents.sweep(study={"cases": cases}, **scenario).summary
+    summary = wsn_agents.sweep(study={"cases": cases}, fields={"reading": np.eye(5)}, **scenario).summary
     assert summary["cases"] == ["default", "protocol=Broadcast(mixing=0.2)", "protocol=Broadcast(mixing=0.4)"]
     assert "0 of 1, 1 max_rounds" in describe(summary)
 

@@ -55,7 +55,7 @@ def draw_sweep(
     keys, metrics = [*summary["vary"], "case"], _metrics(result, metric)
     against = keys[style.choice("against", against, keys)]
     first = next(iter(metrics.values()))
-    ax, title = style.prepared(ax), style.plain(metric or first)
+    ax, title = style.prepared(ax), style.plain(first if "" in metrics else str(metric))
     points = [
         (row, part, estimate)
         for part, name in metrics.items()

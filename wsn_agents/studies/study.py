@@ -7,10 +7,12 @@ from math import prod
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import tomli_w
 from pydantic import Field, ValidationError
 
 from wsn_agents.errors import InputError
+from wsn_agents.gossip.settings import as_written
 from wsn_agents.scenario import (
     Overrides,
     Scenario,
@@ -121,7 +123,7 @@ def load_study(source: Source, overrides: Overrides, tables: Mapping[str, Any]) 
 
 def shown(value: Any) -> Any:
     """A value as a table shows it: a number, or text."""
-    if hasattr(value, "item"):
+    if hasattr(value, "item") and np.size(value) == 1:
         value = value.item()
     if isinstance(value, int | float | str) and not isinstance(value, bool):
         return value
@@ -159,6 +161,8 @@ def _anchored(key: str, value: Any, folder: Path) -> Any:
 def _writable(value: Any) -> Any:
     if isinstance(value, dict):
         return {key: _writable(item) for key, item in value.items() if item is not None}
+    if isinstance(value, np.ndarray):
+        return as_written(value)
     if isinstance(value, list | tuple):
         return [_writable(item) for item in value]
     return value if isinstance(value, bool) else shown(value)
