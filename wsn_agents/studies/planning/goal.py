@@ -63,11 +63,12 @@ class Goal:
         """The worst ratio of error to target. The errors are met at 1 or less."""
         return float(np.max(self.bound(trials) / self.targets)) if all(map(self.is_sound, trials)) else np.inf
 
-    def cost(self, trial: Trial) -> float:
+    def cost(self, trial: Trial, without: Sequence[str] = ("sleep",)) -> float:
         """Watts awake: of the first sensor to die if battery life is a target, and else of all."""
         run = trial.summary
         spent = (self.battery_days and run["shortest_lived_j"]) or run["energy_j"]
-        return float(sum(spent.values()) - spent["sleep"]) / (run["slots"] * run["period_s"])
+        joules = sum(figure for cause, figure in spent.items() if cause not in without)
+        return float(joules) / (run["slots"] * run["period_s"])
 
     def missed(self, trials: Sequence[Trial]) -> list[str]:
         """Which of the targets besides error these runs miss."""
@@ -81,8 +82,9 @@ class Goal:
 
     def preference(self, trial: Trial) -> tuple[float, ...]:
         """Lower for the better of two runs at one rate. More samples would make up for error, at a price."""
-        excess = np.max(self.bound([trial]) / self.targets)
-        return *self.shortfalls(trial), self.cost(trial) * max(excess, 1.0) ** (1 / USUAL_SLOPE)
+        growth = max(np.max(self.bound([trial]) / self.targets), 1.0) ** (1 / USUAL_SLOPE)
+        for_samples = self.cost(trial, without=("sleep", "listening"))
+        return *self.shortfalls(trial), self.cost(trial) + (growth - 1) * for_samples
 
     def outliers(self, trials: Sequence[Trial]) -> Bools:
         """The nodes whose errors are outlying, where together they cause most of a type's.

@@ -32,7 +32,7 @@ def describe(summary: dict[str, Any]) -> str:
     lines["Delay"] = f"a reading is up to {duration(choice['delay_s'])} old when the sink has it"
     lines["RMSE"] = _error_table(summary["target"], choice)
     lines["Energy"] = (
-        f"{choice['total_j_a_day']:,.4g} J a sensor a day, {choice['awake_j_a_day']:,.3g} J of it awake"
+        f"{choice['total_j_a_day']:,.4g} J a sensor a day, {choice['awake_j_a_day']:,.5g} J of it awake"
     )
     lines["Battery life"] = (
         f"{battery['shortest']:,.1f} days at the shortest; median {battery['median']:,.1f}"
@@ -96,7 +96,7 @@ def _runners_up_table(runners_up: Sequence[dict[str, Any]]) -> str:
         verdict = "confirmed" if each["confirmed"] else "estimated" if each["meets"] else "missed"
         figures = (
             f"{each['rho']:g}",
-            f"{each['awake_j_a_day']:,.3g}",
+            f"{each['awake_j_a_day']:,.5g}",
             f"{each['battery_days']['shortest']:,.1f}",
         )
         rows.append([each["policy"], each["filter"], each["method"], *figures, verdict])
