@@ -108,6 +108,21 @@ def test_a_users_error_sees_the_chosen_living_sensors():
         consensus(task=lambda state: 0.0, **tables)
 
 
+def test_a_users_error_sees_ids_and_where_the_sensors_are_now():
+    events = [
+        {"round": 2, "action": "move", "nodes": [3], "to": [7, 1]},
+        {"round": 4, "action": "crash", "nodes": [1]},
+    ]
+    gossip = {"protocol": MaxConsensus, "compile": False, "stop": "never", "max_rounds": 5}
+    result = consensus(
+        topology={"kind": "grid", "nodes": 4},
+        gossip=gossip,
+        task=lambda id, position: 100 * id.sum() + position[:, 0].sum(),
+        events=events,
+    )
+    assert result["error"].sel(round=[1, 3, 5]).values.tolist() == [602, 608, 507]
+
+
 def test_tracking_error_is_the_distance_from_the_signals_mean():
     signal = np.sin(np.arange(41)[:, None] / 7 + np.arange(30))
     tables = {"topology": SMALL, "gossip": {"protocol": DynamicAverage}, "record": "estimate"}

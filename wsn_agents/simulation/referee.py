@@ -21,6 +21,10 @@ class Referee:
     def __init__(self, plan: Plan, world: World, readings: Floats) -> None:
         self.task, self.share, self.readings = plan.task, world.network.share, readings
         self.alive: Bools = world.alive
+        self.from_world = {
+            name: world.positions.copy() if name == "position" else np.arange(len(readings))
+            for name in self.task.from_world
+        }
         self.labels = plan.links.components(world)
         self.target = self.task.target(self.labels, readings, self.share)
 
@@ -41,7 +45,8 @@ class Referee:
         errors = []
         for step in looks:
             now = self.with_readings(signals[step]) if task.kind == "track" and step in signals else self
-            errors.append(task.measure(taps.for_task(seen, step), now.target, self.alive, clock + step))
+            values = taps.for_task(seen, step) | self.from_world
+            errors.append(task.measure(values, now.target, self.alive, clock + step))
         return errors
 
     def spread(self) -> float:

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from wsn_agents.arrays import Bools, Floats, Ints, Table
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.fields import Field
+from wsn_agents.gossip.fields import Field, declared
 from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.gossip.settings import TaskSettings
 from wsn_agents.own_code.loading import find_object
@@ -30,6 +30,7 @@ class Task:
     whole_network: bool = False
     error: Callable[..., Any] | None = None
     signal: Any = None  # a function of the round, or an array by round
+    from_world: tuple[str, ...] = ()  # which of `id` and `position` the error takes
 
     @property
     def averages(self) -> bool:
@@ -45,7 +46,9 @@ class Task:
         """The quantities from which the driver works out the error, if the shards cannot."""
         if self.error is not None:
             wanted = inspect.signature(self.error).parameters.values()
-            return tuple(p.name for p in wanted if p.default is p.empty and p.name != "round")
+            return tuple(
+                p.name for p in wanted if p.default is p.empty and p.name not in ("round", *self.from_world)
+            )
         return () if self.kind == "none" or (self.field == "estimate" and self.has_goal) else (self.field,)
 
     def judged(self, alive: Bools) -> Bools:
@@ -145,7 +148,9 @@ def find_task(
             f'task.signal changes the readings in every round, so the task is "track", not "{kind}".'
         )
     whole = changing if task.whole_network is None else task.whole_network
-    return Task(kind, task.field or "estimate", chosen, whole, error, signal)
+    wanted, hidden = inspect.signature(error).parameters if error else {}, declared(protocol.Sensor)
+    from_world = tuple(name for name in ("id", "position") if name in wanted and name not in hidden)
+    return Task(kind, task.field or "estimate", chosen, whole, error, signal, from_world)
 
 
 def _code(value: Any, key: str) -> Any:
