@@ -13,7 +13,7 @@ import pytest
 from experiments import reference, scenario_keys
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 WITH_FIGURES = ["filtering_paper", "sampling_paper", "convergence"]
 BENCHMARKS = [
     "gossip",
