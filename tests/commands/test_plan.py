@@ -164,7 +164,7 @@ def test_a_delay_sets_the_block_and_a_battery_life_can_be_out_of_reach():
 
 
 def test_precision_and_power_are_chosen_to_save_energy(row_of_nodes):
-    given = EVEN | {"energy.device": "telosb"}
+    given = EVEN | {"energy.device": "telosb", "radio.mac": "ideal"}  # no listening to hide the traffic
     chosen, fixed = (
         plan(waves(), row_of_nodes, target={"temperature": 0.05}, set=given | keys).summary["choice"]
         for keys in ({}, {"radio.transmit_dbm": 0.0, "sampling.precision": 1e-4})
