@@ -44,6 +44,13 @@ def test_a_result_reads_back(tmp_path, nodes):
         assert (file["node"].ndim, h5py.check_string_dtype(file["node"].dtype)) == (1, ("utf-8", None))
 
 
+def test_a_result_prints_as_a_short_list_of_what_it_holds():
+    result = Result(
+        {"command": "run", "events": list(range(1000))}, xr.Dataset({"x": ("node", np.zeros(2000))})
+    )
+    assert repr(result).split() == ["Result", "of", "`run`", "sizes", "node", "2,000", "arrays", "x", "summary", "command,", "events"]
+
+
 def test_numbered_nodes_zoned_times_and_numpy_values(tmp_path):
     times = pd.date_range("2024-10-27 01:00", periods=3, freq="h", tz="Europe/Paris")
     summary = {"error": np.nan, "snr": {"cs": np.float32(np.inf)}, "rounds": np.int64(3), "ok": np.True_}

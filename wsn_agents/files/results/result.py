@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from textwrap import fill
 from typing import TYPE_CHECKING, Any, Self
 
 from wsn_agents.errors import InputError
@@ -36,6 +37,19 @@ class Result:
     summary: dict[str, Any]
     data: xr.Dataset
     scenario_toml: str = ""
+
+    def __repr__(self) -> str:
+        sizes = ", ".join(f"{name} {size:,}" for name, size in self.data.sizes.items())
+        lines = {
+            "sizes": sizes,
+            "arrays": ", ".join(map(str, self.data.data_vars)),
+            "summary": ", ".join(self.summary),
+        }
+        wrapped = (
+            fill(text, 110, initial_indent=f"  {name:9}", subsequent_indent=" " * 11)
+            for name, text in lines.items()
+        )
+        return "\n".join([f"Result of `{self.summary.get('command', 'wsn')}`", *wrapped])
 
     def __getitem__(self, name: str) -> xr.DataArray:
         """One array. A name that was recorded gives its record, by round."""
