@@ -48,7 +48,19 @@ def test_a_result_prints_as_a_short_list_of_what_it_holds():
     result = Result(
         {"command": "run", "events": list(range(1000))}, xr.Dataset({"x": ("node", np.zeros(2000))})
     )
-    assert repr(result).split() == ["Result", "of", "`run`", "sizes", "node", "2,000", "arrays", "x", "summary", "command,", "events"]
+    assert repr(result).split() == [
+        "Result",
+        "of",
+        "`run`",
+        "sizes",
+        "node",
+        "2,000",
+        "arrays",
+        "x",
+        "summary",
+        "command,",
+        "events",
+    ]
 
 
 def test_numbered_nodes_zoned_times_and_numpy_values(tmp_path):
