@@ -56,6 +56,7 @@ def look(sensors: Sensors, beacons: Beacons, target: Table, row: Table) -> None:
 
 def error_norms(looks: Table) -> Table:
     """The norm of the error in each look. Infinite where an estimate was not a number."""
+    bins = np.append(0, 1 + np.flatnonzero(looks[:, BINS + 1 :].any(axis=0)))  # few of them are ever used
     with np.errstate(over="ignore"):
-        scaled = np.ldexp(looks[:, BINS:].astype(float), 8 * np.arange(256) - 1023 - _KEPT_BITS)
+        scaled = np.ldexp(looks[:, BINS + bins].astype(float), 8 * bins - 1023 - _KEPT_BITS)
         return np.sqrt(np.cumsum(scaled, axis=1)[:, -1])
