@@ -138,6 +138,7 @@ def test_the_sink_stands_where_it_is_told(build):
     [
         ({"kind": "complete", "nodes": 10**6}, "lower topology.nodes"),
         ({"kind": "barbell", "nodes": 10**6}, "lower topology.nodes"),
+        ({"kind": "geometric", "nodes": 2 * 10**9}, "lower topology.nodes"),
         ({"kind": "grid", "nodes": 10**5, "range": 1000}, "lower topology.range"),
         ({"kind": "geometric", "degree": 1, "connected": True}, "too sparse"),
         ({"kind": "small-world", "degree": 3}, "even"),

@@ -11,9 +11,9 @@ from wsn_agents.topology.clusters import form_clusters, split_groups
 from wsn_agents.topology.graph import components, count_members, renumber
 from wsn_agents.topology.ground import Part
 from wsn_agents.topology.layout import Layout
-from wsn_agents.topology.links import check_sensor_count, delivery_at, link_lengths
+from wsn_agents.topology.links import check_link_count, check_sensor_count, delivery_at, link_lengths
 from wsn_agents.topology.network import Network, Sink
-from wsn_agents.topology.placed import IN_PARTS, clustered
+from wsn_agents.topology.placed import IN_PARTS, USUAL_DEGREE, clustered
 from wsn_agents.topology.settings import LinkSettings, TopologySettings
 from wsn_agents.topology.shapes import SHAPES
 from wsn_agents.topology.station import place_sinks
@@ -79,10 +79,20 @@ def sensor_count(topology: TopologySettings) -> int:
     return topology.nodes or (23 if topology.kind == "building" else 100)
 
 
+def check_fits_whole(topology: TopologySettings) -> None:
+    """Refuse at once a generated network that one process cannot hold, as far as its settings tell."""
+    size = sensor_count(topology)
+    check_sensor_count(size)
+    if topology.kind in IN_PARTS and topology.range is None:
+        usual = USUAL_DEGREE if topology.kind == "geometric" else 4  # the next rooms or lattice points
+        remedy = "lower topology.nodes or topology.degree"
+        check_link_count(size * min(topology.degree or usual, size - 1) / 2, remedy, size)
+
+
 def _lay_out(topology: TopologySettings, links: LinkSettings, seed: int, part: Part | None) -> Layout:
     size, key = sensor_count(topology), stream_key(seed, "layout")
     if part is None:
-        check_sensor_count(size)
+        check_fits_whole(topology)
     if topology.kind in IN_PARTS:
         return IN_PARTS[topology.kind](size, topology, links, key, part)
     if topology.kind == "clustered":

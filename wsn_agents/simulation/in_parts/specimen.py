@@ -8,9 +8,8 @@ from wsn_agents.scenario import Scenario
 from wsn_agents.simulation.outcome import TRACE
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.simulation.timing import is_timed
-from wsn_agents.topology.build import sensor_count
-from wsn_agents.topology.links import check_link_count, check_sensor_count
-from wsn_agents.topology.placed import IN_PARTS, USUAL_DEGREE
+from wsn_agents.topology.build import check_fits_whole, sensor_count
+from wsn_agents.topology.placed import IN_PARTS
 from wsn_agents.topology.world import World
 
 MOST_HELD_WHOLE = 1_000_000  # sensors, unless a scenario needs the whole network
@@ -23,14 +22,14 @@ def plan_in_parts(scenario: Scenario) -> tuple[Plan, World] | None:
     if size <= MOST_HELD_WHOLE:
         return None
     if obstacle := _obstacle(scenario):
-        _check_fits_whole(scenario, size, obstacle)
+        _check_fits_despite(obstacle, scenario)
         return None
     small = scenario.topology.model_copy(update={"nodes": min(size, _SPECIMEN), "connected": None})
     network = scenario.network(False, small)
     world = World(network, (), None, None, scenario.links, scenario.seed)
     plan = Plan(scenario, world, blockwise=False)
     if plan.task.reads or plan.task.error:
-        _check_fits_whole(scenario, size, "a task that is not judged on `estimate`")
+        _check_fits_despite("a task that is not judged on `estimate`", scenario)
         return None
     degree = min(scenario.topology.degree or network.degrees.mean(), size)
     return plan.scaled_to(plan.census._replace(sensors=size, links=round(size * degree))), world
@@ -67,11 +66,8 @@ def _prepares_locally(protocol: Protocol) -> bool:
     return type(protocol).prepare in (Protocol.prepare, Linear.prepare, Broadcast.prepare)
 
 
-def _check_fits_whole(scenario: Scenario, size: int, obstacle: str) -> None:
-    topology = scenario.topology
-    usual = USUAL_DEGREE if topology.kind == "geometric" and topology.range is None else 0
+def _check_fits_despite(obstacle: str, scenario: Scenario) -> None:
     try:
-        check_link_count(size * min(topology.degree or usual, size) / 2, "lower topology.nodes", size)
-        check_sensor_count(size)
+        check_fits_whole(scenario.topology)
     except InputError as refusal:
         raise InputError(f"With {obstacle} the shards cannot build their own parts, and {refusal}") from None
