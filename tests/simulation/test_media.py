@@ -96,7 +96,7 @@ def test_the_driver_gets_no_reading_until_the_block_has_reached_the_sink(monkeyp
     for entry in "call", "take_turn", "call_sink":
         monkeypatch.setattr(LocalRuntime, entry, noting(getattr(LocalRuntime, entry)))
     result = run(set=changes, shards=3)
-    assert [method for method, _ in replies[-2:]] == ["receive", "motes.for_scoring"]
+    assert [method.__name__ for method, _ in replies[-2:]] == ["receive", "for_scoring"]
     readings = np.array([result[name].values for name in ("truth", "measured", "filtered", "received")])
     readings = readings[readings % 1 > 0]  # whole ones, such as darkness, could be taken for counts
     assert not np.isin(numbers_in([reply for _, reply in replies[:-2]]), readings).any()

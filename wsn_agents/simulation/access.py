@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Ints, Table
+from wsn_agents.engine.shard.gossip import ShardGossip
 from wsn_agents.engine.shard.halo import opened, sealed
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.engine.shard.quantities import LINK
@@ -19,7 +20,7 @@ from wsn_agents.topology.settings import Event
 
 
 def get(session: Session, name: str) -> Table:
-    parts = session.runtime.call("gossip.get", (name,))
+    parts = session.runtime.call(ShardGossip.get, (name,))
     return session.runtime.gather(map(opened, parts), by_link=name.startswith(LINK))
 
 
@@ -85,7 +86,7 @@ def put(session: Session, name: str, chosen: Ints, values: Table) -> None:
         installed = sealed(plan.installed[place.sensors]) if installs and plan.installed is not None else None
         return name, np.flatnonzero(at >= 0), sealed(values[at[at >= 0]]), installed
 
-    session.runtime.exchange("gossip.put", arguments)
+    session.runtime.exchange(ShardGossip.put, arguments)
     session.course.note_change()
     # The messages that are ready have not flown, so they can still say what the sensors now hold.
     if not sending_changes_state(plan.protocol):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
+from wsn_agents.engine.shard.motes import Motes
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.gossip.state import DROP_CAUSES
 from wsn_agents.progress import share_of_the_way
@@ -50,14 +51,14 @@ def gossip_block(
         outcomes.append(Outcome(**record))
         job.checkpoints.forget(f"{name}-session")
         if remembered:
-            job.runtime.call("motes.learn", partial(_statistics, chunk, outcomes[-1]))
+            job.runtime.call(Motes.learn, partial(_statistics, chunk, outcomes[-1]))
     return outcomes
 
 
 def exchange_samples(job: Job, world: World, payload_bytes: Ints, clock: int) -> Exchange:
     """Have the shards pass their samples to their neighbours, and find which of them were heard."""
     job.progress.stage("Exchanging samples")
-    job.runtime.exchange("motes.broadcast")
+    job.runtime.exchange(Motes.broadcast)
     return exchange_once(job.plan, world, payload_bytes, clock)
 
 
@@ -95,12 +96,12 @@ def gossip_in_neighbourhoods(job: Job, world: World, readings: Floats) -> Outcom
         if happening.action == "set-reading":
             readings[happening.nodes] = happening.value
     living = np.where(world.alive[:, None], readings, np.nan)
-    job.runtime.call("motes.hold", lambda place: (living[None, place.sensors[: place.owned]],))
+    job.runtime.call(Motes.hold, lambda place: (living[None, place.sensors[: place.owned]],))
     exchange = exchange_samples(
         job, world, np.full(len(readings), -(-job.plan.scenario.links.bits // 8)), clock
     )
     moments = job.runtime.call(
-        "motes.neighbourhood_moments", lambda place: (exchange.heard[place.links[: place.owned_links]],)
+        Motes.neighbourhood_moments, lambda place: (exchange.heard[place.links[: place.owned_links]],)
     )
     mean, variance = (job.runtime.gather(parts, axis=1)[0] for parts in zip(*moments, strict=True))
     outcome = exchange_outcome(job, world, exchange, readings, mean, variance)

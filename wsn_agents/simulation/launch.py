@@ -12,6 +12,7 @@ from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.program import Battery
 from wsn_agents.engine.runtime.base import Cutter, LocalRuntime, Runtime
 from wsn_agents.engine.runtime.ray_start import joins_a_cluster, ray_session
+from wsn_agents.engine.shard.gossip import ShardGossip
 from wsn_agents.engine.shard.orders import Situation, Stride
 from wsn_agents.engine.shard.partition import cut_network, empty_shards, whole_network
 from wsn_agents.engine.shard.shard import Shard
@@ -95,8 +96,8 @@ def equip(plan: Plan, runtime: Runtime) -> None:
     if runtime.actors:
         compile_rounds(plan)
     release_after_setup(plan.program.links)
-    runtime.call("gossip.configure", (plan.program, plan.random_fates))
-    runtime.call("gossip.install", plan.installation)
+    runtime.call(ShardGossip.configure, (plan.program, plan.random_fates))
+    runtime.call(ShardGossip.install, plan.installation)
 
 
 def compile_rounds(plan: Plan) -> None:

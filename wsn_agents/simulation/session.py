@@ -17,6 +17,7 @@ from wsn_agents.arrays import Bools, Floats, Ints, Table
 from wsn_agents.engine.clocks.rounds import HEARING, SPEAKING
 from wsn_agents.engine.program import Battery
 from wsn_agents.engine.runtime.base import Runtime
+from wsn_agents.engine.shard.gossip import ShardGossip
 from wsn_agents.engine.shard.observer import ALIVE, COUNTERS
 from wsn_agents.engine.shard.orders import Answers, Sightings, Situation, Stride
 from wsn_agents.engine.shard.partition import Placement
@@ -108,7 +109,7 @@ class Session:
             battery = Battery(self.charge[rows], self.most_joules)
             return given, origin, self.situation(place), self.clock, self.prices, battery
 
-        self.runtime.call("gossip.begin", arguments)
+        self.runtime.call(ShardGossip.begin, arguments)
         self.follow()
 
     def start(self) -> None:
@@ -158,7 +159,7 @@ class Session:
         course.step, course.ending = end, ""
         died = self._take_looks(judged, seen, ends, looks)
         if course.step < end:
-            self.runtime.exchange("gossip.redo", (course.step - start,))
+            self.runtime.exchange(ShardGossip.redo, (course.step - start,))
         if stride.signal is not None:
             self.readings, self._signals = self._signals[course.step], {}
             self.referee = self.referee.with_readings(self.readings)
@@ -190,7 +191,7 @@ class Session:
 
     def bury(self) -> None:
         """Take in which batteries ran out in this step, and any events that are due."""
-        dead = self.runtime.gather(self.runtime.call("gossip.dead")) & self.world.alive
+        dead = self.runtime.gather(self.runtime.call(ShardGossip.dead)) & self.world.alive
         (drained,) = self.referee.share.collect(dead)
         self.course.deaths.append((self.course.step, drained.tolist()))
         self._exhaust(self.course.step, drained)
@@ -199,26 +200,26 @@ class Session:
     def _go_to_moment(self, moment: float) -> None:
         """Run to an event that comes within a step, and apply it."""
         assert self.plan.program.timing is not None
-        (seen,) = self.runtime.call("gossip.run_until", (round(moment * self.plan.program.timing.period),))
+        (seen,) = self.runtime.call(ShardGossip.run_until, (round(moment * self.plan.program.timing.period),))
         if seen.failure:
             raise ProtocolFailure(*seen.failure)
         self._reached = moment
         self.apply_changes()
 
     def overload(self) -> dict[str, Any] | None:
-        return self.runtime.call("gossip.overload")[0] if self.plan.program.timing else None
+        return self.runtime.call(ShardGossip.overload)[0] if self.plan.program.timing else None
 
     def look(self, recording: bool = False) -> list[float]:
         """The step, the error and the counters now. With `recording`, new records get their first values."""
         step = self.course.step
-        seen = self._sightings(self.runtime.call("gossip.advance", (Stride(0, (step,)),)))
+        seen = self._sightings(self.runtime.call(ShardGossip.advance, (Stride(0, (step,)),)))
         row = [step, self.course.relative(self._errors((step,), seen)[0]), *seen.looks[0, :COUNTERS].tolist()]
         if recording:
             self.recorder.take(step, self.taps.recorded(seen), {step: row}, self.prices)
         return row
 
     def answers(self, finish: bool = False) -> Answers:
-        parts = self.runtime.call("gossip.finish" if finish else "gossip.answers")
+        parts = self.runtime.call(ShardGossip.finish if finish else ShardGossip.answers)
         return Answers(*map(self.runtime.gather, zip(*parts, strict=True)))
 
     def speak_again(self) -> None:
@@ -232,7 +233,7 @@ class Session:
             self.show_situation()
 
     def show_situation(self) -> None:
-        self.runtime.call("gossip.observe", lambda place: (self.situation(place),))
+        self.runtime.call(ShardGossip.observe, lambda place: (self.situation(place),))
 
     def apply_changes(self, reread: Bools | None = None) -> None:
         """Apply the events that are due. `reread` are sensors whose readings the caller has changed."""
@@ -263,7 +264,7 @@ class Session:
                 stride if stride.signal is None else stride._replace(signal=stride.signal[:, place.sensors]),
             )
 
-        return self._sightings(self.runtime.exchange("gossip.advance", arguments))
+        return self._sightings(self.runtime.exchange(ShardGossip.advance, arguments))
 
     def _sightings(self, parts: list[Sightings]) -> Sightings:
         if failures := [part.failure for part in parts if part.failure]:
@@ -285,7 +286,7 @@ class Session:
             return
         self.plan = self.plan.relinked(self.world)
         if self.plan.links.source.indices is old.source.indices:
-            self.runtime.call("gossip.install", self.plan.installation)
+            self.runtime.call(ShardGossip.install, self.plan.installation)
         else:
             move_state(self.runtime, self.plan, self.prepare, self.course.step)
 
@@ -297,7 +298,7 @@ class Session:
             struck = (np.flatnonzero(chosen[rows]) for chosen in (crashed, booted, reread))
             return self.situation(place), *struck, self.readings[rows[reread[rows]]]
 
-        self.runtime.exchange("gossip.change", arguments)
+        self.runtime.exchange(ShardGossip.change, arguments)
 
     def _take_looks(
         self, judged: list[int], seen: Sightings, ends: bool, looks: tuple[int, ...] = (0,)
@@ -346,7 +347,7 @@ class Session:
         """Each sensor's answer, as (sensor, column)."""
         if not self.plan.task.reads or self.plan.task.error:
             return answers.mean
-        held = self.runtime.gather(self.runtime.call("gossip.get", (self.plan.task.field,)))
+        held = self.runtime.gather(self.runtime.call(ShardGossip.get, (self.plan.task.field,)))
         return np.where(self.world.alive[:, None], held.reshape(len(held), -1), np.nan)
 
     def _advance_world(self) -> tuple[Bools, Bools]:

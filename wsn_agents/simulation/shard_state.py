@@ -11,6 +11,7 @@ import numpy as np
 
 from wsn_agents.arrays import Ints
 from wsn_agents.engine.runtime.base import Runtime
+from wsn_agents.engine.shard.gossip import ShardGossip
 from wsn_agents.engine.shard.halo import opened, sealed
 from wsn_agents.simulation.launch import equip
 from wsn_agents.simulation.plan import Plan
@@ -22,14 +23,16 @@ _ENTRY_BYTES = 2**24
 def read_shards(runtime: Runtime, plan: Plan) -> Iterator[tuple[str, Any]]:
     if plan.program.timing:
         yield from (
-            (f"{name} timed 0", array) for name, array in runtime.call("gossip.read_timed")[0].items()
+            (f"{name} timed 0", array) for name, array in runtime.call(ShardGossip.read_timed)[0].items()
         )
-    for shard, sizes in enumerate(runtime.call("gossip.sizes")):
+    for shard, sizes in enumerate(runtime.call(ShardGossip.sizes)):
         for name, (by_link, row_bytes) in sizes.items():
             first, end = _bounds(runtime, by_link)[shard : shard + 2]
             rows = max(_ENTRY_BYTES // row_bytes, 1)
             for at in range(first, end, rows):
-                table = runtime.call_one(shard, "gossip.read", name, at - first, min(at + rows, end) - first)
+                table = runtime.call_one(
+                    shard, ShardGossip.read, name, at - first, min(at + rows, end) - first
+                )
                 yield f"{name} {'link' if by_link else 'row'} {at}", table
 
 
@@ -37,11 +40,11 @@ def write_shards(
     runtime: Runtime, entries: Iterable[tuple[str, Any]], step: int, moved_to: dict[str, Ints] | None = None
 ) -> None:
     """`moved_to` gives each row's and link's new rank, or -1, if the entries are from another graph."""
-    runtime.call("gossip.sizes")  # delivers the pending parcels, which must not land on what is written
+    runtime.call(ShardGossip.sizes)  # delivers the pending parcels, which must not land on what is written
     for key, stored in entries:
         name, axis, at = key.split()
         if axis == "timed":
-            runtime.call_one(0, "gossip.write_timed", name, stored)
+            runtime.call_one(0, ShardGossip.write_timed, name, stored)
             continue
         table = opened(stored)
         ranks = np.arange(int(at), int(at) + table.shape[2])
@@ -50,13 +53,13 @@ def write_shards(
         for shard in range(len(runtime.places)):
             if (own := (bounds[shard] <= ranks) & (ranks < bounds[shard + 1])).any():
                 runtime.call_one(
-                    shard, "gossip.write", name, ranks[own] - bounds[shard], sealed(table[:, :, own])
+                    shard, ShardGossip.write, name, ranks[own] - bounds[shard], sealed(table[:, :, own])
                 )
     is_new = np.zeros(len(runtime.network.indices) * (moved_to is not None), bool)
     if moved_to is not None:
         is_new[_by_rank(runtime, True)] = ~np.isin(np.arange(len(is_new)), moved_to["link"])
     runtime.exchange(
-        "gossip.resume",
+        ShardGossip.resume,
         lambda place: (step, np.flatnonzero(is_new[place.own(True)] if len(is_new) else is_new)),
     )
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from wsn_agents.arrays import Table
 from wsn_agents.engine.runtime.base import Runtime
+from wsn_agents.engine.shard.gossip import ShardGossip
 from wsn_agents.engine.shard.halo import opened
 from wsn_agents.engine.shard.orders import Sightings, Tap
 from wsn_agents.engine.shard.quantities import LINK
@@ -32,7 +33,7 @@ class Taps:
             for place, at in zip(runtime.places, places, strict=True):
                 by_shard[id(place)].append(Tap(name, np.flatnonzero(at >= 0), every))
             self._orders.append(np.argsort(np.concatenate([at[at >= 0] for at in places])))
-        runtime.call("gossip.follow", lambda place: (by_shard[id(place)],))
+        runtime.call(ShardGossip.follow, lambda place: (by_shard[id(place)],))
         numbers = sum(len(chosen) * plan.field(name, "").slots for name, chosen, _ in wanted)
         numbers += plan.readings.size * (plan.task.signal is not None)
         self.longest_stride = max(_STRIDE_BYTES // (8 * numbers + 1), 1)

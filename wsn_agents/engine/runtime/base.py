@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from wsn_agents.engine.shard.methods import Method
 from wsn_agents.engine.shard.partition import Placement, Subgraph
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.engine.shard.station import Station
@@ -67,7 +68,7 @@ class Runtime(ABC):
     def reload(self, network: Network) -> None:
         """Give the same workers empty shards of this network."""
         self.network, self._parcels = network, []
-        self._call("load", [((subgraph,),) for subgraph in self._subgraphs()])
+        self._call(Shard.load, [((subgraph,),) for subgraph in self._subgraphs()])
 
     def replace_workers(self, lost: WorkerLost) -> None:
         self.recoveries += 1
@@ -82,11 +83,11 @@ class Runtime(ABC):
             except WorkerLost as lost:
                 self.replace_workers(lost)
 
-    def call(self, method: str, arguments: Arguments = ()) -> list[Any]:
+    def call(self, method: Method, arguments: Arguments = ()) -> list[Any]:
         """Run a method on every shard, once it has the parcels of the last exchange."""
         return self._call(method, self._with_parcels(arguments))
 
-    def exchange(self, method: str, arguments: Arguments = ()) -> list[Any]:
+    def exchange(self, method: Method, arguments: Arguments = ()) -> list[Any]:
         """As `call`, and keep the parcels that the shards then pack for each other."""
         self._parcels, results = self._exchange(method, self._with_parcels(arguments))
         return results
@@ -117,9 +118,9 @@ class Runtime(ABC):
         )
 
     @abstractmethod
-    def call_one(self, shard: int, method: str, *arguments: Any) -> Any: ...
+    def call_one(self, shard: int, method: Method, *arguments: Any) -> Any: ...
 
-    def call_sink(self, method: str, *arguments: Any) -> Any:
+    def call_sink(self, method: Method, *arguments: Any) -> Any:
         return self.ask_sink(method, *arguments)()
 
     def take_turn(self, arguments: Arguments, peers: Sequence[Sequence[int]], *for_sink: Any) -> Any:
@@ -143,7 +144,7 @@ class Runtime(ABC):
         self._spoken, self._fates = [], None
 
     @abstractmethod
-    def ask_sink(self, method: str, *arguments: Any) -> Callable[[], Any]:
+    def ask_sink(self, method: Method, *arguments: Any) -> Callable[[], Any]:
         """Set the sink to work. The function that is returned waits for its answer."""
 
     @abstractmethod
@@ -159,10 +160,10 @@ class Runtime(ABC):
     def _stop(self) -> None: ...
 
     @abstractmethod
-    def _call(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]: ...
+    def _call(self, method: Method, inputs: Iterable[tuple[Any, ...]]) -> list[Any]: ...
 
     @abstractmethod
-    def _exchange(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> tuple[list[Any], list[Any]]: ...
+    def _exchange(self, method: Method, inputs: Iterable[tuple[Any, ...]]) -> tuple[list[Any], list[Any]]: ...
 
 
 class LocalRuntime(Runtime):
@@ -179,10 +180,10 @@ class LocalRuntime(Runtime):
         self.pool.shutdown(cancel_futures=True)
         self.shards = []
 
-    def call_one(self, shard: int, method: str, *arguments: Any) -> Any:
+    def call_one(self, shard: int, method: Method, *arguments: Any) -> Any:
         return self.shards[shard].call(method, arguments)
 
-    def ask_sink(self, method: str, *arguments: Any) -> Callable[[], Any]:
+    def ask_sink(self, method: Method, *arguments: Any) -> Callable[[], Any]:
         answer = self.sink.call(method, arguments)
         return lambda: answer
 
@@ -192,14 +193,16 @@ class LocalRuntime(Runtime):
     def _carry(self, *arguments: Any) -> tuple[Any, Any]:
         return self.sink.carry(*arguments)
 
-    def _call(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
+    def _call(self, method: Method, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
         return self._each(Shard.call, method, inputs)
 
-    def _exchange(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> tuple[list[Any], list[Any]]:
+    def _exchange(self, method: Method, inputs: Iterable[tuple[Any, ...]]) -> tuple[list[Any], list[Any]]:
         parcels, results = zip(*self._each(Shard.exchange, method, inputs), strict=True)
         return list(parcels), list(results)
 
-    def _each(self, entry: Callable[..., Any], method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
+    def _each(
+        self, entry: Callable[..., Any], method: Method, inputs: Iterable[tuple[Any, ...]]
+    ) -> list[Any]:
         # With one shard, or many small ones, threads would only wait for each other.
         jobs = zip(self.shards, inputs, strict=True)
         if len(self.shards) == 1 or not self.threaded or len(self.shards) > 2 * local_cores():

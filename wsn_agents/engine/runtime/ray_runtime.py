@@ -11,6 +11,7 @@ from ray.exceptions import RayError, RayTaskError
 from wsn_agents.engine.runtime.base import Runtime, WorkerLost
 from wsn_agents.engine.runtime.ray_seats import Seats
 from wsn_agents.engine.runtime.ray_tasks import map_on_ray
+from wsn_agents.engine.shard.methods import Method
 from wsn_agents.engine.shard.partition import Subgraph
 from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.engine.shard.station import Station
@@ -57,10 +58,10 @@ class RayRuntime(Runtime):
         if self._seats:
             self._seats.release()
 
-    def call_one(self, shard: int, method: str, *arguments: Any) -> Any:
+    def call_one(self, shard: int, method: Method, *arguments: Any) -> Any:
         return fetch(self.shards[shard].call.remote(method, arguments))
 
-    def ask_sink(self, method: str, *arguments: Any) -> Callable[[], Any]:
+    def ask_sink(self, method: Method, *arguments: Any) -> Callable[[], Any]:
         return partial(fetch, self.sink.call.remote(method, arguments))
 
     def _speak(self, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
@@ -70,22 +71,22 @@ class RayRuntime(Runtime):
         heard, report = self.sink.carry.remote(*arguments)
         return heard, fetch(report)
 
-    def _call(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
+    def _call(self, method: Method, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
         return list(fetch(self._submit(method, inputs)))
 
-    def _exchange(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> tuple[list[Any], list[Any]]:
+    def _exchange(self, method: Method, inputs: Iterable[tuple[Any, ...]]) -> tuple[list[Any], list[Any]]:
         pairs = [
             shard.exchange.remote(method, *given) for shard, given in zip(self.shards, inputs, strict=True)
         ]
         return [parcel for parcel, _ in pairs], fetch([result for _, result in pairs])
 
-    def _submit(self, method: str, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
+    def _submit(self, method: Method, inputs: Iterable[tuple[Any, ...]]) -> list[Any]:
         return [shard.call.remote(method, *given) for shard, given in zip(self.shards, inputs, strict=True)]
 
 
 class SensorActor(Shard):
     @ray.method(num_returns=2)
-    def exchange(self, method: str, arguments: tuple[Any, ...], *parcels: Any) -> Any:
+    def exchange(self, method: Method, arguments: tuple[Any, ...], *parcels: Any) -> Any:
         return super().exchange(method, arguments, *parcels)
 
 

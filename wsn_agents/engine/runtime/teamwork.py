@@ -10,6 +10,7 @@ from threading import Thread
 from typing import Any, TypeVar
 
 from wsn_agents.engine.runtime.base import Runtime
+from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.sharing import Team
 
 T = TypeVar("T")
@@ -62,20 +63,20 @@ def form_team(runtime: Runtime) -> None:
 def together(runtime: Runtime, work: Callable[..., T], *arguments: Any) -> list[T]:
     """What `work(member, *arguments)` returns on each shard. After a failure, form the team again."""
     try:
-        handed_in = runtime.call("apply", (_begin, work, arguments))
+        handed_in = runtime.call(Shard.apply, (_begin, work, arguments))
         while combine := handed_in[0][0]:
             answers = combine([value for _, value in handed_in])
             handed_in = _apply_each(runtime, _resume, [(answer,) for answer in answers])
     except BaseException:
         if not runtime.actors:  # whose threads end with them
-            runtime.call("apply", (_abandon,))
+            runtime.call(Shard.apply, (_abandon,))
         raise
     return [value for _, value in handed_in]
 
 
 def _apply_each(runtime: Runtime, function: Callable[..., Any], arguments: list[tuple[Any, ...]]) -> Any:
     remaining = iter(arguments)
-    return runtime.call("apply", lambda place: (function, *next(remaining)))
+    return runtime.call(Shard.apply, lambda place: (function, *next(remaining)))
 
 
 def _enrol(shard: Any, member: int, size: int) -> None:

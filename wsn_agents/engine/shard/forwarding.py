@@ -10,7 +10,7 @@ from wsn_agents.collection.relay import Data, Manner, Relay
 from wsn_agents.engine.shard.talk import Heard, Neighbourhoods, Spoken, Talk
 
 
-class Forwarding:
+class ShardForwarding:
     def find_routes(self, near: Neighbourhoods, alive: Bools, sizes: tuple[int, int], roots: bool) -> None:
         hops, self.near = near.by_node(Hop, near.cost, near.patience), near
         self.finders = {id: RouteFinder(id, hops[id], sizes, roots) for id in near.ids[alive].tolist()}

@@ -35,7 +35,7 @@ class Held(NamedTuple):
     hashes: Ints  # of the names of its packets
 
 
-class Sharing:
+class ShardSharing:
     def __init__(self, motes: Motes) -> None:
         self.motes = motes
 

@@ -3,7 +3,6 @@
 It does no I/O. The channel sees the sizes of all messages, and the sinks only those that reach them.
 """
 
-from operator import attrgetter
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -11,7 +10,8 @@ import numpy as np
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.collection.collector import Collector
 from wsn_agents.collection.relay import Data
-from wsn_agents.engine.shard.forwarding import Forwarding
+from wsn_agents.engine.shard.forwarding import ShardForwarding
+from wsn_agents.engine.shard.methods import Method, owner_of
 from wsn_agents.engine.shard.talk import Heard, Spoken
 from wsn_agents.radio.said import NUMBER, SENDER
 from wsn_agents.sink.tiles import Mapper
@@ -48,10 +48,10 @@ class Station:
     channel: "Channel"
 
     def __init__(self, parallel_map: Mapper) -> None:
-        self.collector, self.forwarding = Collector(parallel_map), Forwarding()
+        self.collector, self.forwarding = Collector(parallel_map), ShardForwarding()
 
-    def call(self, method: str, arguments: tuple[Any, ...]) -> Any:
-        return attrgetter(method)(self)(*arguments)
+    def call(self, method: Method, arguments: tuple[Any, ...]) -> Any:
+        return method(owner_of(method, self, self.collector, self.forwarding), *arguments)
 
     def open(self, setup: "Setup", with_sinks: bool) -> None:
         """Begin a silent channel. Gossip has no part for the sinks."""

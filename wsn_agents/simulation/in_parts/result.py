@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from wsn_agents.arrays import Ints, Table
+from wsn_agents.engine.shard.shard import Shard
 from wsn_agents.files.results import Result
 from wsn_agents.simulation import access
 from wsn_agents.simulation.conclusion import conclude
@@ -110,7 +111,7 @@ def _slices(size: int, row_bytes: int) -> list[slice]:
 def _pieces(session: SessionInParts, held: _Held, only_living: bool = False) -> Iterator[tuple[slice, Table]]:
     """An array in the order of the sensors."""
     for rows in _slices(session.plan.census.sensors, np.empty(held.shape, held.dtype).nbytes):
-        parts = session.runtime.call("apply", (_own_rows, held.key, rows, only_living))
+        parts = session.runtime.call(Shard.apply, (_own_rows, held.key, rows, only_living))
         numbers, values = (np.concatenate(column) for column in zip(*parts, strict=True))
         yield rows, values[np.argsort(numbers, kind="stable")]
 

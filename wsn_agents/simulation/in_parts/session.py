@@ -15,6 +15,8 @@ from wsn_agents.arrays import Table
 from wsn_agents.engine.memory import release_after_setup
 from wsn_agents.engine.runtime.base import Arguments, Runtime
 from wsn_agents.engine.runtime.teamwork import Member, form_team, together
+from wsn_agents.engine.shard.gossip import ShardGossip
+from wsn_agents.engine.shard.methods import Method
 from wsn_agents.engine.shard.partition import Placement, cut_own_part
 from wsn_agents.own_code.shipping import ByValue
 from wsn_agents.simulation.course import Course
@@ -26,7 +28,7 @@ from wsn_agents.topology.ground import Part
 from wsn_agents.topology.world import World
 
 T = TypeVar("T")
-_NOTHING = "gossip.sizes"  # a call that only takes in parcels, or packs them
+_NOTHING = ShardGossip.sizes  # a call that only takes in parcels, or packs them
 
 
 class SessionInParts(Session):
@@ -92,7 +94,7 @@ class _OwnShard:
     def __init__(self, shard: Any, place: Placement, sensors: int) -> None:
         self.shard, self.places, self.sensors = shard, [place], sensors
 
-    def call(self, method: str, arguments: Arguments = ()) -> list[Any]:
+    def call(self, method: Method, arguments: Arguments = ()) -> list[Any]:
         return [self.shard.call(method, arguments(self.places[0]) if callable(arguments) else arguments)]
 
     exchange = call

@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from wsn_agents.collection.collector import Collector
 from wsn_agents.simulation.job import Job
 from wsn_agents.simulation.launch import equip
 from wsn_agents.simulation.main_job.deployment import Deployment
@@ -77,7 +78,7 @@ class MainJob:
         """The function that it returns waits for the sink and scores, given the blocks on either side."""
         job, name, probes = self.job, f"block{number}-rebuilt", self.probes and number < _PROBED_BLOCKS
         requests = self.rebuilding.requests(block.sensed, earlier, self.deployment.world.positions, probes)
-        ask = partial(job.runtime.ask_sink, "collector.reconstruct", requests)
+        ask = partial(job.runtime.ask_sink, Collector.reconstruct, requests)
         asked = {} if job.checkpoints.has(name) else {job.runtime.recoveries: ask()}
 
         def finish(before: Record | None, after: Sensed | None) -> tuple[str, Record]:

@@ -10,7 +10,9 @@ from wsn_agents.collection.mesh import mesh_of
 from wsn_agents.collection.packets import Format
 from wsn_agents.collection.routing import NO_ROUTE, SINK, Tree, catchments
 from wsn_agents.collection.schedule import Schedule, cps_schedule, upkeep_joules
-from wsn_agents.engine.shard.station import Accounts, Received
+from wsn_agents.engine.shard.forwarding import ShardForwarding
+from wsn_agents.engine.shard.shard import Shard
+from wsn_agents.engine.shard.station import Accounts, Received, Station
 from wsn_agents.radio import tally
 from wsn_agents.radio.channel import Situation
 from wsn_agents.simulation.job import Job
@@ -34,18 +36,20 @@ class Delivery:
         self.job, self.runtime, self.scenario, self.world = job, job.runtime, job.plan.scenario, world
         self.mesh, self.size, self.clock = mesh_of(world), world.network.size, count()
         everyone = np.ones(len(self.mesh.network.indices), bool)
-        self.turns = Turns(job, self.mesh.network, everyone, "forwarding", block)
+        self.turns = Turns(job, self.mesh.network, everyone, forwards=True, block=block)
 
     def run(self, format: Format, earlier_parent: Ints | None) -> Delivered:
         runtime, scenario, size, manner = self.runtime, self.scenario, self.size, manner_of(self.scenario)
         self.job.progress.stage("Forwarding")
         self._find_routes()
-        opening: Accounts = runtime.call_sink("accounts")
-        runtime.call_sink("forwarding.relay", {}, manner)
-        parent, packets = map(runtime.gather, zip(*runtime.call("send_block", (format, manner)), strict=True))
+        opening: Accounts = runtime.call_sink(Station.accounts)
+        runtime.call_sink(ShardForwarding.relay, {}, manner)
+        parent, packets = map(
+            runtime.gather, zip(*runtime.call(Shard.send_block, (format, manner)), strict=True)
+        )
         self._until_silent(manner.window or 1)
-        accounts: Accounts = runtime.call_sink("accounts")
-        received: Received = runtime.call_sink("receive")
+        accounts: Accounts = runtime.call_sink(Station.accounts)
+        received: Received = runtime.call_sink(Station.receive)
 
         tree = Tree(np.where(parent >= size, SINK, parent))
         station, joules = (
@@ -86,14 +90,14 @@ class Delivery:
         device, near, alive = self.scenario.energy, self.turns.near, self.mesh.alive
         sizes, sinks = (device.service_bytes, device.beacon_bytes), np.arange(self.size, len(alive))
         self.runtime.call(
-            "forwarding.find_routes", lambda place: (near(place.own()), alive[place.own()], sizes, False)
+            ShardForwarding.find_routes, lambda place: (near(place.own()), alive[place.own()], sizes, False)
         )
-        self.runtime.call_sink("forwarding.find_routes", near(sinks), alive[sinks], sizes, True)
+        self.runtime.call_sink(ShardForwarding.find_routes, near(sinks), alive[sinks], sizes, True)
         self.turns.take(next(self.clock), 1, Situation(alive, self.mesh.open, self.mesh.network.positions))
         asking = None
         while True:
             self._until_silent(1)
-            asked, asking = asking, sum(self.runtime.call("forwarding.ask"))
+            asked, asking = asking, sum(self.runtime.call(ShardForwarding.ask))
             if asking in (0, asked):
                 return
 

@@ -8,6 +8,7 @@ import numpy as np
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.energy.ledger import CAUSES, ledger
 from wsn_agents.energy.power import radio_seconds
+from wsn_agents.engine.shard.motes import Motes
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.engine.shard.sharing import Order
 from wsn_agents.scenario import Scenario
@@ -70,7 +71,7 @@ class Filtering:
         if np.isnan(self.sigma[types]).any():
             # Averaging leaves a sensor no samples but its own, which are too few to find sigma from.
             before = self._share(types, self.moment._replace(final=False), charge)
-            found = self.job.runtime.gather(self.job.runtime.call("motes.sigmas")).any(axis=0)
+            found = self.job.runtime.gather(self.job.runtime.call(Motes.sigmas)).any(axis=0)
             types &= found | (not self.duty.filter.needs_sigma)
         if not types.any():
             return replace(before, rounds=max(before.rounds, self._wait()))
@@ -95,7 +96,7 @@ class Filtering:
         self.world.advance_to_round(clock + before.rounds)
         for outcome in before.outcomes:
             self.world.exhaust(outcome.drained)
-        columns = job.runtime.gather(job.runtime.call("motes.offer", (types,)))
+        columns = job.runtime.gather(job.runtime.call(Motes.offer, (types,)))
         outcomes = gossip_block(
             job, self.world, columns, f"block{block}", clock + before.rounds, final, charge
         )
@@ -104,7 +105,7 @@ class Filtering:
         def to_shrink(place: Placement) -> tuple[Any, ...]:
             return self.sigma, trusting[place.own()], self.members[place.own()]
 
-        job.runtime.call("motes.shrink", to_shrink)
+        job.runtime.call(Motes.shrink, to_shrink)
         return Gossiped(
             before.outcomes + outcomes,
             before.rounds + max(outcome.rounds for outcome in outcomes),

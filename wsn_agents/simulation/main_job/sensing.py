@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.arrays import Floats, Ints
+from wsn_agents.collection.collector import Collector
 from wsn_agents.draws import node_keys
+from wsn_agents.engine.shard.motes import Motes
 from wsn_agents.engine.shard.partition import Placement
 from wsn_agents.gossip.state import DROP_CAUSES
 from wsn_agents.scenario import Scenario
@@ -59,7 +61,7 @@ class Sensing:
             stuck = deployment.stuck[:, own] if any_stuck else None
             return duty, source, alive[:, own], stuck, self.keys[own], self.schedule_keys[own]
 
-        scheduled, woke = map(runtime.gather, zip(*runtime.call("motes.sample", to_sample), strict=True))
+        scheduled, woke = map(runtime.gather, zip(*runtime.call(Motes.sample, to_sample), strict=True))
         joules, world = deployment.quiet_joules(woke, alive), deployment.world.copy()
         world.exhaust(np.flatnonzero(drained_at < 1))
 
@@ -74,7 +76,7 @@ class Sensing:
 
         format = packet_format(scenario, duty, self.sigma)
         runtime.call_sink(
-            "collector.expect", duty, format, self.schedule_keys, scopes_of(scenario, world.network)
+            Collector.expect, duty, format, self.schedule_keys, scopes_of(scenario, world.network)
         )
         received, forwarding_j, tree, station, schedule, counts = Delivery(job, world, block).run(
             format, earlier_parent
@@ -82,7 +84,7 @@ class Sensing:
         # Traffic takes the place of idle listening, of which there is too little if it overruns the block.
         joules = np.maximum(joules + forwarding_j, 0)
 
-        scored = zip(*runtime.call("motes.for_scoring"), strict=True)
+        scored = zip(*runtime.call(Motes.for_scoring), strict=True)
         truth, measured, filtered, gamma = (runtime.gather(parts, axis=1) for parts in scored)
         statistics = (part for outcome in outcomes for part in (outcome.mean, outcome.variance))
         return Sensed(
@@ -120,7 +122,7 @@ class Sensing:
             return self.sigma
         runtime, world = self.job.runtime, self.deployment.world
         if self.steps.gossips:
-            found = runtime.gather(runtime.call("motes.sigmas")).T
+            found = runtime.gather(runtime.call(Motes.sigmas)).T
             sigma = np.array([np.median(own[own > 0]) if gossiped and own.any() else 0.0 for own in found])
         else:
             sigma = estimate_sigma(received, world.network.indptr, world.network.indices, world.positions)

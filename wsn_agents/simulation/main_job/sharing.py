@@ -6,7 +6,16 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.engine.shard.partition import Placement
-from wsn_agents.engine.shard.sharing import HELD, ID, MISSES_SOMEONE, OFFERED, SILENT, Held, Order
+from wsn_agents.engine.shard.sharing import (
+    HELD,
+    ID,
+    MISSES_SOMEONE,
+    OFFERED,
+    SILENT,
+    Held,
+    Order,
+    ShardSharing,
+)
 from wsn_agents.engine.shard.station import Accounts
 from wsn_agents.gossip.epidemic import FIRST_RETRY
 from wsn_agents.radio.air import CONTROL
@@ -47,12 +56,12 @@ class Sharing:
         self.audience = np.ones(len(network.indices), bool)
         if self.plan.settings.scope == "cluster":
             self.audience = np.equal(*at_both_ends(network.indptr, network.indices, network.clusters))
-        self.turns = Turns(job, network, self.audience, "sharing", block)
+        self.turns = Turns(job, network, self.audience, forwards=False, block=block)
 
     def run(self, charge: Floats) -> Shared:
         """`charge` is the joules that each sensor has left."""
         self.job.progress.stage("Gossip" if self.order.spreads else "Exchanging samples")
-        self.runtime.call("sharing.begin", lambda place: (self.order, self.turns.near(place.own())))
+        self.runtime.call(ShardSharing.begin, lambda place: (self.order, self.turns.near(place.own())))
         limit, turn, trace, upcoming = self.plan.settings.max_rounds // self.pace, 0, [], None
         while True:
             self._apply_events(turn)
@@ -87,14 +96,14 @@ class Sharing:
 
     def _finish(self, trusting: Bools) -> Held:
         if self.order.spreads:
-            parts = self.runtime.call("sharing.shrink", lambda place: (trusting[place.own()],))
+            parts = self.runtime.call(ShardSharing.shrink, lambda place: (trusting[place.own()],))
         elif self.plan.settings.scope == "neighbourhood":
             positions = self.world.positions
             parts = self.runtime.call(
-                "sharing.filter_neighbourhoods", lambda place: (positions[place.sensors],)
+                ShardSharing.filter_neighbourhoods, lambda place: (positions[place.sensors],)
             )
         else:
-            parts = self.runtime.call("sharing.filter_neighbourhoods", (None,))
+            parts = self.runtime.call(ShardSharing.filter_neighbourhoods, (None,))
         return Held(*map(self.runtime.gather, zip(*parts, strict=True)))
 
     def _apply_events(self, turn: int) -> None:

@@ -8,8 +8,10 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Ints
 from wsn_agents.draws import stream_key
+from wsn_agents.engine.shard.forwarding import ShardForwarding
 from wsn_agents.engine.shard.partition import Placement
-from wsn_agents.engine.shard.station import Report
+from wsn_agents.engine.shard.sharing import ShardSharing
+from wsn_agents.engine.shard.station import Report, Station
 from wsn_agents.engine.shard.talk import Neighbourhoods
 from wsn_agents.radio import ideal
 from wsn_agents.radio.channel import Setup, Situation
@@ -20,12 +22,13 @@ from wsn_agents.topology.network import Network
 
 
 class Turns:
-    def __init__(self, job: Job, network: Network, audience: Bools, part: str, block: int) -> None:
-        """`part` is "sharing" or "forwarding", whose `network` has the sinks after the sensors."""
-        scenario, self.runtime, self.part = job.plan.scenario, job.runtime, part
+    def __init__(self, job: Job, network: Network, audience: Bools, forwards: bool, block: int) -> None:
+        """For sharing samples or, if it `forwards`, for a `network` with the sinks after the sensors."""
+        scenario, self.runtime, part = job.plan.scenario, job.runtime, "forwarding" if forwards else "sharing"
+        self.method = ShardForwarding.turn if forwards else ShardSharing.turn
         seed, bare = int(stream_key(scenario.seed, part, block)), replace(network, columns={})
         setup = Setup(bare, audience, scenario.links, scenario.radio, scenario.energy, seed)
-        self.runtime.call_sink("open", setup, part == "forwarding")
+        self.runtime.call_sink(Station.open, setup, forwards)
         self.runtime.fall_silent()
 
         self.graph = indptr, indices = subgraph(network.indptr, network.indices, audience)
@@ -58,5 +61,5 @@ class Turns:
     ) -> Report:
         """The turn is laid out for `load` messages from each sensor."""
         return self.runtime.take_turn(
-            lambda place: (self.part, turn, change(place)), self.peers, turn, load, situation
+            lambda place: (self.method, turn, change(place)), self.peers, turn, load, situation
         )
