@@ -1,3 +1,4 @@
+import gc
 import os
 
 # As the `wsn` command does. Beside another worker, OpenBLAS's threads would only spin.
@@ -32,6 +33,10 @@ def pytest_collection_modifyitems(items):
         file = item.nodeid.partition("::")[0]
         item.add_marker(pytest.mark.xdist_group("on-air" if file.startswith(_ON_AIR) else item.path.stem))
     items.sort(key=lambda item: [item.nodeid.startswith(start) for start in _LONGEST_FIRST].index(True))
+
+
+def pytest_collection_finish():
+    gc.freeze()  # all that has been imported, which the collector would otherwise scan again and again
 
 
 @pytest.fixture(scope="session")

@@ -55,8 +55,8 @@ def test_a_users_modules_are_shipped_and_shards_spread_over_the_nodes(cluster, t
         command, stdout=subprocess.PIPE, env=os.environ | {"RAY_ADDRESS": cluster.address}
     ) as driver:
         raylets = set()
-        while driver.poll() is None:
-            time.sleep(0.05)
+        while driver.poll() is None and len(raylets) < 2:
+            time.sleep(0.1)
             raylets |= {
                 process.ppid() for process in kill_workers.actors("SensorActor") if process.is_running()
             }

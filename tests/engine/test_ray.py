@@ -183,6 +183,7 @@ def test_no_api_server_runs_and_every_socket_is_on_loopback():
     assert os.environ["RAY_USAGE_STATS_ENABLED"] == "0"
 
 
-def test_too_many_actors_are_refused_with_the_estimate():
-    with pytest.raises(InputError, match=r"50,000 actors need about [\d,.]+ GB.*engine.shards"):
-        wsn_agents.consensus(topology={"kind": "geometric", "nodes": 50_000}, engine={"shards": "per-sensor"})
+def test_too_many_actors_are_refused_with_the_estimate(monkeypatch):
+    monkeypatch.setattr("wsn_agents.simulation.launch.ACTOR_BYTES", 10**11)
+    with pytest.raises(InputError, match=r"1,000 actors need about 100,000.0 GB.*engine.shards"):
+        wsn_agents.consensus(topology={"kind": "geometric", "nodes": 1000}, engine={"shards": "per-sensor"})

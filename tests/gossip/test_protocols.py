@@ -1,5 +1,6 @@
 """What each protocol survives, and the known convergence factors."""
 
+from itertools import product
 from pathlib import Path
 
 import networkx as nx
@@ -34,15 +35,23 @@ HANDED = {"chebyshev": "the spectrum", "tree": "a spanning tree"}
 ON_OWN_CLOCKS = dict.fromkeys(BUILT_IN, True) | {"linear": False, "chebyshev": None, "broadcast": False}
 
 
-@pytest.mark.parametrize("protocol", BUILT_IN)
-def test_reaches_the_exact_mean_under_the_faults_that_it_survives(protocol):
-    for name, condition in CONDITIONS.items():
-        result = consensus(topology=SMALL, gossip={"protocol": protocol, "stop": "observer"}, **condition)
-        alive = result["alive"].values
-        miss = np.abs(result["mean"].values[alive] - result["reading"].values[alive].mean()).max()
-        assert (miss < 1e-4) == result.summary["converged"] == (name in SURVIVES[protocol]), name
-        if name not in SURVIVES[protocol]:
-            assert result.summary["verdict"] in ("biased", "diverged", "stalled")
+def protocols_and_conditions():
+    """Perfect links and loss each have a loop of their own, and all other conditions share a third."""
+    pairs = list(product(BUILT_IN, CONDITIONS))
+    quick = [
+        pair for pair in pairs if pair[0] in UNICAST_AND_BROADCAST or pair[1] not in ("Perfect links", "Loss")
+    ]
+    return quick_for(pairs, *quick)
+
+
+@pytest.mark.parametrize(("protocol", "name"), protocols_and_conditions())
+def test_reaches_the_exact_mean_under_the_faults_that_it_survives(protocol, name):
+    result = consensus(topology=SMALL, gossip={"protocol": protocol, "stop": "observer"}, **CONDITIONS[name])
+    alive = result["alive"].values
+    miss = np.abs(result["mean"].values[alive] - result["reading"].values[alive].mean()).max()
+    assert (miss < 1e-4) == result.summary["converged"] == (name in SURVIVES[protocol])
+    if name not in SURVIVES[protocol]:
+        assert result.summary["verdict"] in ("biased", "diverged", "stalled")
     assert (result.summary["global_knowledge"] or None) == HANDED.get(protocol)
 
 

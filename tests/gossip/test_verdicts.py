@@ -33,7 +33,7 @@ def test_a_spike_loosens_nothing_for_the_observer_either():
 
 
 @pytest.mark.parametrize("seed", quick_for([1, 2], 1))
-@pytest.mark.parametrize("stop", ["observer", "sensors"])
+@pytest.mark.parametrize("stop", quick_for(["observer", "sensors"], "observer"))
 def test_slow_is_not_stalled(seed, stop):
     gossip = {"protocol": "pairwise", "tolerance": 0.01, "stop": stop}
     summary = consensus(topology={"kind": "barbell", "nodes": 100}, gossip=gossip, seed=seed).summary
