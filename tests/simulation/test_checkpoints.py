@@ -1,5 +1,6 @@
 import errno
 import zipfile
+from contextlib import contextmanager
 
 import numpy as np
 import pytest
@@ -18,6 +19,7 @@ SCENARIO = {**FAULTS, "topology": SMALL, "energy": {"battery_j": 2.0}}
 def interrupt(monkeypatch):
     """Press Ctrl-C at a given report of progress, with a checkpoint at every chance before it."""
 
+    @contextmanager
     def arm(count):
         reports = iter(range(1, 10**9))
 
@@ -25,10 +27,11 @@ def interrupt(monkeypatch):
             if next(reports) == count:
                 raise KeyboardInterrupt
 
-        monkeypatch.setattr(Checkpoints, "is_due", lambda self: True)
-        monkeypatch.setattr(Progress, "update", report)
-        monkeypatch.setattr(Progress, "stage", report)
-        return pytest.raises(KeyboardInterrupt)
+        with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+            patch.setattr(Checkpoints, "is_due", lambda self: True)
+            patch.setattr(Progress, "update", report)
+            patch.setattr(Progress, "stage", report)
+            yield
 
     monkeypatch.setattr("wsn_agents.report.page.render", lambda result: "")
     return arm
@@ -125,11 +128,11 @@ def test_force_removes_damaged_checkpoints_and_none_of_the_users(unfinished, dam
 
 
 @pytest.mark.parametrize("name", ["identity", "session"])
-def test_a_users_file_with_a_checkpoints_name_is_not_replaced(tmp_path, interrupt, name):
+def test_a_users_file_with_a_checkpoints_name_is_not_replaced(tmp_path, monkeypatch, name):
     mine = tmp_path / f"checkpoint/{name}.checkpoint"
     mine.parent.mkdir()
     mine.write_text("mine")
-    interrupt(0)
+    monkeypatch.setattr(Checkpoints, "is_due", lambda self: True)
     with pytest.raises(InputError, match="wsn did not write it"):
         consensus(SCENARIO, out=tmp_path, force=True)
     assert mine.read_text() == "mine"
@@ -142,13 +145,13 @@ def test_no_command_drops_an_unfinished_run_unasked(unfinished):
     assert (unfinished / "checkpoint/session.checkpoint").exists()
 
 
-def test_a_full_disk_leaves_earlier_results_whole(tmp_path, monkeypatch, interrupt):
+def test_a_full_disk_leaves_earlier_results_whole(tmp_path, monkeypatch):
     earlier = consensus(out=tmp_path)
 
     def full(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    interrupt(0)
+    monkeypatch.setattr(Checkpoints, "is_due", lambda self: True)
     monkeypatch.setattr(np.lib.format, "write_array", full)
     with pytest.raises(RunError, match="No space left"):
         consensus(SCENARIO, out=tmp_path, force=True)
