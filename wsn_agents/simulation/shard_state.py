@@ -17,7 +17,7 @@ from wsn_agents.simulation.launch import equip
 from wsn_agents.simulation.plan import Plan
 from wsn_agents.topology.graph import link_numbers
 
-_ENTRY_BYTES = 2**24
+_ENTRY_BYTES = 2**21  # small, since Ray frees its objects only in batches
 
 
 def read_shards(runtime: Runtime, plan: Plan) -> Iterator[tuple[str, Any]]:

@@ -20,7 +20,7 @@ from wsn_agents.simulation.consensus_result import add_records, outcome_summary,
 from wsn_agents.simulation.in_parts.session import PartSession, SessionInParts
 from wsn_agents.simulation.job import digest_of
 
-_PIECE_BYTES = 2**23
+_PIECE_BYTES = 2**20  # small, since Ray frees its objects only in batches
 _WITHOUT_ARRAYS = "So large a result has its arrays by sensor only when it is saved, with --out."
 
 
@@ -110,8 +110,14 @@ def _slices(size: int, row_bytes: int) -> list[slice]:
 
 def _pieces(session: SessionInParts, held: _Held, only_living: bool = False) -> Iterator[tuple[slice, Table]]:
     """An array in the order of the sensors."""
+    runtime = session.runtime
+    spans = runtime.call(Shard.apply, (_own_span,))
     for rows in _slices(session.plan.census.sensors, np.empty(held.shape, held.dtype).nbytes):
-        parts = session.runtime.call(Shard.apply, (_own_rows, held.key, rows, only_living))
+        parts = [
+            runtime.call_one(shard, Shard.apply, _own_rows, held.key, rows, only_living)
+            for shard, span in enumerate(spans)
+            if span.start < rows.stop and rows.start < span.stop
+        ]
         numbers, values = (np.concatenate(column) for column in zip(*parts, strict=True))
         yield rows, values[np.argsort(numbers, kind="stable")]
 
@@ -140,9 +146,14 @@ def _conclude_part(session: PartSession, now: list[float]) -> _Conclusion:
     )
 
 
+def _own_span(shard: Any) -> range:
+    own = shard.subgraph.id[: shard.subgraph.owned]
+    return range(own.min(), own.max() + 1)
+
+
 def _own_rows(shard: Any, key: int, rows: slice, only_living: bool) -> tuple[Ints, Table]:
     session = shard.member.kept
     world, share = session.world, session.world.network.share
-    at = slice(*np.searchsorted(share.numbers, [rows.start, rows.stop]))
+    at = slice(*np.searchsorted(share.numbers, np.array([rows.start, rows.stop], share.numbers.dtype)))
     chosen = share.own[at] & world.alive[at] if only_living else share.own[at]
     return share.numbers[at][chosen], session.results[key][at][chosen]
