@@ -7,4 +7,7 @@ Method = Callable[..., Any]  # as it stands in its class, such as `Motes.sample`
 
 
 def owner_of(method: Method, *parts: Any) -> Any:
-    return next(part for part in parts if getattr(type(part), method.__name__, None) is method)
+    # Ray wraps the methods of an actor's class, so only a base has the method itself.
+    return next(
+        part for part in parts for kind in type(part).__mro__ if vars(kind).get(method.__name__) is method
+    )
