@@ -7,7 +7,6 @@ import numpy as np
 from wsn_agents.arrays import Table
 from wsn_agents.engine.shard.on_air import RADIO_MEASURES
 from wsn_agents.files.results import Result
-from wsn_agents.sharing import Share
 from wsn_agents.simulation import access
 from wsn_agents.simulation.conclusion import conclude
 from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
@@ -17,6 +16,7 @@ from wsn_agents.simulation.plan import Plan
 from wsn_agents.simulation.recorder import inner_axes
 from wsn_agents.simulation.session import Session
 from wsn_agents.simulation.timed_result import add_time
+from wsn_agents.team import Share
 from wsn_agents.topology.world import World
 
 _PREDICTED_UP_TO = 20_000  # sensors; beyond it the spectrum would take longer than the gossip

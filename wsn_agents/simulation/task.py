@@ -16,9 +16,9 @@ from wsn_agents.gossip.settings import TaskSettings
 from wsn_agents.own_code.loading import find_object
 from wsn_agents.own_code.part import blamed_on
 from wsn_agents.scenario import Scenario, explain
-from wsn_agents.sharing import Share
 from wsn_agents.simulation.first_values import checked_readings, fitted, labelled
 from wsn_agents.simulation.verdict import Scopes
+from wsn_agents.team import Share
 from wsn_agents.topology.network import Network
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from wsn_agents.arrays import Floats, Ints, Table
 from wsn_agents.gossip.control.certificate import GRAIN, ROUNDING_FLOOR
-from wsn_agents.sharing import WHOLE, Share, exact_sum
+from wsn_agents.team import WHOLE, Share, exact_sum
 
 
 class Scopes:

@@ -11,7 +11,7 @@ from scipy.special import ndtr
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
 from wsn_agents.memory import free_bytes
-from wsn_agents.sharing import WHOLE, Share
+from wsn_agents.team import WHOLE, Share
 from wsn_agents.topology.graph import components, from_pairs, in_largest, pieces, rows
 from wsn_agents.topology.settings import DELIVERY_ROUNDING, LinkSettings
 

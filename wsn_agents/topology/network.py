@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.errors import InputError
-from wsn_agents.sharing import WHOLE, Share
+from wsn_agents.team import WHOLE, Share
 
 
 @dataclass(frozen=True)
