@@ -62,13 +62,13 @@ def inlined(function: Any, bound: dict[str, Any], done: dict[Any, Any], **option
     """
     import numba
 
-    from wsn_agents.linking import HotPart, Part
+    from wsn_agents.linking import HotInlinedPipeline, InlinedPipeline
 
     if function not in done:
         options = _KERNEL | options
         copy = _with_compiled_calls(function, bound, done, options)
         is_hot = bound and names_in(function.__code__, "FOR_ITER")  # a loop in a template
-        pipeline = HotPart if is_hot else Part
+        pipeline = HotInlinedPipeline if is_hot else InlinedPipeline
         # Kernels share the parts that are the same in them, such as a medium under several protocols.
         same = function.__code__, pipeline, fingerprint(options), *_frozen_by(copy)
         if same not in _parts:
@@ -125,9 +125,9 @@ def _cached(function: Any, key: str, options: dict[str, Any]) -> Any:
     import numba
     from numba.core.compiler_lock import global_compiler_lock
 
-    from wsn_agents.linking import Kernel
+    from wsn_agents.linking import KernelPipeline
 
-    dispatcher: Any = numba.njit(**options, pipeline_class=Kernel)(function)
+    dispatcher: Any = numba.njit(**options, pipeline_class=KernelPipeline)(function)
     cache = dispatcher._cache = _Cache(function, (key, options))
     load_or_compile = dispatcher.compile
 

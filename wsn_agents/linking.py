@@ -35,7 +35,7 @@ class _Tidied(codegen.JITCodeLibrary):
 class _Unassembled(_Tidied):
     """Stays as LLVM's intermediate code, for a kernel to link."""
 
-    codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # `Kernel` sets the environments
+    codegen: Any = SimpleNamespace(set_env=lambda *_: None)  # `KernelPipeline` sets the environments
 
     def _finalize_final_module(self) -> None:
         if any(name.name.startswith(".numba.unresolved") for name in self._final_module.global_variables):
@@ -52,7 +52,7 @@ class _Unoptimised(_Unassembled):
         pass
 
 
-class Part(compiler.Compiler):
+class InlinedPipeline(compiler.Compiler):
     library_class: Any = _Unoptimised
 
     def compile_extra(self, func: Any) -> Any:
@@ -66,13 +66,13 @@ class Part(compiler.Compiler):
             _settings.BOUNDSCHECK = before
 
 
-class HotPart(Part):
+class HotInlinedPipeline(InlinedPipeline):
     """Optimised alone as well as in its kernel, which makes a loop over links about a tenth faster."""
 
     library_class = _Unassembled
 
 
-class Kernel(compiler.Compiler):
+class KernelPipeline(compiler.Compiler):
     def compile_extra(self, func: Any) -> Any:
         library = self.state.library = _Tidied(self.state.targetctx.codegen(), func.__qualname__)
         library.enable_object_caching()

@@ -32,7 +32,7 @@ def test_the_page_of_a_lazy_result_is_the_same_and_reads_only_slices(run, monkey
 
 def test_a_narrow_window_still_gives_each_sensors_nearest_sample(run, monkeypatch):
     monkeypatch.setattr(snapshot, "_VALUE_LIMIT", 4 * run.data.sizes["node"])
-    taken = snapshot.Snapshot(run, 1, 30)
+    taken = snapshot.FieldSnapshot(run, 1, 30)
     for sensor, series in enumerate(run["measured"].values[..., 1].T):
         slot = next((at for at in (30, 29, 31, 28, 32) if np.isfinite(series[at])), None)
         np.testing.assert_equal(

@@ -10,7 +10,7 @@ import numpy as np
 import xarray as xr
 
 from wsn_agents.arrays import Floats
-from wsn_agents.commands.file_to_file import described, fault_flags, figure, open_recording, screening_facts
+from wsn_agents.commands.file_to_file import described, fault_flags, figure, read_given, screening_facts
 from wsn_agents.errors import InputError
 from wsn_agents.files.layouts import choose_types
 from wsn_agents.files.readings import ReadingsSource, write_readings
@@ -53,7 +53,7 @@ def denoise(
         map(_is_amount, sigma.values() if isinstance(sigma, Mapping) else [sigma])
     ):
         raise InputError(f"sigma is {sigma!r}. Give a standard deviation of 0 or more, or one for each type.")
-    recording = open_recording(readings, nodes, types, [out, faults_out], force, format_options)
+    recording = read_given(readings, nodes, types, [out, faults_out], force, format_options)
     given, samples, positions = recording.values, recording.values.values, recording.positions
     if positions is None:
         raise InputError("Denoising needs positions. Give a node file with --nodes.")

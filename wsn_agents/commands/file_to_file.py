@@ -47,7 +47,7 @@ class GivenReadings:
         }
 
 
-def open_recording(
+def read_given(
     readings: ReadingsSource,
     nodes: Source | None,
     types: Sequence[str] | None,

@@ -17,7 +17,7 @@ from wsn_agents.commands.file_to_file import (
     described,
     fault_flags,
     figure,
-    open_recording,
+    read_given,
     screening_facts,
 )
 from wsn_agents.errors import InputError
@@ -72,7 +72,7 @@ def reconstruct(
             raise InputError(
                 f"{method.name} gives no standard deviations. Use smoother, or leave out --{name}-out."
             )
-    recording = open_recording(readings, nodes, types, list(paths.values()), force, format_options)
+    recording = read_given(readings, nodes, types, list(paths.values()), force, format_options)
     given, samples = recording.values, recording.values.values
     chosen = choose_kinds(recording.types, samples, kinds, recording.units)
     block = Block(samples, recording.positions, recording.period, seed=seed, wanted="trials")

@@ -9,7 +9,7 @@ import numpy as np
 from wsn_agents.arrays import Floats
 from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.gossip.control.state import StoppingRule
-from wsn_agents.gossip.fields import Form, Layout
+from wsn_agents.gossip.fields import Form, RecordLayout
 from wsn_agents.gossip.hooks import may_withhold, only_sets_fields
 from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.own_code.shipping import pickled_by_value
@@ -46,7 +46,7 @@ class Timing(NamedTuple):
 @dataclass(frozen=True)
 class Program:
     protocol: Protocol
-    records: dict[str, Layout]
+    records: dict[str, RecordLayout]
     used: frozenset[str]  # the attributes that its methods name
     compiled: bool
     centred: bool

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.fields import Layout
+from wsn_agents.gossip.fields import RecordLayout
 from wsn_agents.gossip.hooks import (
     ARGUMENTS,
     LOOKUPS,
@@ -33,7 +33,7 @@ _GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _SEEDABLE = (np.random.default_rng, np.random.PCG64, *_GENERATORS)
 
 
-def check_program(protocol: Protocol, records: dict[str, Layout], compiled: bool, clock: str) -> None:
+def check_program(protocol: Protocol, records: dict[str, RecordLayout], compiled: bool, clock: str) -> None:
     name, kept = type(protocol).__name__, records["sensor"].kept
     if clock not in protocol.clocks:
         raise InputError(
@@ -107,7 +107,9 @@ def _attributes(code: CodeType) -> list[tuple[Any, dis.Instruction]]:
     return found
 
 
-def _field_problem(protocol: Protocol, name: str, step: Any, layout: Layout, compiled: bool) -> str | None:
+def _field_problem(
+    protocol: Protocol, name: str, step: Any, layout: RecordLayout, compiled: bool
+) -> str | None:
     field, writes = step.argval, step.opname == "STORE_ATTR"
     fields = [known for known in layout.kept | layout.given if known not in _HIDDEN or known in layout.kept]
     if field not in fields:

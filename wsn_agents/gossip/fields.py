@@ -53,12 +53,12 @@ class Field(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Layout:
+class RecordLayout:
     role: str  # self, sensor, link, message, or values or place for a table of one field
     form: Form
     kept: dict[str, Field]
     given: dict[str, Field]  # filled by the engine, as `_name`; a kept field of the same name hides it
-    message: "Layout | None" = None  # in a sensor that can send at any moment
+    message: "RecordLayout | None" = None  # in a sensor that can send at any moment
 
     @functools.cached_property
     def width(self) -> int:
@@ -130,7 +130,7 @@ class Layout:
 
 def layouts(
     protocol: Protocol, form: Form, used: frozenset[str], dimensions: int, posts: bool
-) -> dict[str, Layout]:
+) -> dict[str, RecordLayout]:
     """The records of a protocol, by the names that its methods call them.
 
     `used` is from `names_used`. With `posts`, a sensor can send at any moment.
@@ -152,9 +152,9 @@ def layouts(
         name: _option(value) for name, value in protocol.options().items() if not isinstance(value, str)
     }
     found = {
-        "self": Layout("self", form, _placed(options), {}),
-        "values": Layout("values", form, {"value": values}, {}),
-        "place": Layout("place", form, {"value": given["sensor"]["position"]}, {}),
+        "self": RecordLayout("self", form, _placed(options), {}),
+        "values": RecordLayout("values", form, {"value": values}, {}),
+        "place": RecordLayout("place", form, {"value": given["sensor"]["position"]}, {}),
     }
     for role, offered in given.items():
         kept = {"value": values} if role == "message" and "value" in used else {}
@@ -165,7 +165,7 @@ def layouts(
             kept = {
                 name: f._replace(in_place=f.kind == "float" and bool(f.shape)) for name, f in kept.items()
             }
-        found[role] = Layout(role, form, _placed(kept), offered)
+        found[role] = RecordLayout(role, form, _placed(kept), offered)
     if posts:
         sending = {"message": Field("message"), "wait": real, "posted": whole}
         sending |= {
@@ -176,7 +176,7 @@ def layouts(
     return found
 
 
-def option_table(protocol: Protocol, layout: Layout) -> Table:
+def option_table(protocol: Protocol, layout: RecordLayout) -> Table:
     """The protocol's numeric options, as the one row of the record `self`."""
     table = np.zeros((1, layout.width))
     for name in layout.kept:

@@ -28,7 +28,7 @@ _MOST_UNSENT, _MOST_COLLIDED, _FEW_FRAMES, _LONG_QUEUE = 0.1, 0.3, 20, 64
 
 
 @dataclass(frozen=True)
-class Fit:
+class LoadForecast:
     load: float  # at the busiest sensor, as a share of what it can carry
     busiest: int
     period: float  # the shortest that fits this payload, in seconds
@@ -41,7 +41,7 @@ class Fit:
 
 def channel_fit(
     air: Air, payload: int, period: float, messages: float | Floats | Ints = 1, unicast: bool = False
-) -> Fit:
+) -> LoadForecast:
     """Judge `messages` (one number, or by sensor) of `payload` bytes in each `period`, at random moments.
 
     Unicast messages are taken to be spread evenly over a sensor's links.
@@ -66,7 +66,7 @@ def channel_fit(
     periods = needed(payload)
     too_big = bisect_left(range(payload + 1), True, key=lambda size: bool(needed(size).max() > period))
     shortest = float(periods.max())
-    return Fit(shortest / period, int(periods.argmax()), shortest, too_big - 1 if too_big else None)
+    return LoadForecast(shortest / period, int(periods.argmax()), shortest, too_big - 1 if too_big else None)
 
 
 def _overheard(air: Air, messages: Floats) -> Table:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.files.results import Result
 from wsn_agents.report.series import best_method
-from wsn_agents.report.snapshot import Snapshot
+from wsn_agents.report.snapshot import FieldSnapshot
 from wsn_agents.report.style import GREY, INK, SMALL, choice, finished, left_empty, plain, prepared, require
 from wsn_agents.report.view import DOT_LIMIT, named, view_of
 
@@ -72,11 +72,11 @@ def draw_field(
     require(result, "draw_field", "run")
     result.require_slots("draw_field")
     choice("stage", stage, STAGES)
-    snapshot = Snapshot(result, choice("type", type, result.data["type"].values), slot)
+    snapshot = FieldSnapshot(result, choice("type", type, result.data["type"].values), slot)
     return draw_stage(result, ax, snapshot=snapshot, stage=stage)
 
 
-def draw_stage(result: Result, ax: Axes | None, *, snapshot: Snapshot, stage: str) -> Axes:
+def draw_stage(result: Result, ax: Axes | None, *, snapshot: FieldSnapshot, stage: str) -> Axes:
     title = f"{STAGES[stage]} {plain(snapshot.type, 24)}"
     if stage == "gamma":
         return _draw(prepared(ax), result.data, snapshot[stage], title, "plasma_r", Normalize(0, 1))

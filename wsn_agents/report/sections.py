@@ -16,7 +16,7 @@ from wsn_agents.report.network import draw_degrees, draw_network
 from wsn_agents.report.recorded import draw_recorded, drawable
 from wsn_agents.report.run_text import has_gossiped, in_units
 from wsn_agents.report.series import best_method, draw_series, method_label
-from wsn_agents.report.snapshot import Snapshot
+from wsn_agents.report.snapshot import FieldSnapshot
 from wsn_agents.report.sweep import draw_sweep, interval, is_unconverged, setting_text
 from wsn_agents.report.view import DOT_LIMIT
 from wsn_agents.report.wording import MISSING, decibels, is_number, number
@@ -35,7 +35,7 @@ _ERRORS = {
 
 
 @dataclass
-class Table:
+class TextTable:
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
     words: int = 1  # leading columns that hold text; the rest hold numbers
@@ -47,7 +47,7 @@ class Section:
     title: str
     text: str = ""
     drawings: list[Drawing] = field(default_factory=list)
-    table: Table | None = None
+    table: TextTable | None = None
     facts: dict[str, str] = field(default_factory=dict)
     featured: bool = False  # on a wide screen, the first drawing takes the whole width
 
@@ -106,7 +106,7 @@ def _radio(result: Result) -> list[Section]:
             "Radio",
             text + _map_remark(result),
             drawings,
-            Table(["Dropped by", "frames"], rows) if rows else None,
+            TextTable(["Dropped by", "frames"], rows) if rows else None,
         )
     ]
 
@@ -155,8 +155,10 @@ def _estimate(row: dict[str, Any], metric: str) -> str:
 
 def _table(
     header: Sequence[str], items: Sequence[Any], cells: Callable[[Any], list[str]], words: int = 1
-) -> Table:
-    return Table(header, [cells(item) for item in items[:_ROW_LIMIT]], words, max(len(items) - _ROW_LIMIT, 0))
+) -> TextTable:
+    return TextTable(
+        header, [cells(item) for item in items[:_ROW_LIMIT]], words, max(len(items) - _ROW_LIMIT, 0)
+    )
 
 
 def _map_remark(result: Result) -> str:
@@ -269,8 +271,8 @@ def _series(result: Result) -> Section:
 
 
 def _fields(result: Result) -> Section:
-    snapshots = (Snapshot(result, kind) for kind in range(result.data.sizes["type"]))
-    snapshot = next((one for one in snapshots if (one.slots >= 0).any()), None) or Snapshot(result, 0)
+    snapshots = (FieldSnapshot(result, kind) for kind in range(result.data.sizes["type"]))
+    snapshot = next((one for one in snapshots if (one.slots >= 0).any()), None) or FieldSnapshot(result, 0)
     text = f"Maps of {snapshot.type} in slot {snapshot.slot:,}."
     if reach := int(abs(snapshot.slots[snapshot.slots >= 0] - snapshot.slot).max(initial=0)):
         text += f" A sensor that slept then shows its nearest sample, up to {plural(reach, 'slot')} away."
@@ -302,7 +304,7 @@ def _forwarding(result: Result) -> Section:
     rows = [[name.replace("_", " "), number(counts[name])] for name in names]
     rows.append(["longest collection", number(counts["schedule_s"], "s")])
     text = "Sensors take turns depth-first, one on the air at a time. The schedule is the last block's."
-    return Section("Forwarding", text, [draw_schedule], Table(["All blocks", ""], rows))
+    return Section("Forwarding", text, [draw_schedule], TextTable(["All blocks", ""], rows))
 
 
 def _events(result: Result) -> list[Section]:

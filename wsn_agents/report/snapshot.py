@@ -10,7 +10,7 @@ _PERIODS_POOLED = 3  # how far from the chosen slot a sample may be, in mean gap
 _VALUE_LIMIT = 6_000_000  # in a window
 
 
-class Snapshot:
+class FieldSnapshot:
     """One type in a slot. Few sensors wake in any one slot, so each gives its nearest sample.
 
     The default slot is the one with the most samples, and of several such the middle one. In a large run it

@@ -180,15 +180,17 @@ def _spikes(values: Floats, slots: Ints, kind: Kind) -> Bools:
     if kind.shape in ("circular", "on-off") or np.count_nonzero(~np.isnan(values[:, 5:])) < FEWEST_CHANGES:
         return spikes
     windows = [values[:, shift : values.shape[1] - 4 + shift] for shift in range(5)]
-    calm = _median_of_five(*windows)  # the series without any spikes
-    changes = np.abs(np.diff(calm))
+    despiked = _median_of_five(*windows)
+    changes = np.abs(np.diff(despiked))
     large = np.fmax(_quantiles(changes, 0.99)[0], np.nanquantile(changes, 0.99))
     steps = np.abs(np.diff(values))
     # Rain is nothing but spikes, and a coarse sensor flickers by one step.
-    if np.count_nonzero(calm <= np.fmax(kind.low, np.nanmin(calm))) > 0.5 * np.count_nonzero(~np.isnan(calm)):
+    if np.count_nonzero(despiked <= np.fmax(kind.low, np.nanmin(despiked))) > 0.5 * np.count_nonzero(
+        ~np.isnan(despiked)
+    ):
         return spikes
     large = np.fmax(large, np.nanquantile(steps, 0.9)).clip(np.min(steps, where=steps > 0, initial=np.inf))
-    lowest, highest = _quantiles(calm, 0, 1)
+    lowest, highest = _quantiles(despiked, 0, 1)
     novel = (np.fmax(lowest - values, values - highest) > large) | (kind.shape == "cumulative")
     pace = np.median(np.diff(slots)[~np.isnan(steps)])
     for width in 1, 2:

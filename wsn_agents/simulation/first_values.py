@@ -7,7 +7,7 @@ import numpy as np
 
 from wsn_agents.arrays import Floats, Ints, Keys, Table
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.fields import Field, Layout
+from wsn_agents.gossip.fields import Field, RecordLayout
 from wsn_agents.scenario import Scenario
 from wsn_agents.sensing import fields as generated
 from wsn_agents.text import some
@@ -122,7 +122,7 @@ class FirstValues:
             values if rows is None else values[np.argsort(rows)], self.network.ids, where
         ), shape
 
-    def table(self, layout: Layout) -> Table:
+    def table(self, layout: RecordLayout) -> Table:
         """Each sensor's row of fields."""
         table = layout.table(self.network.size)
         for name, field in layout.kept.items():

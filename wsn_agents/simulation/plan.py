@@ -20,7 +20,7 @@ from wsn_agents.engine.shard.quantities import LINK, MEASURED
 from wsn_agents.errors import InputError
 from wsn_agents.gossip.checks import check_program
 from wsn_agents.gossip.control.state import HEARTBEAT, StoppingRule
-from wsn_agents.gossip.fields import GROUP_COLUMNS, Field, Form, Layout, declared, layouts, option_table
+from wsn_agents.gossip.fields import GROUP_COLUMNS, Field, Form, RecordLayout, declared, layouts, option_table
 from wsn_agents.gossip.hooks import is_being_debugged, names_used, uses_lists
 from wsn_agents.radio import ideal
 from wsn_agents.radio.air import SECOND
@@ -152,7 +152,7 @@ class Plan:
                 f"A message's {', '.join(objects)} is charged as one number, whatever it holds."
             )
 
-    def _keep_time(self, world: World, first: FirstValues, message: Layout, beacons: bool) -> Timing:
+    def _keep_time(self, world: World, first: FirstValues, message: RecordLayout, beacons: bool) -> Timing:
         scenario, given = self.scenario, self.settings.rates
         if given is not None:
             self.rates = checked_rates(first.by_sensor(given, "gossip.rates")[0])
@@ -167,7 +167,7 @@ class Plan:
             self.notes.append("A run in which time matters takes one shard, whatever engine.shards says.")
         return timing
 
-    def _payload(self, message: Layout, columns: int) -> int:
+    def _payload(self, message: RecordLayout, columns: int) -> int:
         given = self.settings.payload
         return message_bytes(message, self.scenario.links.bits, columns) if given is None else given
 

@@ -9,12 +9,12 @@ from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.engine.program import Prices, Program
 from wsn_agents.gossip.control.certificate import FIELDS
 from wsn_agents.gossip.control.state import BEACON_BYTES
-from wsn_agents.gossip.fields import Form, Layout
+from wsn_agents.gossip.fields import Form, RecordLayout
 from wsn_agents.radio.frames import HEADER_BYTES, WHOLE_BYTES
 from wsn_agents.radio.medium import MEDIA
 
 
-def message_bytes(message: Layout, bits: int, columns: int) -> int:
+def message_bytes(message: RecordLayout, bits: int, columns: int) -> int:
     """The payload of one of the protocol's messages. A Python object counts as one number."""
     fields, in_blocks = message.kept.values(), message.form.name == "blocks"
     numbers = sum(3 * columns if in_blocks and field.kind == "lanes" else field.slots for field in fields)

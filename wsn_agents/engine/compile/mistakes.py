@@ -7,11 +7,11 @@ from numba import types
 
 from wsn_agents.engine.compile.records import record_type
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.fields import Layout
+from wsn_agents.gossip.fields import RecordLayout
 from wsn_agents.gossip.hooks import ARGUMENTS, RETURN_RULE, mistake, refusal
 
 
-def check_types(hook: str, compiled: Any, records: dict[str, Layout], helpers: list[Any]) -> None:
+def check_types(hook: str, compiled: Any, records: dict[str, RecordLayout], helpers: list[Any]) -> None:
     """Compile one method alone, so that a failure is known to be its own or one of its `helpers`'."""
     code = compiled.py_func.__code__
     signature = tuple(record_type(records[argument]) for argument in ARGUMENTS[hook])
@@ -25,7 +25,7 @@ def check_types(hook: str, compiled: Any, records: dict[str, Layout], helpers: l
             remedy = (
                 "In `wsn run` a Values holds many columns, which only add and scale; compare their norm()."
             )
-        code, line = _place(
+        code, line = _users_line(
             f"{error} {getattr(error, 'loc', '')}", [helper.__code__ for helper in helpers]
         ) or (code, None)
         if re.search(r"of shapes? \(.* not fit", _cause(error)):  # plain Python would fail too
@@ -39,7 +39,7 @@ def check_types(hook: str, compiled: Any, records: dict[str, Layout], helpers: l
         raise mistake(code, None, RETURN_RULE)
 
 
-def _place(text: str, codes: list[Any]) -> tuple[Any, int] | None:
+def _users_line(text: str, codes: list[Any]) -> tuple[Any, int] | None:
     """The first of the user's lines that Numba names, in any of its three forms. It is the innermost."""
     files = "|".join({re.escape(code.co_filename) for code in codes})
     for file, line in re.findall(f'({files})(?: \\(|", line )(\\d+)', text):

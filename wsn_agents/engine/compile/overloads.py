@@ -18,9 +18,14 @@ from wsn_agents.engine.compile.lanes import SCALARS, Lanes, as_number, lane
 from wsn_agents.engine.compile.operations import assign, check_writable, number, operation
 from wsn_agents.gossip.protocol import norm
 from wsn_agents.jit import inlined
-from wsn_agents.linking import Part
+from wsn_agents.linking import InlinedPipeline
 
-OPTIONS: Any = {"forceinline": True, "boundscheck": True, "error_model": "numpy", "pipeline_class": Part}
+OPTIONS: Any = {
+    "forceinline": True,
+    "boundscheck": True,
+    "error_model": "numpy",
+    "pipeline_class": InlinedPipeline,
+}
 _WHOLE_LIMIT = 2.0**63
 _UNFIT = "the value does not fit the field: it has another shape, or is no whole number"
 _kept = operation(operator.pos, False)

@@ -22,10 +22,10 @@ from wsn_agents.engine.compile.indexing import refuse_flat
 from wsn_agents.engine.compile.rewrite import Rewriter, Role, Surroundings
 from wsn_agents.engine.compile.unbound import guard_variables
 from wsn_agents.errors import InputError
-from wsn_agents.gossip.fields import Layout
+from wsn_agents.gossip.fields import RecordLayout
 from wsn_agents.gossip.hooks import constant_options, mistake
 from wsn_agents.gossip.protocol import Protocol
-from wsn_agents.linking import Part
+from wsn_agents.linking import InlinedPipeline
 
 _OPTIONS: Any = overloads.OPTIONS | {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": True}
 _UNFIT = "the arrays' shapes do not fit, or one is empty or a singular matrix"
@@ -35,7 +35,7 @@ _REMEDY = "With gossip.compile = false the same run gives a full traceback."
 class Methods:
     """The compiled copies of one protocol's functions."""
 
-    def __init__(self, protocol: Protocol, records: dict[str, Layout]) -> None:
+    def __init__(self, protocol: Protocol, records: dict[str, RecordLayout]) -> None:
         fields = [item for layout in records.values() for item in (layout.kept | layout.given).items()]
         arrays = frozenset(name for name, field in fields if field.shape and field.kind != "lanes")
         self.around = Surroundings(
@@ -143,7 +143,7 @@ class _Lower(typed_passes.NativeLowering):
     lowering_class = _Blaming
 
 
-class _Pipeline(Part):
+class _Pipeline(InlinedPipeline):
     def define_pipelines(self) -> list[Any]:
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         passes.add_pass_after(_Rewrite, untyped_passes.InlineClosureLikes)

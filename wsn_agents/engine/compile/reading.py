@@ -26,7 +26,7 @@ def read_by(statement: Any) -> set[str]:
     return {variable.name for variable in value.list_vars()} if isinstance(value, ir.Inst) else set()
 
 
-class Reader:
+class FunctionReader:
     """Answers for the function as it was when this was made."""
 
     def __init__(self, function_ir: Any, protocol: Protocol, constants: dict[str, Any]) -> None:

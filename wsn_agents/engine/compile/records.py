@@ -23,7 +23,7 @@ from wsn_agents.engine.compile.moves import NOTE, note_of
 from wsn_agents.engine.compile.overloads import OPTIONS
 from wsn_agents.engine.compile.small_arrays import Fixed, FixedElsewhere
 from wsn_agents.gossip import posting
-from wsn_agents.gossip.fields import SILENCE, Field, Layout
+from wsn_agents.gossip.fields import SILENCE, Field, RecordLayout
 from wsn_agents.jit import inlined
 
 _SLOT = 8
@@ -64,7 +64,7 @@ class Record(types.Record):
 register_model(Record)(models.RecordModel)
 
 
-def _type_of(name: str, field: Field, layout: Layout) -> Any:
+def _type_of(name: str, field: Field, layout: RecordLayout) -> Any:
     role = layout.role
     if field.kind == "message":
         assert layout.message is not None
@@ -80,7 +80,7 @@ def _type_of(name: str, field: Field, layout: Layout) -> Any:
     return Fixed(_KINDS[field.kind], field.shape) if field.shape else _KINDS[field.kind]
 
 
-def record_type(layout: Layout) -> Record:
+def record_type(layout: RecordLayout) -> Record:
     members: dict[str, Any] = {}
     end = _SLOT * layout.copied
     for name, field in [*layout.kept.items(), *((f"_{name}", field) for name, field in layout.given.items())]:
@@ -172,7 +172,7 @@ def spoke(typing: Any, result: Any) -> Any:
     return types.boolean(result), emit
 
 
-def accessors(layout: Layout) -> dict[str, Any]:
+def accessors(layout: RecordLayout) -> dict[str, Any]:
     """Compiled functions for one record. `interpret/records.py` has the same in plain Python.
 
     They are `blank()`, `fetch(table, row)`, `store(table, row, record)`, `copy(record)`,

@@ -17,7 +17,7 @@ from wsn_agents.engine import algebra
 from wsn_agents.engine.compile import moves, overloads
 from wsn_agents.engine.compile.indexing import checked
 from wsn_agents.engine.compile.operations import number, operation, product, scratch
-from wsn_agents.engine.compile.reading import UNKNOWN, Reader, is_op, read_by
+from wsn_agents.engine.compile.reading import UNKNOWN, FunctionReader, is_op, read_by
 from wsn_agents.gossip.hooks import refusal
 from wsn_agents.gossip.protocol import Array, Protocol, norm
 
@@ -53,7 +53,7 @@ class Role:
 class Rewriter:
     def __init__(self, function_ir: Any, around: Surroundings, role: Role) -> None:
         self.ir, self.around, self.role = function_ir, around, role
-        self.read = Reader(function_ir, around.protocol, around.constants)
+        self.read = FunctionReader(function_ir, around.protocol, around.constants)
         self.used_at_once = self.read.used_at_once()
         self.callees = {call.func.name for call in self.read.all_calls()}
         self.body: list[Any] = []
@@ -234,7 +234,7 @@ class Rewriter:
     def _drop_unused_names(self) -> None:
         """Numba cannot type a plain function, a class or `super()`, even if nothing uses it any more."""
         while True:
-            read = Reader(self.ir, self.around.protocol, self.around.constants)
+            read = FunctionReader(self.ir, self.around.protocol, self.around.constants)
             used = set().union(*map(read_by, read.statements))
             unused = {id(statement) for statement in read.statements if read.is_unused_name(statement, used)}
             if not unused:

@@ -11,7 +11,7 @@ from wsn_agents.arrays import Table
 from wsn_agents.draws import next_normal, next_uniform
 from wsn_agents.engine.interpret.numbers import Columns, Exact, Shadowed
 from wsn_agents.gossip import posting
-from wsn_agents.gossip.fields import SILENCE, Field, Layout
+from wsn_agents.gossip.fields import SILENCE, Field, RecordLayout
 from wsn_agents.gossip.shadow import shadow_of
 
 _SCALARS: dict[str, Any] = {"float": np.float64, "int": np.int64, "bool": bool}
@@ -20,7 +20,7 @@ _SCALARS: dict[str, Any] = {"float": np.float64, "int": np.int64, "bool": bool}
 class Record:
     """Holds only its declared fields, each as its own type. An array is copied when it is assigned."""
 
-    _layout: Layout
+    _layout: RecordLayout
     _messages: dict[str, Any]  # in a sensor that can send: the accessors of its messages
     _outbox: Table
     _converters: dict[str, tuple[str, Callable[[Any], Any]]]
@@ -100,7 +100,7 @@ def _one(value: Any) -> Any:
     return float(value) if isinstance(value, Shadowed) else value
 
 
-def accessors(layout: Layout) -> dict[str, Any]:
+def accessors(layout: RecordLayout) -> dict[str, Any]:
     """The functions of `compile/records.py`, but for those that only make machine code faster."""
     shadowed, boxed = layout.form.name == "shadowed", bool(layout.objects)
     converters = {name: (name, _converter(field, shadowed)) for name, field in layout.kept.items()}
