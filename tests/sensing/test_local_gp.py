@@ -4,7 +4,7 @@ from scipy.spatial.distance import cdist
 
 from wsn_agents.sensing import local_gp
 from wsn_agents.sensing.filters import filter_neighbourhoods
-from wsn_agents.sensing.shapes import fit_edges, fit_hot_spot
+from wsn_agents.sensing.local_gp_events import fit_edges, fit_hot_spot
 from wsn_agents.topology.links import within_range
 
 GRID = np.indices((50, 50)).reshape(2, -1).T[:, ::-1].astype(float)

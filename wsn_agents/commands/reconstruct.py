@@ -11,7 +11,6 @@ import numpy as np
 import xarray as xr
 
 from wsn_agents.arrays import Bools, Floats
-from wsn_agents.commands.expected_error import ExpectedError, expected_error
 from wsn_agents.commands.file_to_file import (
     GivenReadings,
     described,
@@ -30,6 +29,7 @@ from wsn_agents.sensing.kinds import intervals
 from wsn_agents.sink.answer import answer
 from wsn_agents.sink.block import Block
 from wsn_agents.sink.encoding import Solver, solve_by_kind
+from wsn_agents.sink.expected_error import ExpectedError, expected_error
 from wsn_agents.sink.methods import find_methods
 from wsn_agents.sink.tiles import solve_tiled
 from wsn_agents.text import listing, plural
