@@ -4,9 +4,15 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from wsn_agents.report.gossip_text import gossip_lines
-from wsn_agents.report.run_text import duration, filter_effect_text, has_gossiped, in_units, overrun_text
-from wsn_agents.report.series import best_method
-from wsn_agents.report.sweep import interval, is_unconverged, setting_text
+from wsn_agents.report.run_text import (
+    best_method,
+    duration,
+    filter_effect_text,
+    has_gossiped,
+    in_units,
+    overrun_text,
+)
+from wsn_agents.report.sweep_text import interval, is_unconverged, setting_text
 from wsn_agents.report.wording import clipped, is_number, number
 from wsn_agents.text import plural, some
 

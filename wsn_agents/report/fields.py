@@ -11,7 +11,7 @@ from matplotlib.ticker import MaxNLocator
 
 from wsn_agents.arrays import Bools, Floats
 from wsn_agents.files.results import Result
-from wsn_agents.report.series import best_method
+from wsn_agents.report.run_text import best_method
 from wsn_agents.report.snapshot import FieldSnapshot
 from wsn_agents.report.style import GREY, INK, SMALL, choice, finished, left_empty, plain, prepared, require
 from wsn_agents.report.view import DOT_LIMIT, named, view_of

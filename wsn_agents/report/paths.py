@@ -8,6 +8,7 @@ from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
 from wsn_agents.report import style
 from wsn_agents.report.recorded import drawable
+from wsn_agents.report.wording import LARGEST_SHOWN
 
 _PATH_LIMIT, _POINT_LIMIT = 1000, 1000
 
@@ -27,7 +28,7 @@ def draw_paths(
     across, up = (style.choice("parts", part, range(size)) for part in parts)
     chosen = np.unique(np.linspace(0, rounds - 1, min(rounds, _POINT_LIMIT)).round().astype(int))
     values = record[chosen, :: -(-sensors // _PATH_LIMIT)].values[..., [across, up]].swapaxes(0, 1)
-    paths = np.where(np.abs(values) < 1e150, values, np.nan)
+    paths = np.where(np.abs(values) < LARGEST_SHOWN, values, np.nan)
 
     ax, label = style.prepared(ax), style.plain(str(name or names[0]))
     ax.add_collection(LineCollection(list(paths), color=style.colour(0), lw=0.8, alpha=0.6))

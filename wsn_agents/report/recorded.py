@@ -10,7 +10,8 @@ from matplotlib.ticker import MaxNLocator
 from wsn_agents.files.results import Result
 from wsn_agents.report import style
 from wsn_agents.report.events import mark_events
-from wsn_agents.report.sweep import setting_text
+from wsn_agents.report.sweep_text import setting_text
+from wsn_agents.report.wording import LARGEST_SHOWN
 
 _LINE_LIMIT, _NAMED_LIMIT, _POINT_LIMIT, _PART_LIMIT = 100, 9, 2000, 3
 _VALUE_LIMIT, _FEWEST_POINTS = 8_000_000, 20  # a record of many sensors is drawn at fewer rounds
@@ -35,7 +36,7 @@ def draw_recorded(result: Result, ax: Axes | None = None, *, name: str | None = 
     stride = max(-(-count // _POINT_LIMIT), min(-(-record.size // _VALUE_LIMIT), count // _FEWEST_POINTS))
     record = record.isel(round=slice(None, None, stride)).compute()
     rounds, values = record["round"].values, np.where(np.isfinite(record.values), record.values, np.nan)
-    values, title, key = np.clip(values, -1e150, 1e150), style.plain(name), dict[str, Any]()
+    values, title, key = np.clip(values, -LARGEST_SHOWN, LARGEST_SHOWN), style.plain(name), dict[str, Any]()
     with warnings.catch_warnings(action="ignore"):  # a round in which nothing is a number is a gap
         if "setting" in record.dims:
             means = np.nanmean(values.reshape(*values.shape[:3], -1), axis=(1, 3))

@@ -6,6 +6,18 @@ from wsn_agents.report.wording import is_number, number
 from wsn_agents.text import some
 
 
+def best_method(summary: dict[str, Any]) -> str | None:
+    """The method with the highest SNR, among those whose solver converged if there are any."""
+    scored = [method for method, snr in summary["snr_db"].items() if is_number(snr)]
+    return max(
+        scored, key=lambda name: (summary["solvers_converged"][name], summary["snr_db"][name]), default=None
+    )
+
+
+def method_label(summary: dict[str, Any], method: str) -> str:
+    return method if summary["solvers_converged"][method] else f"{method} (NOT converged)"
+
+
 def has_gossiped(summary: dict[str, Any]) -> bool:
     return bool(summary["filter"].get("gossiped_blocks", summary["filter"]["method"] != "none"))
 

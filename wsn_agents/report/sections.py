@@ -14,10 +14,11 @@ from wsn_agents.report.fields import STAGES, draw_error, draw_map, draw_stage
 from wsn_agents.report.gossip_text import gossip_lines
 from wsn_agents.report.network import draw_degrees, draw_network
 from wsn_agents.report.recorded import draw_recorded, drawable
-from wsn_agents.report.run_text import has_gossiped, in_units
-from wsn_agents.report.series import best_method, draw_series, method_label
+from wsn_agents.report.run_text import best_method, has_gossiped, in_units, method_label
+from wsn_agents.report.series import draw_series
 from wsn_agents.report.snapshot import FieldSnapshot
-from wsn_agents.report.sweep import draw_sweep, interval, is_unconverged, setting_text
+from wsn_agents.report.sweep import draw_sweep
+from wsn_agents.report.sweep_text import interval, is_unconverged, setting_text
 from wsn_agents.report.view import DOT_LIMIT
 from wsn_agents.report.wording import MISSING, decibels, is_number, number
 from wsn_agents.text import plural

@@ -15,7 +15,7 @@ from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
 from wsn_agents.report import style
 from wsn_agents.report.events import mark_events
-from wsn_agents.report.wording import is_number
+from wsn_agents.report.run_text import best_method, method_label
 from wsn_agents.sensing.kinds import parse_kind
 
 _POINT_LIMIT = 4_000  # on one line
@@ -23,18 +23,6 @@ _CANDIDATE_LIMIT = 500  # sensors among which the typical one is found, in a res
 _TRIES = 20  # sensors from the median on, for one that was rebuilt
 _BAR_GROUP_LIMIT = 8
 _METHOD_COLOURS = {"smoother": 0, "gs-cs": 1, "lv-map": 2, "linear": 3, "cs": 4, "cp": 5}
-
-
-def best_method(summary: dict[str, Any]) -> str | None:
-    """The method with the highest SNR, among those whose solver converged if there are any."""
-    scored = [method for method, snr in summary["snr_db"].items() if is_number(snr)]
-    return max(
-        scored, key=lambda name: (summary["solvers_converged"][name], summary["snr_db"][name]), default=None
-    )
-
-
-def method_label(summary: dict[str, Any], method: str) -> str:
-    return method if summary["solvers_converged"][method] else f"{method} (NOT converged)"
 
 
 def typical_sensor(result: Result, kind: int) -> int:

@@ -12,34 +12,13 @@ from wsn_agents.arrays import Floats
 from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
 from wsn_agents.report import style
-from wsn_agents.report.wording import MISSING, is_number
-
-Row = dict[str, Any]
+from wsn_agents.report.sweep_text import Row, interval, is_unconverged, setting_text
+from wsn_agents.report.wording import is_number
 
 _LINE_LIMIT, _TICK_LIMIT = 18, 12
 _LOGARITHMIC_FROM = {"x": 10, "y": 30}  # the ratio of the largest value to the smallest
 _MARKERS = "os"
 _UNITS = {"_s": "seconds", "_j": "joules", "_db": "dB", "_days": "days"}  # by the end of a metric's name
-
-
-def setting_text(value: Any) -> str:
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float):
-        return f"{value:.10g}" if is_number(value) else MISSING
-    return MISSING if value in (None, "") else str(value)
-
-
-def interval(row: Row, metric: str) -> Floats:
-    """The mean and the ends of its interval, each NaN if it is not known."""
-    values = np.array([(row.get(metric) or {}).get(part) for part in ("mean", "low", "high")], float)
-    return np.where(np.abs(values) < 1e150, values, np.nan)
-
-
-def is_unconverged(row: Row) -> bool:
-    """Whether gossip or a solver failed to converge in any of a setting's runs."""
-    verdicts = (name for name in row if name.partition(".")[0].endswith("converged"))
-    return any(interval(row, name)[0] < 1 for name in verdicts)
 
 
 def draw_sweep(

@@ -14,7 +14,7 @@ from matplotlib.ticker import FixedLocator, MaxNLocator
 
 from wsn_agents.arrays import Bools, Floats, Ints, Table
 from wsn_agents.report.style import FAINT, GREY, SMALL, plain
-from wsn_agents.report.wording import number
+from wsn_agents.report.wording import LARGEST_SHOWN, number
 
 DOT_LIMIT = 3_000  # sensors; more share the cells of a grid
 _CELLS_ACROSS, _SENSORS_A_CELL = 160, 6
@@ -123,7 +123,7 @@ class View:
 
 def _drawable(values: Table) -> tuple[Bools, Floats]:
     known = np.isfinite(values)
-    return known, np.clip(values[known].astype(float), -1e150, 1e150)
+    return known, np.clip(values[known].astype(float), -LARGEST_SHOWN, LARGEST_SHOWN)
 
 
 def named(data: xr.Dataset, ids: Collection[str]) -> Bools:

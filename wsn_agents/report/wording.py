@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 MISSING = "–"
+LARGEST_SHOWN = 1e150  # beyond this, the arithmetic of an axis overflows
 
 
 def is_number(value: Any) -> bool:
