@@ -3,7 +3,8 @@
 import json
 from pathlib import Path
 
-from wsn_agents.scenario import Scenario, table_model
+from wsn_agents.scenario import Scenario
+from wsn_agents.settings import table_model
 
 PAGE = Path(__file__).parents[1] / "docs/scenarios.md"
 HEADING = "## Keys\n"

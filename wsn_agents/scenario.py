@@ -1,15 +1,12 @@
 """A scenario: every setting of a run, from a TOML file, `--set` values or Python."""
 
-import difflib
-import inspect
-import reprlib
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Self, get_args
+from typing import TYPE_CHECKING, Any, Self
 
 import tomli_w
-from pydantic import BaseModel, Field, ValidationError, ValidationInfo, field_serializer, field_validator
+from pydantic import Field, ValidationError, ValidationInfo, field_serializer, field_validator
 
 from wsn_agents.energy.settings import EnergySettings
 from wsn_agents.engine.settings import EngineSettings
@@ -24,7 +21,7 @@ from wsn_agents.gossip.settings import (
 )
 from wsn_agents.radio.settings import RadioSettings
 from wsn_agents.sensing.filters import find_filter
-from wsn_agents.settings import Settings
+from wsn_agents.settings import Settings, explain, quoted
 from wsn_agents.simulation.main_job.settings import (
     DataSettings,
     FilterSettings,
@@ -268,7 +265,7 @@ def anchored(document: Mapping[str, Any], folder: Path) -> dict[str, Any]:
             except (OSError, ValueError, RuntimeError) as error:
                 cause = getattr(error, "strerror", None) or str(error).rstrip(".")
                 raise InputError(
-                    f"{table}.{key} cannot be {_shown(value)}: {cause}. Check the path."
+                    f"{table}.{key} cannot be {quoted(value)}: {cause}. Check the path."
                 ) from None
     for table, key in ("sampling", "policy"), ("filter", "method"), ("sink", "methods"):
         if isinstance(document.get(table), dict) and key in document[table]:
@@ -281,63 +278,6 @@ def validated(document: Mapping[str, Any]) -> Scenario:
         return Scenario.model_validate(document)
     except ValidationError as error:
         raise InputError(explain(error, Scenario)) from None
-
-
-def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") -> str:
-    """The first problem, with the key as the user would write it."""
-    problems = error.errors()
-    first, key, owner = problems[0], prefix, model
-    for part in first["loc"]:
-        if isinstance(part, int):
-            key += f"[{part + 1}]"
-        elif owner is not BaseModel:
-            key += f".{part}" if key else part
-            if first["type"] == "extra_forbidden" and part not in owner.model_fields:
-                close = difflib.get_close_matches(part, [*owner.model_fields], 1) or [
-                    k for k in _all_keys(model) if k.endswith(f".{part}")
-                ]
-                remedy = (
-                    f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(owner.model_fields)}."
-                )
-                return f"Unknown key {key}. {remedy}"
-            owner = table_model(owner.model_fields[part].annotation) or BaseModel
-    if first["type"] == "value_error":
-        return f"{key}: {first['msg'].removeprefix('Value error, ')}."
-    if first["type"] == "missing":
-        return f"{key} is missing. Add it."
-    if first["type"] == "model_type":
-        return (
-            f"{key} is a table, so it cannot be {_shown(first['input'])}. Set one of its keys: "
-            f"{', '.join(owner.model_fields)}."
-        )
-    same = [p["msg"] for p in problems if p["loc"][:-1] == first["loc"][:-1] and p["input"] is first["input"]]
-    wanted = " or ".join(dict.fromkeys(same if len(first["loc"]) > key.count(".") + 1 else same[:1]))
-    wanted = wanted.replace("Input should", "It should", 1).replace("Input should ", "")
-    return f"{key} cannot be {_shown(first['input'])}. {wanted.replace('tuple', 'list')}."
-
-
-def _shown(value: Any) -> str:
-    try:
-        return repr(value) if len(repr(value)) <= 200 else reprlib.repr(value)
-    except ValueError:  # Python's limit on the digits of a whole number
-        return "so large a number"
-
-
-def table_model(annotation: Any) -> type[BaseModel] | None:
-    """The settings class inside an annotation such as `ChurnSettings | None`."""
-    return next(
-        (
-            kind
-            for kind in (annotation, *get_args(annotation))
-            if inspect.isclass(kind) and issubclass(kind, BaseModel)
-        ),
-        None,
-    )
-
-
-def _all_keys(model: type[BaseModel]) -> list[str]:
-    tables = {name: table_model(field.annotation) for name, field in model.model_fields.items()}
-    return [f"{name}.{key}" for name, table in tables.items() if table for key in table.model_fields]
 
 
 def _parse_assignment(text: str) -> tuple[str, Any]:

@@ -1,10 +1,13 @@
-"""The base of every table in a scenario file."""
+"""The base of every table in a scenario file, and the words for a mistake in one."""
 
+import difflib
+import inspect
+import reprlib
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, get_args
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationInfo, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, ValidationError, ValidationInfo, field_validator
 
 # Within these, a setting's square and reciprocal are finite, and a count of its steps fits in 64 bits.
 _LARGEST, _SMALLEST = 1e15, 1e-100
@@ -51,10 +54,66 @@ def _check_numbers(given: Any, value: Any, largest: float) -> None:
             raise ValueError(f"the number is too large; keep its size within {largest:.3g}")
 
 
-def _beside_scenario(path: Path, info: ValidationInfo) -> Path:
-    folder = (info.context or {}).get("folder", Path.cwd())
-    return (folder / path.expanduser()).resolve()
+def _absolute(path: Path) -> Path:
+    return path.expanduser().resolve()
 
 
-# A path in a scenario file is relative to that file.
-ScenarioPath = Annotated[Path, AfterValidator(_beside_scenario)]
+# `scenario.anchored` has already found a scenario file's paths from its folder.
+ScenarioPath = Annotated[Path, AfterValidator(_absolute)]
+
+
+def explain(error: ValidationError, model: type[BaseModel], prefix: str = "") -> str:
+    """The first problem, with the key as the user would write it."""
+    problems = error.errors()
+    first, key, owner = problems[0], prefix, model
+    for part in first["loc"]:
+        if isinstance(part, int):
+            key += f"[{part + 1}]"
+        elif owner is not BaseModel:
+            key += f".{part}" if key else part
+            if first["type"] == "extra_forbidden" and part not in owner.model_fields:
+                close = difflib.get_close_matches(part, [*owner.model_fields], 1) or [
+                    k for k in _all_keys(model) if k.endswith(f".{part}")
+                ]
+                remedy = (
+                    f"Did you mean {close[0]}?" if close else f"Use one of {', '.join(owner.model_fields)}."
+                )
+                return f"Unknown key {key}. {remedy}"
+            owner = table_model(owner.model_fields[part].annotation) or BaseModel
+    if first["type"] == "value_error":
+        return f"{key}: {first['msg'].removeprefix('Value error, ')}."
+    if first["type"] == "missing":
+        return f"{key} is missing. Add it."
+    if first["type"] == "model_type":
+        return (
+            f"{key} is a table, so it cannot be {quoted(first['input'])}. Set one of its keys: "
+            f"{', '.join(owner.model_fields)}."
+        )
+    same = [p["msg"] for p in problems if p["loc"][:-1] == first["loc"][:-1] and p["input"] is first["input"]]
+    wanted = " or ".join(dict.fromkeys(same if len(first["loc"]) > key.count(".") + 1 else same[:1]))
+    wanted = wanted.replace("Input should", "It should", 1).replace("Input should ", "")
+    return f"{key} cannot be {quoted(first['input'])}. {wanted.replace('tuple', 'list')}."
+
+
+def quoted(value: Any) -> str:
+    try:
+        return repr(value) if len(repr(value)) <= 200 else reprlib.repr(value)
+    except ValueError:  # Python's limit on the digits of a whole number
+        return "so large a number"
+
+
+def table_model(annotation: Any) -> type[BaseModel] | None:
+    """The settings class inside an annotation such as `ChurnSettings | None`."""
+    return next(
+        (
+            kind
+            for kind in (annotation, *get_args(annotation))
+            if inspect.isclass(kind) and issubclass(kind, BaseModel)
+        ),
+        None,
+    )
+
+
+def _all_keys(model: type[BaseModel]) -> list[str]:
+    tables = {name: table_model(field.annotation) for name, field in model.model_fields.items()}
+    return [f"{name}.{key}" for name, table in tables.items() if table for key in table.model_fields]

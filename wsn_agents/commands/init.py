@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from wsn_agents.errors import InputError
 from wsn_agents.files.results.atomic import check_file, replacing
-from wsn_agents.scenario import Scenario, table_model
+from wsn_agents.scenario import Scenario
+from wsn_agents.settings import table_model
 
 _OPENING = """\
 # A scenario for `wsn run`, `wsn consensus` and `wsn topology`.

@@ -18,7 +18,8 @@ from wsn_agents.errors import InputError
 from wsn_agents.files.results import Result
 from wsn_agents.progress import Progress, share_of_the_way
 from wsn_agents.radio.air import SECOND
-from wsn_agents.scenario import Overrides, Scenario, Source, explain, load_scenario
+from wsn_agents.scenario import Overrides, Scenario, Source, load_scenario
+from wsn_agents.settings import explain
 from wsn_agents.simulation import access
 from wsn_agents.simulation.consensus_result import session_result
 from wsn_agents.simulation.driver import Driver, Snapshot

@@ -15,7 +15,8 @@ from wsn_agents.gossip.protocol import Protocol
 from wsn_agents.gossip.settings import TaskSettings
 from wsn_agents.own_code.loading import find_object
 from wsn_agents.own_code.part import blamed_on
-from wsn_agents.scenario import Scenario, explain
+from wsn_agents.scenario import Scenario
+from wsn_agents.settings import explain
 from wsn_agents.simulation.first_values import checked_readings, fitted, labelled
 from wsn_agents.simulation.verdict import Scopes
 from wsn_agents.team import Share

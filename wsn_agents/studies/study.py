@@ -20,12 +20,11 @@ from wsn_agents.scenario import (
     anchored,
     changes,
     check_depth,
-    explain,
     merged,
     read_toml,
     validated,
 )
-from wsn_agents.settings import Settings
+from wsn_agents.settings import Settings, explain
 
 MOST_RUNS = 200_000
 
