@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import cloudpickle
 import numpy as np
 
 from wsn_agents.arrays import Floats
@@ -12,7 +11,7 @@ from wsn_agents.gossip.control.state import StoppingRule
 from wsn_agents.gossip.fields import Form, RecordLayout
 from wsn_agents.gossip.hooks import may_withhold, only_sets_fields
 from wsn_agents.gossip.protocol import Protocol
-from wsn_agents.own_code.shipping import pickled_by_value
+from wsn_agents.own_code.shipping import ByValue
 from wsn_agents.radio.settings import RadioSettings
 from wsn_agents.topology.settings import LinkSettings
 
@@ -44,7 +43,7 @@ class Timing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Program:
+class Program(ByValue):
     protocol: Protocol
     records: dict[str, RecordLayout]
     used: frozenset[str]  # the attributes that its methods name
@@ -124,9 +123,6 @@ class Program:
             "EMPTY_LINK": None if link.objects else 0.0,
         }
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _unpack, (pickled_by_value(vars(self)),)
-
 
 @dataclass(frozen=True)
 class Prices:
@@ -143,7 +139,3 @@ class Prices:
 class Battery(NamedTuple):
     joules: Floats  # by row: the charge at the start of the session
     most_a_round: float  # that any sensor can spend
-
-
-def _unpack(fields: bytes) -> Program:
-    return Program(**cloudpickle.loads(fields))

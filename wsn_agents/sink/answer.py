@@ -14,7 +14,7 @@ from wsn_agents.sink.encoding import Solver, solve_by_kind
 
 def screened(block: Block, kinds: Sequence[Kind]) -> tuple[Block, Faults]:
     """The block without its faulty samples, and their flags. The earlier block helps to judge them."""
-    record = block.samples if block.earlier is None else np.concatenate([block.earlier, block.samples])
+    record = block.with_earlier()
     faults, first = find_faults(record, kinds), len(record) - len(block.samples)
     sound = np.where(faults == SOUND, record, np.nan)
     earlier = None if block.earlier is None else sound[:first]

@@ -21,6 +21,10 @@ class Block:
     seed: int = 0
     wanted: Literal["values", "sd", "trials"] = "sd"  # this and those before it; a method may skip the rest
 
+    def with_earlier(self) -> Floats:
+        """The samples, after those of the block before if there was one."""
+        return self.samples if self.earlier is None else np.concatenate([self.earlier, self.samples])
+
 
 @dataclass(frozen=True)
 class Reconstruction:

@@ -20,7 +20,7 @@ WIDEST = 0.9 * np.pi / NINETY  # radians: the sd whose interval is 90% of the ci
 def solve_by_kind(solver: Solver, block: Block, kinds: Sequence[Kind]) -> Reconstruction:
     """Samples come back as they are, even impossible ones, unless `block.noise` lets them move."""
     slots, _, types = block.samples.shape
-    record = block.samples if block.earlier is None else np.concatenate([block.earlier, block.samples])
+    record = block.with_earlier()
     noise = np.zeros(types) if block.noise is None else np.array(block.noise, float)
     angles = [k for k, kind in enumerate(kinds) if kind.shape == "circular"]
     baselines = {k: _baseline(record[..., k]) for k, kind in enumerate(kinds) if kind.shape == "cumulative"}

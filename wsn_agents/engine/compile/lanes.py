@@ -21,7 +21,7 @@ intrinsic: Callable[[Any], Any] = extending.intrinsic
 Emitter = Callable[..., Any]  # (context, builder, *values) -> value
 
 SCALARS = (types.Float, types.Integer, types.Boolean)
-_ARITHMETIC = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
+INSTRUCTIONS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
 _WORD = ir.IntType(32)
 
 
@@ -119,14 +119,14 @@ def lane_operation(function: Any, kinds: tuple[Any, ...]) -> tuple[Lanes, Emitte
         if function in (operator.neg, abs):
             negative = builder.fneg(given[0])
             return negative if function is operator.neg else _choose(builder, ">", given[0], negative)
-        result = getattr(builder, _ARITHMETIC[function])(*given)
+        result = getattr(builder, INSTRUCTIONS[function])(*given)
         if lanes.shadowed and function in (operator.mul, operator.truediv) and (both or not scales):
             rule = shadow.shadow_of_product if function is operator.mul else shadow.shadow_of_quotient
             parts = (builder.extract_element(value, _WORD(lane)) for value in given for lane in (0, 1))
             result = builder.insert_element(result, call(context, builder, rule, *parts), _WORD(1))
         return result
 
-    keeps = function in (*_ARITHMETIC, operator.neg, min, max) or (function is abs and not lanes.shadowed)
+    keeps = function in (*INSTRUCTIONS, operator.neg, min, max) or (function is abs and not lanes.shadowed)
     return (lanes, emit) if keeps else None
 
 

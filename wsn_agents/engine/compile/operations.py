@@ -17,6 +17,7 @@ from numba.core.errors import TypingError
 from numba.core.imputils import impl_ret_borrowed
 
 from wsn_agents.engine.compile.lanes import (
+    INSTRUCTIONS,
     SCALARS,
     Emitter,
     as_number,
@@ -42,7 +43,6 @@ _WRITTEN_OUT = 256  # multiplications in a product
 _POWERS = (operator.pow, operator.ipow, np.power)
 _CHOOSING = (min, max, operator.eq, operator.ne, operator.lt, operator.le, operator.gt, operator.ge)
 _ON_TRUTHS = {operator.add: operator.or_, operator.mul: operator.and_}
-_ON_VECTORS = {operator.add: "fadd", operator.sub: "fsub", operator.mul: "fmul", operator.truediv: "fdiv"}
 
 
 @functools.cache
@@ -159,7 +159,7 @@ def _elementwise(typing: Any, function: Any, kinds: tuple[Any, ...], on_stack: b
                 f"arrays of shapes {' and '.join(map(str, shapes))} do not fit together"
             ) from None
     as_vectors = (
-        function in (*_ON_VECTORS, operator.pos)
+        function in (*INSTRUCTIONS, operator.pos)
         and len(shapes) == 1
         and all(map(is_vector, (result, *arrays)))
     )
@@ -172,7 +172,7 @@ def _elementwise(typing: Any, function: Any, kinds: tuple[Any, ...], on_stack: b
         if as_vectors:
             parts = zip(*(operand.vectors(result.nitems) for operand in operands), strict=True)
             target.set_vectors(
-                [getattr(builder, _ON_VECTORS[function])(*p) if p[1:] else p[0] for p in parts]
+                [getattr(builder, INSTRUCTIONS[function])(*p) if p[1:] else p[0] for p in parts]
             )
             return value
         with cgutils.loop_nest(builder, shape, INDEX) as indices:

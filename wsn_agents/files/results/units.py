@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from wsn_agents.files.results.result import RECORDED
+
 if TYPE_CHECKING:
     import xarray as xr
 
@@ -38,12 +40,13 @@ def with_units(data: xr.Dataset) -> xr.Dataset:
     known = _BY_NAME | dict.fromkeys(("position", "sink_position"), "m" if data.attrs.get("located") else "1")
     for name, variable in data.variables.items():
         if variable.dtype.kind in "biuf":
-            stem = (
-                str(name).rpartition(".")[2]
-                if str(name).startswith("recorded.")
-                else str(name).partition(".")[0]
-            )  # a sweep's metrics are `rmse.linear.light` and the like
+            stem = _stem(str(name))
             by_word = next((_BY_WORD[word] for word in stem.split("_")[::-1] if word in _BY_WORD), "unknown")
             is_varied_key = name in data.coords and stem != name
             variable.attrs.setdefault("units", "unknown" if is_varied_key else known.get(stem, by_word))
     return data
+
+
+def _stem(name: str) -> str:
+    """The part of a name that says what is measured, as in `recorded.energy` or `rmse.linear.light`."""
+    return name.rpartition(".")[2] if name.startswith(RECORDED) else name.partition(".")[0]

@@ -11,7 +11,7 @@ from math import ceil
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.draws import stream_key, uniform
 from wsn_agents.sink.gaps import depth_and_solitude, spans
 from wsn_agents.sink.state_space.calibration import COVERAGE, NORMAL_QUANTILE
@@ -91,7 +91,7 @@ class Evidence:
         left = seen & ~hidden
         depth, alone = depth_and_solitude(left)
         usable = hidden & np.isfinite(errors)
-        gap = (left.cumsum(axis=0) + (len(left) + 1) * np.arange(left.shape[1]))[usable]
+        gap = _gap_numbers(left)[usable]
         worth = 1 / np.bincount(gap)[gap]
         return cls(np.abs(errors[usable]), np.log2(depth[usable]), alone[usable], worth)
 
@@ -131,9 +131,14 @@ def _split(out: Bools, seen: Bools) -> tuple[Bools, Bools]:
     """The slots in which the whole network is out, as a column, and the outages of single nodes."""
     together = np.logical_and.reduce(out | ~seen.any(axis=0), axis=1, keepdims=True)
     # A node's share of a network's outage begins at its last sample, and so a little early.
-    gap = (seen.cumsum(axis=0) + (len(seen) + 1) * np.arange(seen.shape[1])).ravel()
+    gap = _gap_numbers(seen).ravel()
     shared = np.bincount(gap, (out & together).ravel())[gap].reshape(seen.shape)
     return together, out & (3 * shared < spans(seen))
+
+
+def _gap_numbers(seen: Bools) -> Ints:
+    """By cell, a number that only the cells from one sample of its series up to the next share."""
+    return seen.cumsum(axis=0) + (len(seen) + 1) * np.arange(seen.shape[1])
 
 
 def _count(out: Bools) -> int:

@@ -104,8 +104,11 @@ def _runners_up_table(runners_up: Sequence[dict[str, Any]]) -> str:
 
 
 def _hardware_text(facts: dict[str, Any]) -> str:
-    power = "" if facts["transmit_dbm"] is None else f" at {facts['transmit_dbm']:g} dBm"
-    return f"{facts['device']} on {facts['mac']}{power}"
+    return f"{facts['device']} on {facts['mac']}{_power_text(facts)}"
+
+
+def _power_text(facts: dict[str, Any]) -> str:
+    return "" if facts["transmit_dbm"] is None else f" at {facts['transmit_dbm']:g} dBm"
 
 
 def _life(days: float) -> str:
@@ -118,11 +121,10 @@ def _hardware_table(hardware: Sequence[dict[str, Any]]) -> str:
     """The shortest battery life, by device and medium."""
     media, cells = dict.fromkeys(each["mac"] for each in hardware), dict[str, list[str]]()
     for each in hardware:
-        power = "" if each["transmit_dbm"] is None else f" at {each['transmit_dbm']:g} dBm"
         # Empty batteries deliver nothing, so only the first miss tells anything.
         verdict = _MISSES[each["missed"][0]] if each["missed"] else "meets all"
         life = _life(each["battery_days"]["shortest"] or 0.0)
-        cells.setdefault(each["device"], []).append(f"{life}{power}, {verdict:<10}")
+        cells.setdefault(each["device"], []).append(f"{life}{_power_text(each)}, {verdict:<10}")
     table = aligned([["device", *media], *([device, *row] for device, row in cells.items())])
     return "\n".join(line.rstrip() for line in table.splitlines())
 
