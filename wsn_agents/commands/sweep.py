@@ -125,8 +125,8 @@ def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tupl
 
     scenarios = [setting.scenario for setting in study.settings]
     engine = scenarios[0].engine
-    far = engine.kind == "ray" and joins_a_cluster(engine.address)
-    files = {path for scenario in scenarios for path in input_files(scenario).values() if far}
+    on_cluster = engine.kind == "ray" and joins_a_cluster(engine.address)
+    files = {path for scenario in scenarios for path in input_files(scenario).values() if on_cluster}
     worker = Worker(
         study.command, list(_packed(study.command, scenarios)), {path: path.read_bytes() for path in files}
     )
@@ -138,12 +138,10 @@ def _carry_out(study: Study, runs: list[tuple[int, int]]) -> Iterator[tuple[tupl
         from wsn_agents.engine.runtime.ray_tasks import as_completed
 
         for run, record in as_completed(worker, runs):
-            yield (
-                run,
-                {"error": f"its worker died: {str(record).splitlines()[0]}"}
-                if isinstance(record, Exception)
-                else record,
-            )
+            if isinstance(record, Exception):
+                yield run, {"error": f"its worker died: {str(record).splitlines()[0]}"}
+            else:
+                yield run, record
 
 
 def _packed(command: str, scenarios: Iterable[Scenario]) -> Iterator[bytes]:

@@ -1,1 +1,1 @@
-"""Shards, compiled rounds and runtimes. The only package that imports Ray."""
+"""Runs programs on clocks, in shards. The only package that imports Ray."""

@@ -98,10 +98,8 @@ def _times(time: xr.DataArray, name: str) -> tuple[xr.Variable, str | None]:
     """The times, in UTC if they state an offset, and the zone to show them in."""
     since = re.fullmatch(SINCE, str(time.attrs.get("units", time.encoding.get("units"))).strip())
     offset = since and since[4] and offset_name(f"+{since[4]}" if since[4][0].isdigit() else since[4])
-    if (
-        not re.search(r" (since|after|from|ref) ", units := str(time.attrs.get("units")))
-        or time.dtype.kind not in "iuf"
-    ):
+    units = str(time.attrs.get("units"))
+    if not re.search(r" (since|after|from|ref) ", units) or time.dtype.kind not in "iuf":
         return time.variable, time.attrs.get("timezone") or offset or None
     if since:  # xarray knows only some of the spellings that CF allows
         unit = UNIT_NAMES.get(since[1].lower().removesuffix("s") or "s", since[1])

@@ -22,9 +22,8 @@ from wsn_agents.text import listing
 
 TYPE_NAMES = ("type", "sensortype", "variable", "parameter", "quantity", "measurement", "metric", "channel")
 VALUE_NAMES = ("value", "reading")
-COUNTERS = {*TIME_NAMES, *CALENDAR, "#", "id", "entryid", "record", "seq", "timestampend"} - {
-    "ts"
-}  # Ts is in the soil
+# A column called Ts is the soil's temperature.
+COUNTERS = {*TIME_NAMES, *CALENDAR, "#", "id", "entryid", "record", "seq", "timestampend"} - {"ts"}
 OFTEN_EMPTY = ("latitude", "longitude", "elevation", "status")
 QUANTITY = re.compile(
     r"(?<![a-z])(temp|hum|light|volt|press|batt|wind|rain|co2|lux|rh|moist|pm|ph|conduct|turbid)"

@@ -1,1 +1,1 @@
-"""Averaging protocols, one to a file, and the interface they share."""
+"""Protocols, one to a file, the interface that they share, and the sharing of samples."""

@@ -134,13 +134,8 @@ def _field_problem(
 def _refuse_unseeded_randomness(function: FunctionType, protocol: Protocol) -> None:
     for line, value in _outside_values(function, protocol):
         module = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", "")
-        held = (
-            list(value.values())
-            if isinstance(value, dict)
-            else value
-            if isinstance(value, list | tuple)
-            else [value]
-        )
+        held = list(value.values()) if isinstance(value, dict) else value
+        held = held if isinstance(held, list | tuple) else [held]
         held = [getattr(one, "func", one) for one in held]  # of a `functools.partial`
         shared = any(isinstance(getattr(one, "__self__", one), _GENERATORS) for one in held)
         entropy = getattr(value, "__name__", "") in ("urandom", "rvs")

@@ -82,10 +82,8 @@ class RecordLayout:
 
     def table(self, *rows: int) -> Table:
         """An empty table. One that holds any object holds its numbers as objects too, and starts as None."""
-        shape = (
-            *rows,
-            max(self.width, int(self.role == "message")),
-        )  # an empty message still differs from silence
+        # An empty message has a slot too, to tell it from silence.
+        shape = *rows, max(self.width, int(self.role == "message"))
         return np.empty(shape, object) if self.objects else np.zeros(shape)
 
     def silence(self, mail: Table, rows: Any = ...) -> None:

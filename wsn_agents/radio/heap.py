@@ -53,7 +53,7 @@ def pop(heap: Table) -> None:
 
 
 def replace_first(heap: Table, time: int, kind: int, node: int) -> None:
-    """`pop` and `push` for the price of one, as for a tick that plans the next."""
+    """`pop` and `push` for the price of one, as for a queue whose next message is due."""
     _sink(heap, time, _tag(kind, node))
 
 

@@ -1,4 +1,4 @@
-"""The radio: draws the fate of each link's message in a round, from a hash of the link and round."""
+"""The ideal medium in rounds: draws each link's loss and delay, from a hash of the link and the round."""
 
 from typing import Any
 

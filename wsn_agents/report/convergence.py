@@ -42,10 +42,8 @@ def draw_convergence(result: Result, ax: Axes | None = None, *, against: str = "
     failed = summary["converged"] is False
     shade = style.ALARM if failed else style.COLOURS[0]
     shown = np.where(finite, np.clip(error, bottom, top), top)
-    key: dict[str, Any] = {}
-    key["error (NOT converged)" if failed else "error"] = ax.plot(
-        spent, shown, color=shade, lw=1.6, zorder=3
-    )[0]
+    curve = ax.plot(spent, shown, color=shade, lw=1.6, zorder=3)[0]
+    key: dict[str, Any] = {"error (NOT converged)" if failed else "error": curve}
     key["tolerance"] = ax.axhline(tolerance, color=style.GREY, lw=1, ls=":")
     for label, marker, off_scale in (("exactly 0", "v", error == 0), ("not finite", "^", ~finite)):
         if len(first := np.flatnonzero(off_scale & ~np.append(False, off_scale[:-1]))):

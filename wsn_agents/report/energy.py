@@ -28,10 +28,8 @@ def draw_energy(result: Result, ax: Axes | None = None, *, without: Sequence[str
     style.require(result, "draw_energy", "run")
     causes = list(result.data["cause"].values)
     left_out = [style.choice("without", cause, causes) for cause in without]
-    ax, title = (
-        style.prepared(ax),
-        "Energy by sensor" + (f", without {' or '.join(without)}" if without else ""),
-    )
+    ax = style.prepared(ax)
+    title = "Energy by sensor" + (f", without {' or '.join(without)}" if without else "")
     joules = result.data["energy"].values.copy()
     joules[:, left_out] = 0
     if not joules.any():

@@ -51,9 +51,8 @@ def gossip_lines(summary: dict[str, Any]) -> dict[str, str]:
         lines["Gossip cost"] += f"\nlistening and sleep: {summary['idle_j']:,.4g} J"
     if summary.get("control_transmissions"):
         lines["Gossip cost"] += "".join(
-            f"\n{name}: {summary[f'{part}_transmissions']:,} transmissions, {summary[f'{part}_bytes']:,} "
-            "bytes, "
-            f"{summary[f'{part}_j']:,.4g} J"
+            f"\n{name}: {summary[f'{part}_transmissions']:,} transmissions, "
+            f"{summary[f'{part}_bytes']:,} bytes, {summary[f'{part}_j']:,.4g} J"
             for part, name in (("protocol", "the protocol's own"), ("control", "control traffic"))
         )
     if dropped := [

@@ -68,11 +68,8 @@ def draw_series(
     series = data.isel(node=sensor, type=kind)
     truth, filtered, received = (series[name].values for name in ("truth", "filtered", "received"))
     lone = "_" if len(drawn) == 1 else None
-    key: dict[str, Any] = {
-        "truth": ax.plot(times[drawn], truth[drawn], color=style.INK, lw=0.9, marker=lone, ms=20, zorder=2.7)[
-            0
-        ]
-    }
+    line = ax.plot(times[drawn], truth[drawn], color=style.INK, lw=0.9, marker=lone, ms=20, zorder=2.7)[0]
+    key: dict[str, Any] = {"truth": line}
     for method, at in chosen.items():
         rebuilt, shade = series["reconstruction"][at].values[drawn], _method_colour(method)
         line = ax.plot(times[drawn], rebuilt, color=shade, lw=1.1, marker=lone, ms=20, zorder=2.5)[0]

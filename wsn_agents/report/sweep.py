@@ -47,9 +47,8 @@ def draw_sweep(
     others = [key for key in ("case", *summary["vary"]) if key != against and _varies(rows, key)]
     lines: dict[str, list[int]] = {}
     for at, (row, part, _) in enumerate(points):
-        lines.setdefault(", ".join(filter(None, [part, *(_named(key, row) for key in others)])), []).append(
-            at
-        )
+        label = ", ".join(filter(None, [part, *(_named(key, row) for key in others)]))
+        lines.setdefault(label, []).append(at)
     places, numeric = _horizontal_axis(ax, [row.get(against) for row in rows])
     mean, low, high = np.array([estimate for _, _, estimate in points]).T
     hollow = np.array([is_unconverged(row) for row in rows])

@@ -143,11 +143,8 @@ def _filter(
                 _solve(factors, values, n, 1, solved, products)
                 for m in range(_MODELS):
                     answers[0, 0, m] = evidence[m] - products[1, 1, m] / 2
-                    answers[1, 0, m], answers[2, 0, m], answers[3, 0, m] = (
-                        1,
-                        products[1, 0, m],
-                        products[0, 0, m],
-                    )
+                    answers[1, 0, m] = 1
+                    answers[2, 0, m], answers[3, 0, m] = products[1, 0, m], products[0, 0, m]
                 events = _propose(places[: n + 1], values[: n + 1], shapes)
                 for event in range(events):
                     _solve(factors, shapes[event], n, 2, solved, products)

@@ -53,6 +53,5 @@ def filter_by_kind(
     for k, kind in enumerate(kinds):
         filtered[..., k] = kind.nearest_possible(filtered[..., k], own[..., k])
     withheld = np.isnan(filtered[..., :types])
-    return np.where(withheld, own, filtered[..., :types]), np.where(
-        withheld, 0 * np.abs(own), gamma[..., :types]
-    )
+    values = np.where(withheld, own, filtered[..., :types])
+    return values, np.where(withheld, 0 * np.abs(own), gamma[..., :types])

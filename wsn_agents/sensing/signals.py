@@ -128,9 +128,8 @@ def _rooms(hours: Floats, places: Floats, seed: int) -> _Rooms:
 
     def draw(name: str, low: float = 0, high: float = 1, size: Floats = _ROOM) -> Floats:
         cells = np.floor(places / size).astype(np.int64).T
-        return (low + (high - low) * uniform(stream_key(seed, "diary", name), *cells, days[:, None]))[
-            day_of_slot
-        ]
+        by_day = low + (high - low) * uniform(stream_key(seed, "diary", name), *cells, days[:, None])
+        return by_day[day_of_slot]
 
     def spell(begin: Floats, end: Floats, rise: float, fall: float) -> Floats:
         return _ease((clock - begin) / rise) * (1 - _ease((clock - end) / fall))

@@ -1,1 +1,1 @@
-"""Sweeps: a grid of settings times replications, and the table that comes of it."""
+"""Many runs: the grids and tables of `sweep`, and the search of `plan`."""

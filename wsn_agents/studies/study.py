@@ -89,17 +89,17 @@ def load_study(source: Source, overrides: Overrides, tables: Mapping[str, Any]) 
         )
     if both := [key for case in cases for key in case if key in study.vary]:
         raise InputError(f"{both[0]} is in both study.vary and study.cases. Keep it in one.")
-    if remote := [
-        key for key in (*study.vary, *(key for case in cases for key in case)) if key.startswith("engine.")
-    ]:
-        raise InputError(f"{remote[0]} changes no result, so a study cannot vary it. Set it under [engine].")
+    varied_keys = [*study.vary, *(key for case in cases for key in case)]
+    if of_engine := [key for key in varied_keys if key.startswith("engine.")]:
+        raise InputError(
+            f"{of_engine[0]} changes no result, so a study cannot vary it. Set it under [engine]."
+        )
 
     settings = []
     for case, values in product(cases, product(*study.vary.values())):
         varied = dict(zip(study.vary, values, strict=True))
-        scenario = validated(merged(document, anchored(merged({}, case | varied), folder))).resolved(
-            study.command
-        )
+        changed = anchored(merged({}, case | varied), folder)
+        scenario = validated(merged(document, changed)).resolved(study.command)
         label = ", ".join(f"{key.rpartition('.')[2]}={_label(value)}" for key, value in case.items())
         label = label or ("default" if len(cases) > 1 else "")
         settings.append(Setting(label, {key: _label(value) for key, value in varied.items()}, scenario))

@@ -115,16 +115,12 @@ def run(
         sensor._hops, sensor._mean_degree = sensors.survey[i, 0], sensors.survey[i, 1]
         sensor._round, sensor._time, sensor._wait = now // period, now * clock.pace / SECOND, np.nan
         open_outbox(sensor, agenda.outbox, agenda.addresses[: agenda.posts])
-        links, link_key = (
-            (np.uint64(wiring.indptr[i]), np.uint64(wiring.indptr[node + 1])),
-            mix(seed, np.uint64(now // period)),
-        )
+        links = np.uint64(wiring.indptr[i]), np.uint64(wiring.indptr[node + 1])
+        link_key = mix(seed, np.uint64(now // period))
 
         if kind == ARRIVAL:
-            at, held = (
-                np.uint64(air.arrived[taken - 1, 1]),
-                air.arrived[0, 3] * len(clocks) + air.arrived[0, 2],
-            )
+            at = np.uint64(air.arrived[taken - 1, 1])
+            held = air.arrived[0, 3] * len(clocks) + air.arrived[0, 2]
             link, message = fetch_link(link_memory, at), fetch_message(agenda.payloads, held)
             describe(link, wiring, at, i, link_key)
             message._sent_at = agenda.stamps[held] if STAMPS else 0

@@ -43,9 +43,8 @@ WITHHOLDS = BLANK  # `broadcast` or `send` may return False
 ON_TRIAL = BLANK  # `receive` may be run on a lost message, and undone
 start = connect = receive = scan = update = spoke = BLANK
 transmit = BLANK  # `broadcast` or `send`
-fetch_self = fetch_sensor = copy_sensor = blend_sensor = fetch_link = store_link = copy_link = blend_link = (
-    BLANK
-)
+fetch_self = fetch_sensor = copy_sensor = blend_sensor = BLANK
+fetch_link = store_link = copy_link = blend_link = BLANK
 blank_message = fetch_message = store_message = silent_message = silence_message = BLANK
 
 

@@ -28,11 +28,7 @@ def compiled_loop(template: Callable[..., Any], program: Program, **bound: Any) 
         return (
             accessors
             | hooks
-            | {
-                "spoke": records.spoke,
-                "own_copy": float,
-                "open_outbox": records.open_outbox,
-            }
+            | {"spoke": records.spoke, "own_copy": float, "open_outbox": records.open_outbox}
             | switches
         )
 

@@ -25,9 +25,8 @@ def check_types(hook: str, compiled: Any, records: dict[str, RecordLayout], help
             remedy = (
                 "In `wsn run` a Values holds many columns, which only add and scale; compare their norm()."
             )
-        code, line = _users_line(
-            f"{error} {getattr(error, 'loc', '')}", [helper.__code__ for helper in helpers]
-        ) or (code, None)
+        said = f"{error} {getattr(error, 'loc', '')}"
+        code, line = _users_line(said, [helper.__code__ for helper in helpers]) or (code, None)
         if re.search(r"of shapes? \(.* not fit", _cause(error)):  # plain Python would fail too
             remedy = "Check the sizes of the arrays."
             if "position" in code.co_names:

@@ -181,10 +181,8 @@ def _elementwise(typing: Any, function: Any, kinds: tuple[Any, ...], on_stack: b
                 base, exponent = (
                     context.cast(builder, *one, dtype) for one in zip(given, items, strict=True)
                 )
-                with builder.if_else(builder.fcmp_ordered("==", exponent, exponent.type(2))) as (
-                    square,
-                    other,
-                ):
+                is_square = builder.fcmp_ordered("==", exponent, exponent.type(2))
+                with builder.if_else(is_square) as (square, other):
                     with square:
                         target.set_item(indices, builder.fmul(base, base))
                     with other:

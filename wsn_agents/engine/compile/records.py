@@ -139,10 +139,8 @@ def _send(sensor, message, to=None):
 @intrinsic
 def _copy_out(typing: Any, outbox: Any, row: Any, message: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, slots = (
-            context.make_array(outbox)(context, builder, args[0]).data,
-            message.offset("_sent_at") // _SLOT,
-        )
+        data = context.make_array(outbox)(context, builder, args[0]).data
+        slots = message.offset("_sent_at") // _SLOT
         cgutils.raw_memcpy(
             builder,
             builder.gep(data, [builder.mul(args[1], _WORD(max(slots, 1)))]),
@@ -244,10 +242,8 @@ def accessors(layout: RecordLayout) -> dict[str, Any]:
         cgutils.raw_memcpy(builder, row, value, _WORD(stored), _SLOT)
         for name in small:
             held = context.get_getattr(record, name)(context, builder, record, value, name)
-            data, field = (
-                context.make_array(record.typeof(name))(context, builder, held).data,
-                layout.kept[name],
-            )
+            data = context.make_array(record.typeof(name))(context, builder, held).data
+            field = layout.kept[name]
             cgutils.raw_memcpy(
                 builder, builder.gep(row, [_WORD(field.slot)]), data, _WORD(field.slots), _SLOT
             )

@@ -264,9 +264,8 @@ class Rewriter:
         room, arrays = self._emit(self._call(scratch(on_stack))), algebra.operands(function)
         convert = overloads.as_line if function in algebra.REDUCTIONS else overloads.as_array
         args[:arrays] = [self._emit(self._call(convert, a)) for a in args[:arrays]]
-        if (
-            function not in algebra.REDUCTIONS or len(args) + len(keywords) > 1
-        ):  # with no axis, it is flattened
+        # A reduction with no axis flattens its array, which may so have any shape.
+        if function not in algebra.REDUCTIONS or len(args) + len(keywords) > 1:
             args[:arrays] = [self._emit(self._call(overloads.as_matrix, a)) for a in args[:arrays]]
         compiled = overloads.from_algebra(function)
         compiled = product(on_stack, compiled) if function is algebra.matmul else compiled

@@ -12,9 +12,7 @@ from numba.core.imputils import lower_cast
 from numba.extending import models, register_model
 from numba.np.arrayobj import _empty_nd_impl, load_item, populate_array, store_item
 
-from wsn_agents.engine.compile.lanes import (
-    fill_lanes,
-)
+from wsn_agents.engine.compile.lanes import fill_lanes
 
 ROOM = 256  # values that one result may take on the stack
 _VECTOR_LIMIT = 64

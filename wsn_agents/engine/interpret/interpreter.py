@@ -47,11 +47,7 @@ def interpreted_loop(template: Callable[..., Any], program: Program, **bound: An
 
     for role in ("sensor", "link", "message", "values", "place"):
         bound |= {f"{verb}_{role}": made for verb, made in records.accessors(program.records[role]).items()}
-    bound |= {
-        "fetch_self": lambda *_: protocol,
-        "spoke": spoke,
-        "own_copy": copy.deepcopy,
-    }
+    bound |= {"fetch_self": lambda *_: protocol, "spoke": spoke, "own_copy": copy.deepcopy}
     loop = interpreted_template(template, bound | program.switches() | {"open_outbox": records.open_outbox})
     codes = {function.__code__.co_filename for function in own}
 

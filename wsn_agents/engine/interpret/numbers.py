@@ -217,10 +217,8 @@ def made_exact(value: Any) -> Any:
         return ExactModule(value)
     if isinstance(value, BuiltinFunctionType) and value in _MAY_RAISE:
         return _never_raising(value)
-    from_numpy = isinstance(value, np.ufunc) or getattr(value, "__module__", None) in (
-        "numpy",
-        "numpy.linalg",
-    )
+    module = getattr(value, "__module__", None)
+    from_numpy = isinstance(value, np.ufunc) or module in ("numpy", "numpy.linalg")
     return (
         _ExactFunction(value)
         if from_numpy and callable(value) and not isinstance(value, type)

@@ -62,10 +62,8 @@ def pass_repeats(
         if step < private.busy_at and ring == 2:
             first, end = np.uint64(wiring.indptr[i]), np.uint64(wiring.indptr[i + np.uint64(1)])
             if perfect:
-                heard, eventful = (
-                    np.int64(end - first),
-                    _any_news(wiring, versions, first, end, private.all_heard_at),
-                )
+                heard = np.int64(end - first)
+                eventful = _any_news(wiring, versions, first, end, private.all_heard_at)
                 private.all_heard_at = private.all_heard_at if eventful else step
             else:
                 heard, eventful = _note_repeats(wiring, beacons, versions, fates, first, end, step)

@@ -22,9 +22,8 @@ class Interpolation:
         self.faults = find_faults(values, recording.kinds)
         self._truth = self._measured = np.where(np.isin(self.faults, (SOUND, STUCK)), values, np.nan)
         if recording.noise is not None:
-            self._measured = self._truth + np.random.default_rng(abs(seed)).normal(
-                0, recording.noise, values.shape
-            )
+            rng = np.random.default_rng(abs(seed))
+            self._measured = self._truth + rng.normal(0, recording.noise, values.shape)
         self.trials: dict[tuple[int, float], Trial] = {}  # by block length and rho
 
     def trial(self, block: int, rho: float) -> Trial:

@@ -92,10 +92,8 @@ class Pilot:
         """The scenario keys that a setting stands for."""
         scenario, steps = self.scenario, self.steps
         # A setting holds names, and the scenario holds what a user's own names stand for.
-        policies, filters = (
-            {steps.policy.name: scenario.sampling.policy},
-            {steps.filter.name: scenario.filter.method},
-        )
+        policies = {steps.policy.name: scenario.sampling.policy}
+        filters = {steps.filter.name: scenario.filter.method}
         methods = dict(zip(steps.methods, scenario.sink.methods, strict=True))
         keys = {
             "sampling.policy": policies.get(setting.policy, setting.policy),
