@@ -5,6 +5,7 @@ import tracemalloc
 import networkx as nx
 import numpy as np
 import pytest
+import xarray as xr
 
 import wsn_agents
 from tests.jobs import run
@@ -21,13 +22,16 @@ FOUR = {"kind": "geometric", "nodes": 120, "sinks": 4, "district_size": 40, "con
 def test_districts_keep_clusters_whole_and_every_route_that_there_was(seed):
     topology = {"kind": "geometric", "nodes": 400, "degree": 6, "sinks": 9}
     network = load_scenario({"topology": topology, "seed": seed}).network()
-    districts, routed = find_districts(network, 100), routing_tree(network).hops > 0
+    areas, routed = find_districts(network, 100), routing_tree(network).hops > 0
+    districts, parts = [area.sensors for area in areas], [part_of(network, area) for area in areas]
     assert np.array_equal(np.sort(np.concatenate(districts)), np.arange(400)) and len(districts) > 3
     assert (
         sum(len(np.unique(network.clusters[sensors])) for sensors in districts) == network.clusters.max() + 1
     )
-    for sensors in districts:
-        assert np.array_equal(routing_tree(part_of(network, sensors)).hops > 0, routed[sensors])
+    for sensors, part in zip(districts, parts, strict=True):
+        assert np.array_equal(routing_tree(part).hops > 0, routed[sensors])
+    served = np.concatenate([np.unique(part.sink.station) for part in parts])
+    assert len(served) == len(set(served))
 
 
 def test_districts_sense_and_filter_as_the_whole_network_does_and_their_totals_add_up():
@@ -60,11 +64,24 @@ def test_a_district_that_is_lost_whole_is_scored_by_the_others():
         topology=FOUR, events=[{"slot": 0, "action": "crash", "nodes": np.flatnonzero(lost).tolist()}]
     )
     rebuilt = result["reconstruction"][0]
-    rmse = np.sqrt(
-        ((rebuilt.fillna(rebuilt.mean(["time", "node"])) - result["truth"]) ** 2).mean(["time", "node"])
+    squares = ((rebuilt.fillna(rebuilt.mean(["time", "node"])) - result["truth"]) ** 2).mean("time")
+    squares[lost] = np.maximum(squares[lost], squares[~lost].mean("node"))
+    assert list(result.summary["rmse"]["linear"].values()) == pytest.approx(
+        np.sqrt(squares.mean("node")).values
     )
-    assert list(result.summary["rmse"]["linear"].values()) == pytest.approx(rmse.values)
     assert result.summary["guessed_series"]["linear"] == 3 * lost.sum()
+    assert result.summary["verdict"] == "converged"
+
+
+def test_a_lost_districts_angles_are_scored_round_the_circle():
+    wind = (np.random.default_rng(0).normal(0, 5, (32, 120, 1))) % 360
+    labels = {"time": np.arange(32), "node": np.arange(120).astype(str), "type": ["wind"]}
+    given = {"topology": FOUR, "set": {"sampling.rho": 1.0}}
+    given["data"] = {"readings": xr.DataArray(wind, labels), "kinds": {"wind": "circular"}}
+    lost = np.flatnonzero(run(**given)["catchment"] == 0)
+    result = run(events=[{"slot": 0, "action": "crash", "nodes": lost.tolist()}], **given)
+    direct = np.sqrt((((wind[:, lost, 0] + 180) % 360 - 180) ** 2).mean(axis=0))
+    assert result["rmse"].values[0, lost, 0] == pytest.approx(direct, rel=0.03)
 
 
 def test_a_saved_run_goes_from_file_to_file_and_resumes_by_district(tmp_path, monkeypatch, interrupt):  # noqa: F811

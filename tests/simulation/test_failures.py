@@ -26,6 +26,20 @@ def test_a_lost_series_is_scored_by_the_mean_of_the_others(seed):
     assert summary["unscored_series"]["linear"] == 0 and "best guess" in describe(summary)
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_crashes_improve_no_series_even_where_a_mean_of_others_would_beat_the_method(seed):
+    sparse = {"sampling.rho": 0.05, "sampling.block": 64, "data.blocks": 2, "filter.method": "none"}
+    result = run(set=sparse, seed=seed, events=[{"slot": 64, "action": "crash", "share": 0.4}])
+    lost = result.data.sel(node=~result["alive"])
+    before = np.sqrt(((lost["reconstruction"] - lost["truth"]) ** 2).mean("time"))
+    assert (lost["rmse"] >= before * (1 - 1e-9)).all() and np.isclose(lost["rmse"], before).any()
+
+
+def test_a_guess_from_an_earlier_block_is_not_drawn_toward_the_survivors():
+    usual, values = np.array([[[0.0], [10.0], [100.0]]]), np.array([[[1.0], [13.0], [np.nan]]])
+    assert with_guesses(values, [FREE], usual)[0, 2, 0] == 102
+
+
 def test_a_guess_keeps_a_nodes_offset_outlasts_a_silence_and_goes_round_a_circle():
     nan = np.nan
     values = np.array([[1.0, 3.0], [5.0, nan], [nan, nan]])[..., None]

@@ -31,6 +31,7 @@ def test_gossip_and_packets_get_through_collisions_on_any_shards(mac):
 def test_a_radio_that_never_sleeps_empties_its_battery_within_a_block():
     summary = run(set={"radio.mac": "csma", "energy.battery_j": 10.5 * 600 * RECEIVE_W}).summary
     assert (summary["first_battery_death_slot"], summary["alive"]) == (10, 0)
+    assert summary["total_j"] == pytest.approx(23 * 10.5 * 600 * RECEIVE_W, rel=1e-4)
 
 
 @pytest.mark.parametrize("mac", MACS)

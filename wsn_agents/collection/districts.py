@@ -5,6 +5,7 @@ from one to another, so districts can be simulated side by side, in any order.
 """
 
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,11 +16,16 @@ from wsn_agents.topology.links import search_tree
 from wsn_agents.topology.network import Network
 
 
-def find_districts(network: Network, size: int) -> list[Ints]:
-    """The sensors of each. None has over `size`, unless that many belong to one sink."""
-    points = network.sink.points
+class Area(NamedTuple):
+    sensors: Ints  # in order
+    stations: Ints
+
+
+def find_districts(network: Network, size: int) -> list[Area]:
+    """None has over `size` sensors, unless that many belong to one sink."""
+    sink, points = network.sink, network.sink.points
     if network.size <= size or len(points) == 1:
-        return [np.arange(network.size)]
+        return [Area(np.arange(network.size), np.arange(len(points)))]
     station = _stations(network)
     members, district = np.bincount(station, minlength=len(points)), np.zeros(len(points), int)
     parts, count = [np.flatnonzero(members)], 0
@@ -33,7 +39,11 @@ def find_districts(network: Network, size: int) -> list[Ints]:
         ]
         parts += [along[len(along) // 2 :], along[: len(along) // 2]]
     labels = district[station]
-    return np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    # A sink to which no cluster belongs serves the district of a sensor beside it.
+    reached = np.broadcast_to(sink.station, len(sink.neighbours))
+    district[reached[members[reached] == 0]] = labels[sink.neighbours[members[reached] == 0]]
+    sensors = np.split(np.argsort(labels, kind="stable"), np.cumsum(np.bincount(labels))[:-1])
+    return [Area(own, np.flatnonzero(district == number)) for number, own in enumerate(sensors)]
 
 
 def _stations(network: Network) -> Ints:
@@ -55,12 +65,14 @@ def _stations(network: Network) -> Ints:
     return found
 
 
-def part_of(network: Network, sensors: Ints) -> Network:
-    """The network of these sensors alone, which must be in order. It keeps every sink."""
+def part_of(network: Network, area: Area) -> Network:
+    """The network of one district. Its sinks keep their numbers."""
+    sensors = area.sensors
     numbers = np.arange(1, len(network.indices) + 1, dtype=np.int32)
     links = as_matrix(network.indptr, network.indices, numbers)[sensors][:, sensors]
     links.sort_indices()
     sink, near = network.sink, np.isin(network.sink.neighbours, sensors)
+    near &= np.isin(sink.station, area.stations)
     return replace(
         network,
         ids=network.ids[sensors],

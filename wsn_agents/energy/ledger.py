@@ -29,7 +29,11 @@ def ledger(joules: Mapping[str, Floats]) -> Floats:
 
 
 def sensing_joules(
-    device: EnergySettings, samples: Ints | Floats, types: Sequence[str], slots_alive: Ints, period: float
+    device: EnergySettings,
+    samples: Ints | Floats,
+    types: Sequence[str],
+    slots_alive: Ints | Floats,
+    period: float,
 ) -> Floats:
     """The (sensor, cause) ledger of sensors that woke `samples` times in `slots_alive` slots.
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from wsn_agents.arrays import Bools, Floats
+from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.energy.ledger import CAUSES, sensing_joules
 from wsn_agents.radio.idle import idle_joules
 from wsn_agents.scenario import Scenario
@@ -43,9 +43,9 @@ class Deployment:
         self.world.advance_to_round(self.clock)
         self.world.exhaust(np.flatnonzero(~np.isnan(sensed.drained_at)))
 
-    def quiet_joules(self, samples: Floats, alive: Bools) -> Floats:
-        """The (sensor, cause) ledger of a block without its traffic."""
-        device, period, slots = self.scenario.energy, self.recording.period, alive.sum(axis=0)
+    def quiet_joules(self, samples: Floats, slots: Floats | Ints) -> Floats:
+        """The (sensor, cause) ledger of so many slots without their traffic."""
+        device, period = self.scenario.energy, self.recording.period
         joules = sensing_joules(device, samples, self.recording.types, slots, period)
         joules[:, CAUSES.index("sleep")] += slots * period * self.supplies.extra_leak_w(device)
         return joules + idle_joules(self.scenario.radio, device, slots * period)
@@ -57,6 +57,6 @@ class Deployment:
         """The share of the block after which sleep, sampling and idling alone empty each battery, or NaN."""
         slots, length = self.alive.sum(axis=0), len(self.alive)
         samples = slots * sample_budget(self.scenario.sampling.rho, length) / length
-        needed = self.quiet_joules(samples, self.alive).sum(axis=1) - self.harvest(self.alive)
+        needed = self.quiet_joules(samples, slots).sum(axis=1) - self.harvest(self.alive)
         empties = (needed > self.charge) & (slots > 0)
         return np.divide(self.charge, needed, out=np.full(len(slots), np.nan), where=empties)

@@ -8,8 +8,7 @@ from functools import partial
 from itertools import chain
 from typing import Any
 
-from wsn_agents.arrays import Ints
-from wsn_agents.collection.districts import part_of
+from wsn_agents.collection.districts import Area, part_of
 from wsn_agents.engine.runtime.base import LocalRuntime, WorkerLost, check_recoveries
 from wsn_agents.engine.shard.partition import cut_network
 from wsn_agents.own_code.shipping import ByValue
@@ -52,14 +51,14 @@ class District(ByValue):
 
 def district_of(
     number: int,
-    sensors: Ints,
+    area: Area,
     scenario: Scenario,
     recording: Recording,
     world: World,
     steps: Steps,
     shelf: Shelf,
 ) -> District:
-    network = part_of(world.network, sensors)
+    sensors, network = area.sensors, part_of(world.network, area)
     tables: dict[str, Any] = {
         "data": scenario.data.model_copy(update={"readings": None}),
         "topology": scenario.topology.model_copy(update={"graph": None}),

@@ -28,7 +28,8 @@ def filter_facts(scenario: Scenario, recording: Recording, steps: Steps, totals:
     probes = [sums[key] for key in ("probe_filtered", "probe_unfiltered") if key in sums]
     snr = [score_sums(probe, recording.types)["snr_db"] for probe in probes]
     stated = stated_sigma(scenario, recording)
-    sigma = np.where(np.isnan(stated), sums["sigma"] / (recording.network.size * len(totals.rounds)), stated)
+    total, weight = sums["sigma"]
+    sigma = np.where(np.isnan(stated), total / np.maximum(weight, 1), stated)
     return {
         "method": steps.filter.name,
         "sigma": dict(zip(recording.types, sigma.tolist(), strict=True)),

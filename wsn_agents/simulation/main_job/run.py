@@ -61,7 +61,7 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
     )
     limit = scenario.record.limit_mb * 1e6 * destination.wants_arrays
     with destination.checkpoints(scenario.engine.checkpoint_seconds) as checkpoints:
-        shelf = Shelf(checkpoints, districts, slots, needed, limit)
+        shelf = Shelf(checkpoints, [area.sensors for area in districts], slots, needed, limit)
 
         def district(number: int) -> District:
             return district_of(number, districts[number], scenario, recording, world, steps, shelf)

@@ -7,13 +7,13 @@ import xarray as xr
 
 from wsn_agents.arrays import Floats
 from wsn_agents.energy.ledger import CAUSES
-from wsn_agents.metrics import CELLS, ERROR, MISSED, score_sums
 from wsn_agents.sensing.faults import fault_notes, named_faults
 from wsn_agents.simulation.gossip_summary import gossip_facts, trace_variables
 from wsn_agents.simulation.main_job.blocks import block_slots
 from wsn_agents.simulation.main_job.coding import precision_of
 from wsn_agents.simulation.main_job.filter_effect import filter_facts
 from wsn_agents.simulation.main_job.lifetimes import battery_days, energy_facts
+from wsn_agents.simulation.main_job.method_score import method_score
 from wsn_agents.simulation.main_job.recording import Recording
 from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.main_job.totals import Totals
@@ -26,7 +26,7 @@ from wsn_agents.topology.world import World
 def run_result(
     plan: Plan, recording: Recording, world: World, steps: Steps, totals: Totals
 ) -> tuple[dict[str, Any], xr.Dataset]:
-    scores = {name: _method_score(totals, f"method{at}", recording) for at, name in enumerate(steps.methods)}
+    scores = {name: method_score(totals, f"method{at}", recording) for at, name in enumerate(steps.methods)}
     days, states = battery_days(plan.scenario, recording, totals), totals.node_states
     rmse = np.reshape(
         [found["by_sensor"] for found in scores.values()], (-1, len(days), len(recording.types))
@@ -121,23 +121,6 @@ def _summary(
         "solvers_converged": {method: not sums[f"unsolved{at}"] for at, method in enumerate(scores)},
         "digest": totals.digest,
         "notes": [*network.notes, *recording.notes, *fault_notes(faults)],
-    }
-
-
-def _method_score(totals: Totals, name: str, recording: Recording) -> dict[str, Any]:
-    """A cell that its own sink had no guess for is guessed as its type's mean over the whole run."""
-    sums, (total, count) = np.moveaxis(totals.node_sums[name], -1, 0).copy(), totals.sums[f"{name}_level"]
-    level, (first, second) = (
-        total / np.maximum(count, 1),
-        np.moveaxis(totals.node_sums[f"{name}_blind"], -1, 0),
-    )
-    guessed = sums[MISSED] * (count > 0)
-    sums[ERROR] += np.where(guessed, np.maximum(second - 2 * level * first + guessed * level**2, 0), 0)
-    sums[CELLS] += guessed
-    sums[MISSED] -= guessed
-    return score_sums(sums, recording.types) | {
-        "guessed_series": int(np.count_nonzero(totals.node_sums[f"{name}_lost"] * count)),
-        "by_sensor": np.sqrt(sums[ERROR] / np.where(sums[CELLS], sums[CELLS], np.nan)),
     }
 
 

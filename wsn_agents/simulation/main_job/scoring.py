@@ -6,9 +6,10 @@ import numpy as np
 
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.collection.routing import NO_ROUTE
-from wsn_agents.metrics import field_errors, series_sums
+from wsn_agents.metrics import ERROR, field_errors, series_sums
 from wsn_agents.sensing.faults import FAULTS
 from wsn_agents.sensing.kinds import unwrapped
+from wsn_agents.simulation.main_job.method_score import moments
 from wsn_agents.simulation.main_job.recording import Recording
 from wsn_agents.simulation.main_job.records import Sensed
 from wsn_agents.simulation.main_job.totals import Totals
@@ -49,24 +50,19 @@ class Scoring:
         self.totals.add_block(totals)
 
     def _score(self, totals: Totals, name: str, truth: Floats, values: Floats) -> None:
-        estimate = self._guessed(name, values, truth)
-        totals.node_sums[name] = np.moveaxis(series_sums(truth, estimate), 0, -1)
-        totals.node_sums[f"{name}_lost"] = (np.isnan(values) & ~np.isnan(truth)).sum(axis=0)
-        # Where this sink had nothing to guess from, other blocks or districts may. These let them.
-        blind = np.where(np.isnan(estimate), truth, np.nan)
-        totals.node_sums[f"{name}_blind"] = np.stack(
-            [np.nansum(blind**power, axis=0) for power in (1, 2)], axis=-1
-        )
-        totals.sums[f"{name}_level"] = np.array(
-            [np.nansum(values, axis=(0, 1)), (~np.isnan(values)).sum(axis=(0, 1))]
-        )
+        """`method_score` joins these. Where this sink had nothing to guess from, another may."""
+        kinds, estimate = self.recording.kinds, self._guessed(name, values, truth)
+        totals.node_sums[name] = np.moveaxis(series_sums(truth, unwrapped(values, truth, kinds)), 0, -1)
+        totals.sums[f"{name}_level"] = moments(values, kinds).sum(axis=0)
+        lost = np.zeros((*truth.shape[1:], 4))
+        if (gaps := np.isnan(values)).any():
+            lost[..., 0] = series_sums(np.where(gaps, truth, np.nan), estimate)[ERROR]
+            lost[..., 1:] = moments(np.where(np.isnan(estimate), truth, np.nan), kinds)
+        totals.node_sums[f"{name}_lost"] = lost
 
     def _guessed(self, name: str, values: Floats, truth: Floats) -> Floats:
         kinds = self.recording.kinds
-        if np.isnan(values).any() and name in self.usual:
-            guessed = with_guesses(np.concatenate([self.usual[name], values]), kinds)[1:]
-        else:
-            guessed = with_guesses(values, kinds)
+        guessed = with_guesses(values, kinds, self.usual.get(name))
         self.usual[name] = usual_values(guessed, kinds)
         return unwrapped(guessed, truth, kinds)
 
@@ -103,7 +99,7 @@ class Scoring:
                 "scheduled": sensed.scheduled,
                 "unfiltered": sensed.unfiltered,
                 "drops": sensed.drops,
-                "sigma": sensed.sigma * len(block.alive),
+                "sigma": np.array([sensed.sigma, sensed.sigma > 0]) * len(block.alive),  # and its weight
                 "age_s": (ages * arrived).sum(),
             },
             largest={

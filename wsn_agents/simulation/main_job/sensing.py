@@ -62,7 +62,8 @@ class Sensing:
             return duty, source, alive[:, own], stuck, self.keys[own], self.schedule_keys[own]
 
         scheduled, woke = map(runtime.gather, zip(*runtime.call(Motes.sample, to_sample), strict=True))
-        joules, world = deployment.quiet_joules(woke, alive), deployment.world.copy()
+        up = alive.sum(axis=0) + np.nan_to_num(drained_at * duty.slots % 1)  # a battery empties within a slot
+        joules, world = deployment.quiet_joules(woke, up), deployment.world.copy()
         world.exhaust(np.flatnonzero(drained_at < 1))
 
         moment = Moment(block, deployment.clock, slots.stop == len(self.recording.times))

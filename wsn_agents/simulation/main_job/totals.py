@@ -39,7 +39,7 @@ class Totals:
     @classmethod
     def joined(cls, districts: Iterable[tuple[Ints, Self]], size: int) -> Self:
         """From each district's sensors and totals."""
-        whole, traces = cls(), []
+        whole, traces, all_died = cls(), [], True
         for sensors, part in districts:
             whole._merge(part)
             for own, all in (part.node_sums, whole.node_sums), (part.node_states, whole.node_states):
@@ -52,6 +52,8 @@ class Totals:
             whole.rounds = np.maximum(whole.rounds or 0, part.rounds).tolist()
             whole.gossiped = np.logical_or(whole.gossiped or False, part.gossiped).tolist()
             traces.append(part.trace)
+            all_died &= "dead" in part.verdicts
+        whole.verdicts = [verdict for verdict in whole.verdicts if all_died or verdict != "dead"]
         whole.traces = [side_by_side(traces)]
         return whole
 
