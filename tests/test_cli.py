@@ -208,7 +208,7 @@ def imported_by(*arguments):
 def test_commands_import_only_what_they_use():
     heavy = {"ray", "numba", "cvxpy", "matplotlib", "tensorly", "networkx"}
     assert not imported_by("--help") & (heavy | {"numpy", "pandas"})
-    assert imported_by("topology") & heavy == {"networkx"}  # for the cut vertices
+    assert not imported_by("topology") & heavy
     assert imported_by("consensus", *LOCAL) & heavy == {"numba"}
 
 

@@ -39,6 +39,7 @@ from wsn_agents.topology.settings import (
 if TYPE_CHECKING:
     from wsn_agents.gossip.protocol import Protocol
     from wsn_agents.topology.network import Network
+    from wsn_agents.topology.world import World
 
 PATH_KEYS = ("topology.path", "topology.links", "data.path")
 _CODE_KEYS = ("gossip.protocol", "task.error", "task.signal")
@@ -132,6 +133,12 @@ class Scenario(Settings):
         return radio_network(
             topology or self.topology, self.links, self.radio, self.energy, self.seed, clusters
         )
+
+    def world(self, network: "Network") -> "World":
+        """With the script, which this checks, at its start."""
+        from wsn_agents.topology.world import World
+
+        return World(network, self.events, self.churn, self.mobility, self.links, self.seed)
 
     def has_built_in_protocol(self) -> bool:
         given = self.gossip.protocol

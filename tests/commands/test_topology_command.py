@@ -14,6 +14,11 @@ def built(**topology):
     return build_network(TopologySettings(**topology), LinkSettings(), 0)
 
 
+def test_the_summary_says_how_far_the_sink_is():
+    summary = topology(topology={"kind": "path", "nodes": 5, "sink": 0}).summary
+    assert "the farthest is 4 hops away" in describe(summary)
+
+
 def test_a_path_is_described_by_its_closed_forms():
     summary = describe_network(built(kind="path", nodes=5))
     factor = (1 + 2 * cos(pi / 5)) / 3

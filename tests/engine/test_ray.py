@@ -117,6 +117,12 @@ def test_every_clock_and_medium_agrees_across_runtimes(clock, mac):
     assert (on_ray["engine"], on_ray["digest"]) == ("ray", local["digest"])
 
 
+def test_a_mistake_in_a_users_method_names_its_file_on_ray_too(tmp_path):
+    (tmp_path / "faulty_sink.py").write_text("def rebuild(block):\n    return 1 / 0\n")
+    with pytest.raises(InputError, match=r"faulty_sink\.py, line 2"):
+        run(set=ON_RAY | {"sink.methods": f"{tmp_path}/faulty_sink.py:rebuild"})
+
+
 def test_python_objects_cross_between_actors():
     gossip = {"protocol": Gossiper, "compile": False, "max_rounds": 3}
     on_ray = wsn_agents.consensus(topology=SMALL, gossip=gossip, engine={"kind": "ray", "shards": 2})

@@ -7,7 +7,7 @@ from typing import Any
 
 from wsn_agents.files.results import Result
 from wsn_agents.report.gossip_text import gossip_lines, network_line
-from wsn_agents.report.run_text import duration, filter_effect_text, has_gossiped, overrun_text
+from wsn_agents.report.run_text import duration, filter_effect_text, has_gossiped, method_label, overrun_text
 from wsn_agents.scenario import Overrides, Source, load_scenario
 from wsn_agents.simulation.main_job.run import simulate
 from wsn_agents.simulation.saving.destination import Destination
@@ -134,12 +134,11 @@ def _score_table(summary: dict[str, Any]) -> str:
 
     rows = [["SNR dB (RMSE)", "all", *summary["types"]]]
     for method, snr in summary["snr_db"].items():
-        name = method if summary["solvers_converged"][method] else f"{method} (NOT converged)"
         by_type = (
             cell(summary["snr_db_by_type"][method][kind], summary["rmse"][method][kind])
             for kind in summary["types"]
         )
-        rows.append([name, "-" if snr is None else f"{snr:.1f}", *by_type])
+        rows.append([method_label(summary, method), "-" if snr is None else f"{snr:.1f}", *by_type])
     text = aligned(rows)
     if guessed := max(summary.get("guessed_series", {}).values(), default=0):
         text += f"\nup to {guessed:,} series were lost, and are scored by the sink's best guess"

@@ -24,7 +24,6 @@ from wsn_agents.topology.spectrum import (
 )
 from wsn_agents.topology.structure import cut_vertices, diameter_bounds
 from wsn_agents.topology.weights import link_weights
-from wsn_agents.topology.world import World
 
 CUT_VERTEX_LIMIT = 200_000  # sensors
 _SPECTRAL_KEYS = ("spectral_gap", "convergence_factor", "predicted_rounds", "predicted_rounds_chebyshev")
@@ -48,9 +47,7 @@ def topology(
 def _survey(scenario: Scenario, destination: Destination, progress: Progress) -> Result:
     progress.stage("Measuring the network")
     network = scenario.network()
-    World(
-        network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed
-    )  # checks the script
+    scenario.world(network)  # checks the script
     summary = describe_network(
         network, scenario.gossip.tolerance or 1e-6, scenario.gossip.weights or "metropolis"
     )
@@ -137,7 +134,7 @@ def describe(summary: dict[str, Any]) -> str:
         "Diameter": plural(summary["diameter"], "hop"),
         "Clusters": f"{summary['clusters']:,}, of {sizes['min']:,} to {sizes['max']:,} sensors",
         "Sink": f"{hears} {sink['neighbours']:,} directly; the farthest is "
-        "{plural(sink['hops'], 'hop')} away",
+        f"{plural(sink['hops'], 'hop')} away",
     }
     if summary["range"] is not None:
         lines["Links"] += f", at a range of {summary['range']:.4g} m"

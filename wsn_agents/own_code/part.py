@@ -6,6 +6,7 @@ import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from types import FrameType
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -93,13 +94,19 @@ def blamed_on(whose: str) -> Iterator[None]:
     except (InputError, RunError, MemoryError):
         raise
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)
-        own = [at for at in frames if not at.filename.startswith(_PACKAGE) and not is_installed(at.filename)]
+        frames = [(_file_of(frame), line) for frame, line in traceback.walk_tb(error.__traceback__)]
+        own = [(file, line) for file, line in frames if not (file.startswith(_PACKAGE) or is_installed(file))]
         # A TypeError with no frame of theirs is a call that does not fit their signature.
         if not own and not (isinstance(error, TypeError) and "argument" in str(error)):
             raise
-        place = f"{own[-1].filename}, line {own[-1].lineno}: " if own else ""
+        place = f"{own[-1][0]}, line {own[-1][1]}: " if own else ""
         raise InputError(f"{place}{type(error).__name__} in the {whose}: {error}") from error
+
+
+def _file_of(frame: FrameType) -> str:
+    """Code that was sent to a worker has lost its file's name, which its module still has."""
+    name = frame.f_code.co_filename
+    return str(frame.f_globals.get("__file__", name)) if name == "<dynamic-code>" else name
 
 
 def written(given: Any) -> str:

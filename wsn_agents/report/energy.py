@@ -9,6 +9,7 @@ from matplotlib.collections import PolyCollection
 from wsn_agents.arrays import Floats, Ints
 from wsn_agents.files.results import Result
 from wsn_agents.report import style
+from wsn_agents.report.run_text import is_contended
 from wsn_agents.report.wording import number
 from wsn_agents.text import plural
 
@@ -81,22 +82,26 @@ def draw_causes(result: Result, ax: Axes | None = None) -> Axes:
 
 
 def draw_schedule(result: Result, ax: Axes | None = None) -> Axes:
-    """The CPS schedule of the last block: each sensor's own turn, and how long it stays on to relay."""
+    """The last block's collection: each sensor's turns on a schedule, or else its packets' time under way."""
     style.require(result, "draw_schedule", "run")
-    ax, title = style.prepared(ax), "CPS schedule"
+    contended = is_contended(result.summary)
+    ax, title = style.prepared(ax), "Collection" if contended else "CPS schedule"
     start, end = result.data["schedule_start"].values, result.data["schedule_end"].values
     if "station" in result.data.dims and np.isfinite(end).any():
         catchment, title = result.data["catchment"].values, f"{title} of the busiest sink"
         start = np.where(catchment == catchment[np.nanargmax(end)], start, np.nan)
-    order = np.argsort(start, kind="stable")[: np.isfinite(start).sum()]
+    order = np.lexsort((end, start))[: np.isfinite(start).sum()]
     if not len(order):
         return style.left_empty(ax, title, "No sensor has a route to the sink")
     edges = _shared_bars(len(order))
     opens, closes = start[order][edges[:-1]], np.maximum.reduceat(end[order], edges[:-1])
     turn_ends = np.append(opens[1:], closes[-1])  # turns follow each other without a gap
+    spans = {"own turn": (opens, turn_ends), "active for its descendants": (turn_ends, closes)}
+    if contended:
+        spans = {"until its last packet arrived": (opens, closes)}
     key = {
-        "own turn": ax.add_collection(_boxes(opens, turn_ends, *_sides(edges), style.COLOURS[0])),
-        "active for its descendants": ax.add_collection(_boxes(turn_ends, closes, *_sides(edges), "#a9d6f2")),
+        label: ax.add_collection(_boxes(*span, *_sides(edges), shade))
+        for (label, span), shade in zip(spans.items(), (style.COLOURS[0], "#a9d6f2"), strict=False)
     }
     ax.set(xlim=(0, 1.02 * closes.max() or 1), ylim=(len(order), 0), xlabel="seconds into the collection")
     ax.set_ylabel(f"{plural(len(order), 'sensor')}, in turn")

@@ -14,6 +14,10 @@ def best_method(summary: dict[str, Any]) -> str | None:
     )
 
 
+def is_contended(summary: dict[str, Any]) -> bool:
+    return summary["forwarding"].get("mac") in ("csma", "tsch")
+
+
 def method_label(summary: dict[str, Any], method: str) -> str:
     return method if summary["solvers_converged"][method] else f"{method} (NOT converged)"
 

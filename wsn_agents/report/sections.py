@@ -14,7 +14,7 @@ from wsn_agents.report.fields import STAGES, draw_error, draw_map, draw_stage
 from wsn_agents.report.gossip_text import gossip_lines
 from wsn_agents.report.network import draw_degrees, draw_network
 from wsn_agents.report.recorded import draw_recorded, drawable
-from wsn_agents.report.run_text import best_method, has_gossiped, in_units, method_label
+from wsn_agents.report.run_text import best_method, has_gossiped, in_units, is_contended, method_label
 from wsn_agents.report.series import draw_series
 from wsn_agents.report.snapshot import FieldSnapshot
 from wsn_agents.report.sweep import draw_sweep
@@ -305,6 +305,8 @@ def _forwarding(result: Result) -> Section:
     rows = [[name.replace("_", " "), number(counts[name])] for name in names]
     rows.append(["longest collection", number(counts["schedule_s"], "s")])
     text = "Sensors take turns depth-first, one on the air at a time. The schedule is the last block's."
+    if is_contended(result.summary):
+        text = f"Sensors share the air by {counts['mac']}. The figure is of the last block."
     return Section("Forwarding", text, [draw_schedule], TextTable(["All blocks", ""], rows))
 
 

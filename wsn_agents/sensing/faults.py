@@ -55,12 +55,16 @@ def slack_at_bounds(samples: Floats) -> float:
 
 def fault_counts(faults: Faults, nodes: NDArray[Any], types: Sequence[str]) -> dict[str, Any]:
     """The numbers of flagged readings by type, node and fault. A type's worst node comes first."""
-    counts = np.stack([(faults == code).sum(axis=0) for code in range(1, len(FAULTS))], axis=-1)
-    return named_faults(counts, nodes, types)
+    return named_faults(count_faults(faults), nodes, types)
+
+
+def count_faults(faults: Faults) -> Ints:
+    """By node, type and fault."""
+    return np.stack([(faults == code).sum(axis=0) for code in range(1, len(FAULTS))], axis=-1)
 
 
 def named_faults(counts: Ints, nodes: NDArray[Any], types: Sequence[str]) -> dict[str, Any]:
-    """`fault_counts`, from (node, type, fault) counts."""
+    """`fault_counts`, from what `count_faults` gives."""
     named: dict[str, Any] = {}
     for k, name in enumerate(types):
         totals = counts[:, k].sum(axis=1)

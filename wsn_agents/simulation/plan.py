@@ -348,9 +348,8 @@ class Plan:
 
 
 def _graph_sequence(scenario: Scenario, world: World) -> Any:
-    graphs = scenario.topology.graph
-    if not (isinstance(graphs, list | tuple) or callable(graphs)):
+    if not scenario.topology.is_sequence:
         return None
     from wsn_agents.topology.listed import GraphSequence  # loads pandas
 
-    return GraphSequence(graphs, world.network.ids, scenario.links)
+    return GraphSequence(scenario.topology.graph, world.network.ids, scenario.links)

@@ -253,7 +253,7 @@ def plan_gossip(scenario: Scenario) -> tuple[Plan, World]:
         raise InputError("An event has a slot, but `wsn consensus` has only rounds. Give it a round instead.")
     clusters = scenario.gossip.scope == "cluster"
     network = scenario.network(clusters)
-    world = World(network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed)
+    world = scenario.world(network)
     plan = Plan(scenario, world, blockwise=False)
     if world.rounds and world.rounds[-1] >= scenario.gossip.max_rounds:
         raise InputError(

@@ -1,7 +1,6 @@
 """Whether time matters in a scenario and, if so, how long a period lasts."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -35,11 +34,10 @@ def is_timed(scenario: Scenario, clock: str) -> bool:
         )
     if timed and scenario.links.delay:
         raise InputError("links.delay is in rounds that take no time. Use radio.latency, in seconds.")
-    if timed and (scenario.gossip.scope == "neighbourhood" or _changes(scenario.topology.graph)):
+    if timed and (scenario.gossip.scope == "neighbourhood" or scenario.topology.is_sequence):
         raise InputError(
             "A sequence of graphs, and the neighbourhood scope, need rounds that take no time. Remove "
-            "gossip.clock, "
-            "gossip.period, radio.mac and radio.latency, or script the links with events."
+            "gossip.clock, gossip.period, radio.mac and radio.latency, or script the links with events."
         )
     for key in ("drift", "rates"):
         if (
@@ -51,10 +49,6 @@ def is_timed(scenario: Scenario, clock: str) -> bool:
                 f'gossip.{key} has no effect in rounds. Set gossip.clock to "periodic" or "poisson".'
             )
     return timed
-
-
-def _changes(graph: Any) -> bool:
-    return callable(graph) or isinstance(graph, list | tuple)
 
 
 def find_timing(

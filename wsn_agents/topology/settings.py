@@ -107,6 +107,11 @@ class TopologySettings(Settings):
                     return {**table, "kind": kind}
         return table
 
+    @property
+    def is_sequence(self) -> bool:
+        """Whether the graph changes from round to round."""
+        return callable(self.graph) or isinstance(self.graph, list | tuple)
+
     @model_validator(mode="after")
     def _check_keys(self) -> Self:
         given = _given(self) - {"kind", "sink", "sinks", "cluster_size", "district_size"}

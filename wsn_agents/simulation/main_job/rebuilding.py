@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from wsn_agents.arrays import Floats, Ints
+from wsn_agents.arrays import Floats
 from wsn_agents.collection.collector import Request
 from wsn_agents.scenario import Scenario
 from wsn_agents.sensing.kinds import intervals, last_known
@@ -15,6 +15,7 @@ from wsn_agents.simulation.main_job.steps import Steps
 from wsn_agents.simulation.saving.checkpoints import Record
 from wsn_agents.sink.block import Block, Reconstruction
 from wsn_agents.sink.method import SinkMethod
+from wsn_agents.sink.tiles import Tile, restrict
 
 _PROBED_SENSORS = 32  # on which the filter's effect is measured
 
@@ -51,7 +52,13 @@ class Rebuilding:
             earlier=None if earlier is None else self._unfiltered(earlier),
         )
         patches = [raw] if len(self.patch) == len(positions) else [raw, block]
-        return [*asked.values(), *((request, _restricted(each, self.patch)) for each in patches)]
+        return [
+            *asked.values(),
+            *(
+                (request, restrict(replace(each, wanted="values"), Tile(self.patch, self.patch)))
+                for each in patches
+            ),
+        ]
 
     def record(
         self, answers: list[Reconstruction], sensed: Sensed, before: Record | None, after: Sensed | None
@@ -122,13 +129,3 @@ class Rebuilding:
         return np.where(
             (sensed.filtered == sensed.measured) | np.isnan(sensed.received), sensed.received, rounded
         )
-
-
-def _restricted(block: Block, sensors: Ints) -> Block:
-    return replace(
-        block,
-        samples=block.samples[:, sensors],
-        positions=None if block.positions is None else block.positions[sensors],
-        earlier=None if block.earlier is None else block.earlier[:, sensors],
-        wanted="values",
-    )

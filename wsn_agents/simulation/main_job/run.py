@@ -41,9 +41,7 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
     began = time.perf_counter()
     progress.stage("Reading the inputs")
     steps, recording = Steps.of(scenario), open_recording(scenario)
-    world = World(
-        recording.network, scenario.events, scenario.churn, scenario.mobility, scenario.links, scenario.seed
-    )
+    world = scenario.world(recording.network)
     as_given, scenario = scenario, with_protocol(scenario, world.network)
     _check(scenario, recording, world, steps)
     precision_of(scenario, recording.types)  # these two refuse bad input before any worker starts
@@ -117,8 +115,7 @@ def with_protocol(scenario: Scenario, network: Network) -> Scenario:
     if scenario.spreads_samples and largest > _LARGEST_EPIDEMIC:
         raise InputError(
             f"Epidemic gossip takes scopes of up to {_LARGEST_EPIDEMIC} sensors, and one here has "
-            f"{largest:,}. "
-            f'Use smaller clusters, or gossip.protocol = "{AVERAGING}".'
+            f'{largest:,}. Use smaller clusters, or gossip.protocol = "{AVERAGING}".'
         )
     if gossip.protocol is not None:
         return scenario
@@ -138,7 +135,7 @@ def _check(scenario: Scenario, recording: Recording, world: World, steps: Steps)
         "an event's time": any(event.time is not None for event in scenario.events),
         "record": scenario.record.fields,
         "links.one_way": world.exists is not None,
-        "a sequence of graphs": callable(graph := scenario.topology.graph) or isinstance(graph, list | tuple),
+        "a sequence of graphs": scenario.topology.is_sequence,
     }
     if used := [name for name, given in general.items() if given]:
         raise InputError(

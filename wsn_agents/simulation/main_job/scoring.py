@@ -7,7 +7,7 @@ import numpy as np
 from wsn_agents.arrays import Bools, Floats, Ints
 from wsn_agents.collection.routing import NO_ROUTE
 from wsn_agents.metrics import ERROR, field_errors, series_sums
-from wsn_agents.sensing.faults import FAULTS
+from wsn_agents.sensing.faults import count_faults
 from wsn_agents.sensing.kinds import unwrapped
 from wsn_agents.simulation.main_job.method_score import moments
 from wsn_agents.simulation.main_job.recording import Recording
@@ -36,8 +36,7 @@ class Scoring:
         sensed, truth = block.sensed, np.where(rebuilt["scored"], block.sensed.truth, np.nan)
         totals = self._of_sensors(block)
         if "fault" in rebuilt:
-            counts = [(rebuilt["fault"] == code).sum(axis=0) for code in range(1, len(FAULTS))]
-            totals.node_sums["faults"] = np.stack(counts, axis=-1)
+            totals.node_sums["faults"] = count_faults(rebuilt["fault"])
         for at, converged in enumerate(rebuilt["converged"]):
             self._score(totals, f"method{at}", truth, rebuilt[f"reconstruction {at}"])
             totals.sums |= {f"unsolved{at}": int(not converged), f"sd{at}": int(f"sd {at}" in rebuilt)}
