@@ -4,7 +4,7 @@ from math import ceil, cos, log, pi
 import pytest
 import xarray as xr
 
-from wsn_agents.commands.topology import describe, describe_network
+from wsn_agents.commands.topology import describe, describe_network, topology
 from wsn_agents.topology.build import build_network
 from wsn_agents.topology.dataset import network_dataset
 from wsn_agents.topology.settings import LinkSettings, TopologySettings
