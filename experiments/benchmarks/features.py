@@ -171,9 +171,9 @@ def jobs(folder, pick):
 
 
 def seconds(work):
-    """The better of two goes, so that loading is left out. A long job gets one."""
+    """The better of two goes, so that loading and compiling are left out. A long job gets one."""
     times = []
-    while len(times) < 2 and sum(times) < 5:
+    while len(times) < 2 and sum(times) < 10:
         began = time.perf_counter()
         work()
         times.append(time.perf_counter() - began)

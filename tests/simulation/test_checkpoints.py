@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import wsn_agents
-from tests.jobs import FAULTS, SMALL, consensus, run
+from tests.jobs import FAULTS, SMALL, consensus, quick_for, run
 from wsn_agents import InputError, RunError
 from wsn_agents.commands.topology import topology
 from wsn_agents.progress import Progress
@@ -54,7 +54,11 @@ def test_consensus_resumes_on_any_number_of_shards(tmp_path, interrupt, moment, 
 
 @pytest.mark.parametrize(
     ("protocol", "moment"),
-    [("pdmm", 10), ("pdmm", 70), ("pdmm", 130), ("pdmm", 170), ("epidemic", 9), ("epidemic", 12)],
+    quick_for(
+        [("pdmm", 10), ("pdmm", 70), ("pdmm", 130), ("pdmm", 170), ("epidemic", 9), ("epidemic", 12)],
+        ("pdmm", 130),
+        ("epidemic", 12),
+    ),
 )
 def test_the_main_job_resumes(tmp_path, monkeypatch, interrupt, protocol, moment):
     monkeypatch.setattr("wsn_agents.simulation.plan._CHUNK_BYTES", 2**19)

@@ -97,6 +97,11 @@ def test_a_saved_run_goes_from_file_to_file_and_resumes_by_district(tmp_path, mo
         assert result.data.equals(whole.data)
 
 
+def test_a_district_that_cannot_fit_in_memory_is_refused():
+    with pytest.raises(InputError, match="GB of memory.*sampling.block"):
+        run(set={"sampling.block": 10**7}, topology=FOUR | {"nodes": 4000})
+
+
 def test_a_run_over_the_limit_keeps_its_summary_and_no_more_memory_for_more_blocks():
     def peak(blocks):
         tracemalloc.start()

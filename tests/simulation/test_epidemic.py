@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import wsn_agents
-from tests.jobs import SMALL, run
+from tests.jobs import SMALL, quick_for, run
 from wsn_agents import InputError
 from wsn_agents.energy.power import radio_seconds, receive_watts, send_watts
 from wsn_agents.scenario import load_scenario
@@ -65,7 +65,7 @@ def test_each_frame_is_paid_for_by_its_sender_and_by_all_who_hear_it():
     assert float(result["energy"].sel(cause="gossip").sum()) == pytest.approx(seconds * watts)
 
 
-@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.parametrize("seed", quick_for(range(12), 0, 1, 2))
 def test_survivors_hold_the_same_after_any_script_on_any_shards(seed):
     rng = np.random.default_rng(seed)
     lost, back = rng.choice(30, 2, replace=False).tolist()

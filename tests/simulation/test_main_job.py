@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from tests.jobs import adjacency, run, write_nodes
+from tests.jobs import adjacency, quick_for, run, write_nodes
 from wsn_agents import InputError
 from wsn_agents.commands.run import describe
 from wsn_agents.sink.methods import METHODS
@@ -182,7 +182,7 @@ def test_tiles_cover_a_large_network():
     assert result.summary["rmse"]["gs-cs"]["temperature"] < 0.8
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", quick_for(range(6), 1, 5))
 def test_a_block_converges_through_crashes_and_loss(seed):
     """A crash can leave a column with one sample far from its reference, and so with no variance."""
     events = [{"round": 5 + 4 * seed, "action": "crash", "share": 0.3}]

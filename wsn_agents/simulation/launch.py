@@ -41,7 +41,7 @@ def open_runtime(
     if engine.kind == "local":
         worth_threads = plan.program.compiled and plan.program.links * columns >= _THREAD_WORK
         shards = _count_shards(plan, min(local_cores(), size) if worth_threads else 1)
-        _check_fits(plan, needed, 0, memory)
+        check_fits(needed, 0, memory)
         local = LocalRuntime(network, _cutter(plan, shards, deepest), with_sink)
         local.threaded = plan.program.compiled or with_sink
         with closing(local):
@@ -52,7 +52,7 @@ def open_runtime(
     def choose(cores: int, memory: float) -> int:
         each_its_own = size <= SMALL_NETWORK and needed + size * ACTOR_BYTES < memory
         shards = _count_shards(plan, size if each_its_own else max(min(cores, size // _SENSORS_A_SHARD), 1))
-        _check_fits(plan, needed, shards + with_sink, memory)
+        check_fits(needed, shards + with_sink, memory)
         return shards
 
     if not joins_a_cluster(engine.address):
@@ -152,7 +152,7 @@ def _cores_wanted(plan: Plan) -> int:
     return by_size if plan.scenario.engine.shards == "per-sensor" else _count_shards(plan, by_size)
 
 
-def _check_fits(plan: Plan, array_bytes: int, actors: int, memory: float) -> None:
+def check_fits(array_bytes: int, actors: int, memory: float) -> None:
     actor_bytes = actors * ACTOR_BYTES
     if array_bytes + actor_bytes <= memory:
         return
@@ -161,7 +161,7 @@ def _check_fits(plan: Plan, array_bytes: int, actors: int, memory: float) -> Non
     else:
         need, remedy = (
             "This run needs",
-            "Lower topology.nodes, topology.degree, links.delay or data.blocks, "
+            "Lower topology.nodes, topology.degree, links.delay or sampling.block, "
             "or join a cluster with engine.address",
         )
     raise InputError(

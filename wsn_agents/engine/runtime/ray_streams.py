@@ -23,9 +23,10 @@ def streamed(
     """All that the jobs yield, as it comes. One that loses its worker begins again, and so repeats itself."""
     waiting, running = iter(jobs), dict[Any, Any]()
     try:
-        while running := running | {
-            _stream.remote(job): job for job in islice(waiting, at_once - len(running))
-        }:
+        while True:
+            running |= {_stream.remote(job): job for job in islice(waiting, at_once - len(running))}
+            if not running:
+                return
             stream = first_ready(list(running))
             try:
                 yield fetch(next(stream))

@@ -35,10 +35,8 @@ class MainJob:
     def __init__(self, job: Job, recording: Recording, world: World, steps: Steps, probes: bool) -> None:
         self.job, self.recording, self.probes, scenario = job, recording, probes, job.plan.scenario
         self.deployment = Deployment(scenario, recording, world)
-        self.sensing, self.rebuilding = (
-            Sensing(job, self.deployment, steps),
-            Rebuilding(scenario, recording, steps),
-        )
+        self.sensing = Sensing(job, self.deployment, steps)
+        self.rebuilding = Rebuilding(scenario, recording, steps)
         self.scoring = Scoring(recording, self.rebuilding.patch)
         self._averages, self._equipped_in = steps.gossips and scenario.averages, -1
 
@@ -46,9 +44,8 @@ class MainJob:
         """Yields "block0-sensed", "block0-rebuilt" and so on, in some order, and last `TOTALS`."""
         deployment, checkpoints, earlier, rebuilt = self.deployment, self.job.checkpoints, None, None
         finish: Callable[..., tuple[str, Record]] | None = None
-        for number, slots in enumerate(
-            block_slots(len(self.recording.times), deployment.scenario.sampling.block)
-        ):
+        blocks = block_slots(len(self.recording.times), deployment.scenario.sampling.block)
+        for number, slots in enumerate(blocks):
             deployment.begin(slots)
             if checkpoints.has(name := f"block{number}-sensed"):
                 sensed = Sensed(**dict(checkpoints.read(name)))

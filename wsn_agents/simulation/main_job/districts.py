@@ -11,11 +11,12 @@ from typing import Any
 from wsn_agents.collection.districts import Area, part_of
 from wsn_agents.engine.runtime.base import LocalRuntime, WorkerLost, check_recoveries
 from wsn_agents.engine.shard.partition import cut_network
+from wsn_agents.memory import free_bytes
 from wsn_agents.own_code.shipping import ByValue
 from wsn_agents.progress import Progress
 from wsn_agents.scenario import Scenario
 from wsn_agents.simulation.job import Job
-from wsn_agents.simulation.launch import ray_cores
+from wsn_agents.simulation.launch import check_fits, ray_cores
 from wsn_agents.simulation.main_job.blocks import TOTALS, MainJob
 from wsn_agents.simulation.main_job.recording import Recording
 from wsn_agents.simulation.main_job.shelf import Shelf, cells_of
@@ -71,9 +72,12 @@ def district_of(
 
 
 def run_districts(
-    scenario: Scenario, make: Callable[[int], District], shelf: Shelf, progress: Progress
+    scenario: Scenario, make: Callable[[int], District], held_bytes: int, shelf: Shelf, progress: Progress
 ) -> dict[str, Any]:
-    """Put every district that is not on the shelf yet there. Returns the summary's facts about the engine."""
+    """Put every district that is not on the shelf yet there. Returns the summary's facts about the engine.
+
+    One district takes up to `held_bytes` while it runs.
+    """
     engine, count, recoveries = scenario.engine, len(shelf.districts), 0
     wanted = [number for number in range(count) if not shelf.has(number, TOTALS)]
 
@@ -90,12 +94,16 @@ def run_districts(
         check_recoveries(recoveries := recoveries + 1, lost)
 
     if engine.kind == "local":
+        check_fits(held_bytes, 0, free_bytes())
         shards, seconds = 1, shelve(chain.from_iterable(map(make, wanted)))
     else:
         most = min(engine.shards, count) if isinstance(engine.shards, int) else count
         with ray_cores(engine.address, most) as cores:
+            from wsn_agents.engine.runtime.ray_cluster import cluster_memory
             from wsn_agents.engine.runtime.ray_streams import streamed
 
+            check_fits(held_bytes, 0, memory := cluster_memory())
+            most = min(most, int(memory // held_bytes))
             # Tasks that wait keep every core busy, and show an autoscaler that there is more to do.
             with closing(streamed(map(make, wanted), min(most, 2 * cores), on_loss)) as records:
                 shards, seconds = min(most, cores), shelve(records)

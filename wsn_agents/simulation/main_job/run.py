@@ -53,10 +53,8 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
     districts = find_districts(
         world.network, world.network.size if is_one else scenario.topology.district_size
     )
-    needed, slots = (
-        _result_bytes(recording, steps),
-        block_slots(len(recording.times), scenario.sampling.block),
-    )
+    needed = _result_bytes(recording, steps)
+    slots = block_slots(len(recording.times), scenario.sampling.block)
     limit = scenario.record.limit_mb * 1e6 * destination.wants_arrays
     with destination.checkpoints(scenario.engine.checkpoint_seconds) as checkpoints:
         shelf = Shelf(checkpoints, [area.sensors for area in districts], slots, needed, limit)
@@ -70,7 +68,8 @@ def simulate(scenario: Scenario, destination: Destination, progress: Progress) -
             engine = _run_whole(plan, recording, world, steps, shelf, progress)
         else:
             plan = Plan(scenario, district(0).world, blockwise=True)
-            engine = run_districts(scenario, district, shelf, progress)
+            held = _held_bytes(max(len(area.sensors) for area in districts), recording, steps, shelf)
+            engine = run_districts(scenario, district, held, shelf, progress)
         progress.stage("Scoring")
         totals = shelf.totals()
     summary, data = run_result(plan, recording, world, steps, totals)
@@ -91,13 +90,17 @@ def _run_whole(
     plan: Plan, recording: Recording, world: World, steps: Steps, shelf: Shelf, progress: Progress
 ) -> dict[str, Any]:
     """One district, on shards. Returns the summary's facts about the engine."""
-    cells = shelf.slots[0].stop * recording.network.size * len(recording.types)
-    held = 8 * cells * (_COPIES + _COPIES_A_METHOD * len(steps.methods))
+    held = _held_bytes(recording.network.size, recording, steps, shelf)
     with open_runtime(plan, _widest_session(plan, recording, steps), held, with_sink=True) as runtime:
         began, job = time.perf_counter(), Job(plan, runtime, shelf.checkpoints, progress)
         for name, record in MainJob(job, recording, world, steps, probes=True).run():
             shelf.put(0, name, record)
         return engine_facts(plan, runtime, time.perf_counter() - began)
+
+
+def _held_bytes(sensors: int, recording: Recording, steps: Steps, shelf: Shelf) -> int:
+    cells = shelf.slots[0].stop * sensors * len(recording.types)
+    return 8 * cells * (_COPIES + _COPIES_A_METHOD * len(steps.methods))
 
 
 def _result_bytes(recording: Recording, steps: Steps) -> int:

@@ -67,7 +67,7 @@ class Checkpoints:
     def __init__(self, folder: Path, period: float, lasting: bool) -> None:
         """`lasting` says that the folder outlives this process, so that finished stages belong in it."""
         self.folder, self.period, self.lasting = folder, period, lasting
-        self._identity = ""
+        self._identity, self._has_list = "", False
         self._own: set[Path] = set()
         self._stages: dict[str, Record] = {}
         self._due = time.monotonic() + period
@@ -157,10 +157,14 @@ class Checkpoints:
 
     def _enlist(self, path: Path) -> None:
         self._own.add(path)
-        if self.lasting:
+        if self._has_list:  # a long run has thousands, so the list is written whole only once
+            with suppress(OSError), (self.folder / _LIST).open("a") as listed:
+                listed.write(f"\n{path.name}")
+        elif self.lasting:
             self._own.add(self.folder / _LIST)
             with replacing(self.folder / _LIST) as scratch:
                 scratch.write_text("\n".join([_HEADING, *(own.name for own in self._own)]))
+            self._has_list = True
 
     def _path(self, name: str) -> Path:
         return self.folder / f"{name}{_SUFFIX}"
