@@ -6,15 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csr_array
 
-from wsn_agents.arrays import Bools, Ints
+from wsn_agents.arrays import Bools
 from wsn_agents.topology.graph import rows
 from wsn_agents.topology.network import Network
 from wsn_agents.topology.world import World
 
 
 class Mesh(NamedTuple):
-    network: Network
-    stations: Ints  # the number of each sink that is in it; one that no sensor reaches is not
+    network: Network  # without any sink that no sensor reaches
     alive: Bools
     open: Bools
 
@@ -38,4 +37,4 @@ def mesh_of(world: World) -> Mesh:
         columns={},
     )
     is_open = np.concatenate([world.open, np.ones(2 * len(nodes), bool)])[links.data - 1]
-    return Mesh(joined, stations, np.append(world.alive, np.ones(len(stations), bool)), is_open)
+    return Mesh(joined, np.append(world.alive, np.ones(len(stations), bool)), is_open)

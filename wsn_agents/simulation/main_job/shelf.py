@@ -65,7 +65,7 @@ class Shelf:
 
         found = {name: variable("sensed", name) for name in SENSED_CELLS}
         by_method = [
-            Piece(piece.where | {"sink_method": slice(at, at + 1)}, partial(_as_one_layer, piece))
+            Piece(piece.where | {"sink_method": slice(at, at + 1)}, piece.read)
             for at in range(len(methods))
             for piece in self._pieces("rebuilt", f"reconstruction {at}", types)
         ]
@@ -111,7 +111,3 @@ class Shelf:
                 f"Saving this run needs about {2 * needed / 1e9:,.1f} GB in {folder.parent}, and "
                 f"{free / 1e9:,.1f} GB is free. Choose another --out, or drop it to keep only the summary."
             )
-
-
-def _as_one_layer(piece: Piece) -> Table:
-    return piece.read()[None]

@@ -31,7 +31,7 @@ class Turns:
         self.runtime.call_sink(Station.open, setup, forwards)
         self.runtime.fall_silent()
 
-        self.graph = indptr, indices = subgraph(network.indptr, network.indices, audience)
+        indptr, indices = subgraph(network.indptr, network.indices, audience)
         delivery, back = np.asarray(network.delivery)[audience], reverse_links(indptr, indices)
         self.cost = 1 / np.maximum(delivery * delivery[back], 1e-12)
         # A call must get there, and its answer back.
